@@ -1,0 +1,1 @@
+"""The one gate: credential, policy, audit, fence."""

@@ -1,0 +1,1 @@
+"""The changes, each within one transaction."""

@@ -1,0 +1,1 @@
+"""Scheduler, executor, recovery, retention and alerts."""

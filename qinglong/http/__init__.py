@@ -1,0 +1,1 @@
+"""Falcon resources, and Waitress with shedding and drain."""

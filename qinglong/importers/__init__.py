@@ -1,0 +1,1 @@
+"""Turn a crontab or a QingLong 2 backup into task files and secrets."""

@@ -1,0 +1,1 @@
+"""The key ring: token digests and secret encryption."""

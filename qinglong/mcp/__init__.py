@@ -1,0 +1,1 @@
+"""The MCP stdio loop and its tools."""

@@ -1,0 +1,46 @@
+"""Failures that a user can act on. Each carries the code and status of its HTTP reply."""
+
+from collections.abc import Iterable
+
+
+class QinglongError(Exception):
+    """The message names the cause and, where there is one, the fix."""
+
+    status = 503
+    code = "unavailable"
+
+    def __init__(self, message: str, code: str | None = None, status: int | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+        self.status = status or self.status
+
+
+class InputError(QinglongError):
+    status = 400
+    code = "invalid_request_body"
+
+
+class NotFoundError(QinglongError):
+    status = 404
+    code = "not_found"
+
+
+class ConflictError(QinglongError):
+    status = 409
+    code = "conflict"
+
+
+class StoreError(QinglongError):
+    """The store failed or gave rows that cannot be trusted. Only its owner may see the message."""
+
+    code = "store_unavailable"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message about a mistyped name, or nothing."""
+    from difflib import get_close_matches
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    matches = get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean '{by_folded[matches[0]]}'?" if matches else ""

@@ -1,0 +1,1 @@
+"""The tables from which routes, tools, schemas and --json all come."""

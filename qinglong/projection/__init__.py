@@ -1,0 +1,1 @@
+"""The bounded reads: input rules, re-checks, field allowlists and cursors."""
