@@ -1,0 +1,40 @@
+"""Time zones by name. UTC needs no zone data, which small systems often lack."""
+
+from datetime import UTC, tzinfo
+from functools import lru_cache
+
+from qinglong.model.errors import InputError, suggestion
+
+
+@lru_cache(maxsize=32)
+def load_zone(name: str) -> tzinfo:
+    """The zone of that name, however the user spaced and capitalised it."""
+    name = name.strip()
+    if name.upper() in ("UTC", "ETC/UTC"):
+        return UTC
+    from zoneinfo import ZoneInfo, available_timezones
+
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        # Listing the zones opens every zone file, so it waits until the name as given has failed.
+        known = {zone.casefold(): zone for zone in sorted(available_timezones())}
+    if name.casefold() not in known:
+        raise InputError(f"Unknown time zone {name!r}.{_advice(name, known)}")
+    return ZoneInfo(known[name.casefold()])
+
+
+def canonical_zone(name: str) -> str:
+    return str(load_zone(name))
+
+
+def _advice(name: str, known: dict[str, str]) -> str:
+    install = (
+        'install the system\'s zone data (tzdata, or zoneinfo-* on OpenWrt), or run pip install ".[tzdata]" in a clone.'
+    )
+    if not known:
+        return f" This machine has no zone data: use UTC, {install}"
+    city = "/" + name.casefold().replace(" ", "_")
+    same_city = [zone for folded, zone in known.items() if folded.endswith(city)]
+    guess = suggestion(same_city[0] if same_city else name, known.values())
+    return f"{guess} Use a name such as Asia/Shanghai or UTC. If the name is right, {install}"
