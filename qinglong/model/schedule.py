@@ -102,6 +102,11 @@ def firings(expressions: Sequence[str], zone: str, after_ms: int, count: int) ->
     return found
 
 
+def field_values(expression: str) -> CronSim:
+    """For reading which `minutes`, `hours`, `days`, `months` and `weekdays` a normalised expression names."""
+    return CronSim(_rule(expression).minutes, _EPOCH)
+
+
 def iso_time(ms: int, zone: str) -> str:
     return datetime.fromtimestamp(ms // 1000, load_zone(zone)).isoformat()
 
