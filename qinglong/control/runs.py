@@ -1,0 +1,159 @@
+"""Start, retry and cancel runs, and decide approvals."""
+
+from qinglong.control import workflows
+from qinglong.model.errors import ConflictError, InputError, NotFoundError, QinglongError, suggestion
+from qinglong.model.limits import WAITING_RUNS
+from qinglong.model.run import Run
+from qinglong.model.shapes import Json
+from qinglong.model.task import Task
+from qinglong.model.variables import check_variable
+from qinglong.model.workflow import Workflow
+from qinglong.store.audit import new_id
+from qinglong.store.base import CANCELS, WORK, Reader, Transaction
+from qinglong.store.reads import runs as run_reads
+from qinglong.store.reads import tasks as task_reads
+from qinglong.store.reads.runs import RunRow
+from qinglong.store.writes import runs, tasks
+
+
+def start(
+    tx: Transaction,
+    project: str,
+    task_id: str,
+    params: dict[str, str],
+    mutation_id: str | None = None,
+    expected_revision: int | None = None,
+    owner_id: str | None = None,
+) -> Json:
+    """`owner_id` keeps the run for a foreground executor."""
+    tasks.lock(tx, project, task_id)
+    if mutation_id and (existing := runs.with_mutation(tx, project, task_id, mutation_id)):
+        return {"status": "existing", "runId": existing}
+    revision = task_reads.require(tx, project, task_id).revision
+    if expected_revision not in (None, revision):
+        raise ConflictError(f"The task is now at revision {revision}.", "revision_mismatch")
+    task = workflows.task_at(tx, project, task_id, revision)
+    for name, value in params.items():
+        if name not in task.params:
+            hint = suggestion(name[:64], task.params) or " Declare it under params."
+            raise InputError(f"Task {task_id} has no parameter {name[:64]!a}.{hint}")
+        check_variable(name, value)
+    run = new_run(tx, project, task_id, revision, task, "manual")
+    run.params = {name: value for name, value in params.items() if value != task.params[name]}
+    run.mutation_id, run.owner_id = mutation_id, owner_id
+    create(tx, run, task, "user")
+    return {"status": "accepted", "runId": run.id}
+
+
+def retry(tx: Transaction, project: str, run_id: str, owner_id: str | None = None) -> Json:
+    """A new run of the same revision and parameters, in which the steps that succeeded are already done."""
+    row = _lock_run(tx, project, run_id)
+    if row.finished_at_ms is None:
+        raise ConflictError("The run has not ended. Wait for it, or cancel it first.", "run_active")
+    if (task := task_reads.find(tx, project, row.task_id)) is None or task.deleted:
+        raise ConflictError("The run's task has been deleted.", "task_deleted")
+    earlier = workflows.open_workflow(tx, row.seq, run_id, "user")
+    if all(step.status == "succeeded" for step in earlier.top.steps.values()):
+        raise ConflictError("Every step of the run succeeded. Start the task instead.", "nothing_to_retry")
+    run = Run(new_id(), project, row.task_id, row.revision, "manual", tx.now())
+    run.params, run.pins, run.retry_of, run.owner_id = earlier.run.params, earlier.run.pins, run_id, owner_id
+    # A retry that never reached a fan-out still owes the next one what was carried to it.
+    unreached = [key for key in earlier.run.carried if key not in earlier.steps]
+    run.carried = [key for key, step in earlier.steps.items() if step.status == "succeeded"] + unreached
+    create(tx, run, earlier.task, "user")
+    if copied := runs.copy_outputs(tx, row.seq, run.seq):
+        created = workflows.open_workflow(tx, run.seq, run.id, "user")
+        created.run.bytes += copied
+        workflows.save(tx, created)
+    return {"status": "accepted", "runId": run.id}
+
+
+def new_run(tx: Transaction, project: str, task_id: str, revision: int, task: Task, origin: str) -> Run:
+    run = Run(new_id(), project, task_id, revision, origin, tx.now())
+    run.pins = current_revisions(tx, project, task)
+    return run
+
+
+def current_revisions(db: Reader, project: str, task: Task) -> dict[str, int]:
+    """Of every task that this one calls, at any depth."""
+    pins: dict[str, int] = {}
+    wanted = list(task.calls)
+    while wanted:
+        if (name := wanted.pop()) not in pins:
+            if (row := task_reads.find(db, project, name)) is None or row.deleted:
+                raise ConflictError(f"It calls the task {name}, which does not exist.", "called_task_missing")
+            pins[name] = row.revision
+            wanted += workflows.task_at(db, project, name, row.revision).calls
+    return pins
+
+
+def create(tx: Transaction, run: Run, task: Task, actor: str, delay_ms: int = 0, **task_columns: object) -> None:
+    """Store a new run, which starts at once or waits its turn as the task's `overlap` says."""
+    project, task_id = run.project_id, run.task_id
+    if runs.waiting_at_least(tx, WAITING_RUNS):
+        raise QinglongError(f"The limit of {WAITING_RUNS:,} waiting runs is reached.", "too_many_waiting", 429)
+    called = {name: workflows.task_at(tx, project, name, revision) for name, revision in run.pins.items()}
+    if task.overlap == "replace":
+        cancel_all(tx, project, task_id, "replaced", actor)
+    workflow = Workflow(run, task, called)
+    workflows.hold(tx, workflow)
+    workflow.begin(run.created_at_ms, actor)
+    workflow.create()
+    if task.overlap == "allow" or not run_reads.active(tx, project, task_id, 1):
+        workflow.release(delay_ms)
+    workflows.save(tx, workflow)
+    tasks.update(tx, project, task_id, None, last_run_seq=run.seq, **task_columns)
+    tx.wake(WORK)
+
+
+def cancel(tx: Transaction, project: str, run_id: str) -> Json:
+    row = _lock_run(tx, project, run_id)
+    if row.finished_at_ms is not None:
+        return {"status": "already_terminal", "runId": run_id}
+    if row.cancel_requested:
+        return {"status": "already_requested", "runId": run_id}
+    _cancel(tx, row, "requested", "user")
+    return {"status": "accepted", "runId": run_id}
+
+
+def cancel_all(tx: Transaction, project: str, task_id: str, reason: str, actor: str, started: bool = True) -> None:
+    """Newest first, so that none gets its turn on the way. Without `started`, those under way carry on."""
+    for row in reversed(run_reads.active(tx, project, task_id, 2 * WAITING_RUNS)):
+        if not row.cancel_requested and (started or row.status == "queued"):
+            _cancel(tx, row, reason, actor)
+            tx.loaded.pop(row.id, None)
+
+
+def _cancel(tx: Transaction, row: RunRow, reason: str, actor: str) -> None:
+    try:
+        workflow = workflows.open_workflow(tx, row.seq, row.id, actor)
+    except workflows.DamagedRunError:
+        runs.abandon(tx, row.seq)
+        workflows.pass_turn(tx, row.project_id, row.task_id)
+        return
+    workflow.cancel(reason)
+    workflows.save(tx, workflow)
+    tx.wake(CANCELS)
+
+
+def decide(tx: Transaction, project: str, run_id: str, step_key: str, approved: bool) -> Json:
+    workflow = workflows.open_workflow(tx, _lock_run(tx, project, run_id).seq, run_id, "user")
+    step = workflow.steps.get(step_key)
+    if step is None:
+        raise NotFoundError(f"The run has no such step.{suggestion(step_key, workflow.steps)}", "step_not_found")
+    if step.spec.approval and (step.status, step.result_code) == (
+        ("succeeded", None) if approved else ("failed", "rejected")
+    ):
+        return {"status": "already_decided", "runId": run_id}
+    if step.status != "waiting_approval":
+        raise ConflictError(f"Step {step_key} is not waiting for approval: it is {step.status}.", "step_not_waiting")
+    workflow.decide(step, approved)
+    workflows.save(tx, workflow)
+    tx.wake(WORK)
+    return {"status": "accepted", "runId": run_id}
+
+
+def _lock_run(tx: Transaction, project: str, run_id: str) -> RunRow:
+    """The run as it stands once its task is locked."""
+    tasks.lock(tx, project, run_reads.require(tx, project, run_id).task_id)
+    return run_reads.require(tx, project, run_id)

@@ -1,0 +1,130 @@
+"""Fetch a run's workflow, and store it again with everything that follows when a run ends.
+
+The caller holds the lock of the run's task.
+"""
+
+import json
+from functools import lru_cache
+
+from qinglong.control import alerts
+from qinglong.model.errors import StoreError
+from qinglong.model.states import FAILURES, RECENT_RUNS
+from qinglong.model.task import Task
+from qinglong.model.workflow import Workflow
+from qinglong.store.base import WORK, Reader, Transaction
+from qinglong.store.reads import runs as run_reads
+from qinglong.store.reads import tasks as task_reads
+from qinglong.store.writes import runs, tasks
+
+# Reloading every step at every result would make a run's cost grow with the square of its size.
+# An entry is used only while its version is the stored one, and is absent while a transaction holds it.
+_committed: dict[str, Workflow] = {}
+_CACHED_RUNS, _CACHED_STEPS = 32, 3072
+
+# Measured room in SQLite, indexes included.
+_RUN_BYTES, _STEP_BYTES, _ATTEMPT_BYTES, _EVENT_BYTES = 560, 130, 130, 46
+
+
+class DamagedRunError(StoreError):
+    code = "store_damaged"
+
+
+@lru_cache(maxsize=8)
+def _parse(definition: str) -> Task:
+    return Task(json.loads(definition))
+
+
+def task_at(db: Reader, project: str, task_id: str, revision: int) -> Task:
+    return _parse(task_reads.definition_text(db, project, task_id, revision))
+
+
+def open_workflow(tx: Transaction, seq: int, run_id: str, actor: str) -> Workflow:
+    workflow: Workflow | None = tx.loaded.get(run_id)
+    if workflow is None:
+        workflow = _committed.pop(run_id, None)
+        if workflow is None or (workflow.run.seq, workflow.run.version) != (seq, runs.version(tx, seq)):
+            workflow = _load(tx, seq, run_id)
+        hold(tx, workflow)
+    workflow.begin(tx.now(), actor)
+    return workflow
+
+
+def hold(tx: Transaction, workflow: Workflow) -> None:
+    tx.loaded[workflow.run.id] = workflow
+    tx.after_commit.append(lambda: _keep(workflow))
+
+
+def _keep(workflow: Workflow) -> None:
+    # A run that has not started may wait long, and would push out those at work.
+    if workflow.run.finished_at_ms is not None or (workflow.run.status == "queued" and len(_committed) > 8):
+        return
+    _committed[workflow.run.id] = workflow
+    kept = list(_committed.values())
+    steps = sum(len(each.steps) for each in kept)
+    for index, oldest in enumerate(kept):
+        if len(kept) - index <= _CACHED_RUNS and steps <= _CACHED_STEPS:
+            break
+        _committed.pop(oldest.run.id, None)
+        steps -= len(oldest.steps)
+
+
+def _load(db: Reader, seq: int, run_id: str) -> Workflow:
+    try:
+        run = runs.load_run(db, seq)
+        called = {name: task_at(db, run.project_id, name, revision) for name, revision in run.pins.items()}
+        workflow = Workflow(run, task_at(db, run.project_id, run.task_id, run.revision), called)
+        for step in runs.load_steps(db, seq):
+            workflow.adopt(step)
+        if workflow.top.steps.keys() != workflow.task.steps.keys():
+            raise KeyError("steps")
+    except (LookupError, ValueError, TypeError, AttributeError) as error:
+        raise DamagedRunError(f"The records of run {run_id} are damaged ({error!r}).") from error
+    return workflow
+
+
+def save(tx: Transaction, workflow: Workflow) -> None:
+    """Store a change. If it ended the run, the task's next waiting run gets its turn."""
+    run = workflow.run
+    if workflow.journal.ended_run:
+        _save_ended(tx, workflow)
+        pass_turn(tx, run.project_id, run.task_id)
+    else:
+        runs.save(tx, workflow)
+
+
+def pass_turn(tx: Transaction, project: str, task_id: str) -> None:
+    while (first := next(iter(run_reads.active(tx, project, task_id, 1)), None)) and first.held:
+        try:
+            workflow = open_workflow(tx, first.seq, first.id, "scheduler")
+        except DamagedRunError:
+            runs.abandon(tx, first.seq)
+            continue
+        workflow.release()
+        (_save_ended if workflow.journal.ended_run else runs.save)(tx, workflow)
+        tx.wake(WORK)
+
+
+def _save_ended(tx: Transaction, workflow: Workflow) -> None:
+    run = workflow.run
+    size = _RUN_BYTES + 5 * len(run.task_id) + 6 * len(run.project_id) + _EVENT_BYTES * run.event_sequence
+    size += sum(map(len, (*run.params.values(), *run.carried)))
+    for step in workflow.steps.values():
+        size += _STEP_BYTES + len(step.key) + step.attempt_count * (_ATTEMPT_BYTES + len(step.key))
+    run.bytes = (run.bytes + size) * tx.store.bulk
+    runs.save(tx, workflow)
+
+    task = task_reads.find(tx, run.project_id, run.task_id)
+    if task is None:
+        return
+    result = {"runId": run.id, "status": run.status, "finishedAtMs": run.finished_at_ms}
+    columns: dict[str, object] = {
+        "recent": json.dumps([result, *json.loads(task.recent)][:RECENT_RUNS], separators=(",", ":"))
+    }
+    add = {"run_bytes": run.bytes}
+    if run.status == "succeeded":
+        columns["last_success_seq"], add["success_count"] = max(run.seq, task.last_success_seq or 0), 1
+    elif run.status in FAILURES:
+        columns["last_failure_seq"], add["failure_count"] = max(run.seq, task.last_failure_seq or 0), 1
+    tasks.update(tx, run.project_id, run.task_id, add, **columns)
+    if run.status != "cancelled" and workflow.task.notify:
+        alerts.run_ended(tx, workflow)

@@ -1,0 +1,106 @@
+"""The key ring, kept in a file outside the database. Rotating adds a key; the old ones stay for what uses them."""
+
+import json
+import os
+from typing import NamedTuple
+
+from qinglong.model.errors import QinglongError
+
+
+class KeyRingError(QinglongError):
+    code = "keys_unavailable"
+
+
+class Key(NamedTuple):
+    #: For token digests.
+    pepper: bytes
+    #: For secrets.
+    cipher: bytes
+
+
+class KeyRing:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._seen: tuple[object, dict[str, Key]] = (None, {})
+
+    def keys(self) -> dict[str, Key]:
+        """As the file holds them now, oldest first. Empty if there is no file."""
+        try:
+            status = os.stat(self.path)
+            identity = (status.st_ino, status.st_ctime_ns, status.st_size)
+            if identity != self._seen[0]:
+                with open(self.path, "rb") as file:
+                    entries = json.load(file)["keys"]
+                keys = {key["id"]: Key(bytes.fromhex(key["pepper"]), bytes.fromhex(key["cipher"])) for key in entries}
+                self._seen = (identity, keys)
+        except FileNotFoundError:
+            return {}
+        except OSError as error:
+            raise KeyRingError(f"Cannot read the keys at {self.path}: {error.strerror}.") from None
+        except (ValueError, KeyError, TypeError):
+            raise KeyRingError(f"The key file {self.path} is damaged. Put back a copy from a backup.") from None
+        return self._seen[1]
+
+    def has(self, key_id: str) -> bool:
+        return self.keys().get(key_id) is not None
+
+    def active_id(self) -> str:
+        if not (keys := self.keys()):
+            raise KeyRingError(
+                f"There are no keys at {self.path}. Copy the store's key file there, or name it with --keys. "
+                "If it is lost, 'qinglong keys rotate' starts a new ring; then set secrets and create tokens again."
+            )
+        return next(reversed(keys))
+
+    def add_key(self) -> str:
+        """The caller holds the data folder's lock."""
+        key_id = os.urandom(4).hex()
+        keys = {**self.keys(), key_id: Key(os.urandom(32), os.urandom(32))}
+        entries = [{"id": name, "pepper": key.pepper.hex(), "cipher": key.cipher.hex()} for name, key in keys.items()]
+        try:
+            write_private(self.path, json.dumps({"keys": entries}, indent=1).encode())
+        except OSError as error:
+            raise KeyRingError(f"Cannot write the keys at {self.path}: {error.strerror}.") from None
+        return key_id
+
+    def digest(self, key_id: str, message: str) -> str | None:
+        """None if the ring lacks that key."""
+        import hmac
+
+        key = self.keys().get(key_id)
+        return hmac.digest(key.pepper, message.encode(), "sha256").hex() if key else None
+
+    def seal(self, content: bytes, context: str) -> tuple[str, bytes]:
+        """`context` says what the content is, so that it cannot be moved to another name or project."""
+        from nacl.secret import Aead
+
+        key_id = self.active_id()
+        return key_id, bytes(Aead(self.keys()[key_id].cipher).encrypt(content, context.encode()))
+
+    def unseal(self, key_id: str, sealed: bytes, context: str) -> bytes:
+        from nacl.exceptions import CryptoError
+        from nacl.secret import Aead
+
+        if not (key := self.keys().get(key_id)):
+            raise KeyRingError(f"It is encrypted with key {key_id}, which {self.path} lacks.")
+        try:
+            return Aead(key.cipher).decrypt(bytes(sealed), context.encode())
+        except CryptoError:
+            raise KeyRingError(f"It cannot be decrypted with key {key_id}: the key or the value is damaged.") from None
+
+
+def write_private(path: str, content: bytes) -> None:
+    """Replace a file durably and at once. It is readable only by the owner of its folder."""
+    path = os.path.realpath(path)
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb") as file:
+            if (owner := os.fstat(folder)).st_uid != 0 == os.geteuid():
+                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(f"{path}.new", path)
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,134 @@
+"""The state of a run in memory: its row, its steps, and what has changed since they were stored."""
+
+from collections.abc import Iterator
+
+from qinglong.model.states import ENDED_STEP
+from qinglong.model.task import StepSpec, Task
+
+
+class Run:
+    """`pins` holds the revision of each task that it calls, so that edits never reach a run once it is created."""
+
+    def __init__(self, run_id: str, project: str, task_id: str, revision: int, origin: str, now: int) -> None:
+        self.seq = 0
+        self.id, self.project_id, self.task_id, self.revision, self.origin = run_id, project, task_id, revision, origin
+        self.status = "queued"
+        self.version = self.event_sequence = 0
+        self.created_at_ms = self.updated_at_ms = now
+        self.started_at_ms: int | None = None
+        self.finished_at_ms: int | None = None
+        self.held = 1
+        self.cancel_requested: str | None = None
+        self.owner_id: str | None = None
+        self.params: dict[str, str] = {}
+        self.pins: dict[str, int] = {}
+        #: For a retry, the keys of the steps that had succeeded.
+        self.carried: list[str] = []
+        #: Roughly the room that its rows take. Until it ends, only that of its outputs.
+        self.bytes = 0
+        self.slot_ms: int | None = None
+        self.mutation_id: str | None = None
+        self.retry_of: str | None = None
+
+
+class Step:
+    __slots__ = (
+        "attempt_count", "cause_key", "children", "created_at_ms", "delay_ms", "finished_at_ms", "key", "last_attempt",
+        "name", "parent", "position", "ready_at_ms", "result_code", "scope", "spec", "started_at_ms", "status",
+        "updated_at_ms", "version", "width",
+    )  # fmt: skip
+    spec: StepSpec
+    scope: "Scope"
+    parent: "Step | None"
+
+    def __init__(self, key: str, position: int, now: int) -> None:
+        self.key, self.position = key, position
+        self.name = key.rpartition(".")[2]
+        self.status = "pending"
+        self.version = 1
+        self.attempt_count = self.delay_ms = self.width = 0
+        self.created_at_ms = self.updated_at_ms = now
+        self.ready_at_ms: int | None = None
+        self.started_at_ms: int | None = None
+        self.finished_at_ms: int | None = None
+        self.result_code: str | None = None
+        # For a skipped step, the failed step behind it.
+        self.cause_key: str | None = None
+        self.last_attempt: int | None = None
+        self.children: Scope | None = None
+
+    @property
+    def is_item(self) -> bool:
+        return self.scope.task is None
+
+    @property
+    def fans_out(self) -> bool:
+        return self.spec.for_each is not None and not self.is_item
+
+    @property
+    def runs_command(self) -> bool:
+        return self.spec.run is not None and not self.fans_out
+
+    @property
+    def required(self) -> bool:
+        return self.spec.required
+
+    @property
+    def needs(self) -> list["Step"]:
+        return [] if self.is_item else [self.scope.steps[name] for name in self.spec.needs]
+
+    def descendants(self) -> Iterator["Step"]:
+        for child in self.children.steps.values() if self.children else ():
+            yield child
+            yield from child.descendants()
+
+
+class Scope:
+    """Sibling steps: those of a task, or with no task the items of a fan-out."""
+
+    __slots__ = ("_dependents", "_met", "backlog", "open_count", "steps", "task")
+
+    def __init__(self, task: Task | None) -> None:
+        self.task = task
+        self.steps: dict[str, Step] = {}
+        self.open_count = 0
+        # Items that wait for room in the fan-out, in order.
+        self.backlog: dict[str, None] = {}
+        self._dependents: dict[str, list[str]] = {}
+        self._met: dict[str, int] = {}
+        for name, spec in task.steps.items() if task else ():
+            for need in spec.needs:
+                self._dependents.setdefault(need, []).append(name)
+
+    def add(self, step: Step) -> None:
+        self.steps[step.name] = step
+        self.open_count += 1
+        if step.status in ENDED_STEP:
+            self.close(step)
+        elif step.status == "pending" and self.task is None:
+            self.backlog[step.name] = None
+
+    def close(self, step: Step) -> None:
+        self.open_count -= 1
+        for name in self._dependents.get(step.name, ()):
+            self._met[name] = self._met.get(name, 0) + 1
+
+    def unmet(self, step: Step) -> int:
+        return len(step.spec.needs) - self._met.get(step.name, 0)
+
+    def dependents(self, step: Step) -> list[Step]:
+        return [self.steps[name] for name in self._dependents.get(step.name, ())]
+
+
+class Journal:
+    """What one change did. `at_ms` is the time it records, which never runs backward; `clock_ms` is the clock's."""
+
+    __slots__ = ("actor", "at_ms", "changed", "clock_ms", "created", "ended_run", "events")
+
+    def __init__(self, actor: str, at_ms: int, clock_ms: int = 0) -> None:
+        self.actor, self.at_ms, self.clock_ms = actor, at_ms, clock_ms
+        self.events: list[tuple[int, str]] = []
+        self.created: dict[str, Step] = {}
+        # Each changed step, with the status that it had before.
+        self.changed: dict[str, tuple[Step, str]] = {}
+        self.ended_run = False

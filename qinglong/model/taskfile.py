@@ -1,0 +1,47 @@
+"""Task files: TOML to definitions, and back."""
+
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+from qinglong.model.definition import DefinitionError, normalise_task, read_table
+from qinglong.model.errors import InputError
+from qinglong.model.limits import TASK_FILE_BYTES, TASKS
+from qinglong.model.shapes import Json
+
+
+def parse_toml(content: bytes) -> Json:
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is not valid TOML: {str(error)[:300]}.") from None
+
+
+def parse_task_file(content: bytes, workdir: str | None, timezone: str) -> dict[str, Json]:
+    """The file's tasks by id, in their stored form."""
+    if len(content) > TASK_FILE_BYTES:
+        raise InputError("is larger than the limit of 8 MiB for a task file. Split it into several.")
+    tasks = read_table(parse_toml(content), {"tasks": _task_tables}).get("tasks", {})
+    return {task_id: normalise_task(task_id, table, workdir, timezone) for task_id, table in tasks.items()}
+
+
+def _task_tables(value: Any) -> Json:
+    if not isinstance(value, dict):
+        raise DefinitionError((), "must hold one table for each task, like [tasks.backup].")
+    if len(value) > TASKS:
+        raise DefinitionError((), f"holds more than the limit of {TASKS:,} tasks.")
+    return value
+
+
+def render_toml(table: Json) -> str:
+    import tomli_w
+
+    # A multi-line string is easier to edit, but would lose a carriage return.
+    return tomli_w.dumps(table, multiline_strings="\\r" not in repr(table))
+
+
+def render_task_file(definitions: Mapping[str, Json]) -> str:
+    return "\n".join(render_toml({"tasks": {task_id: definition}}) for task_id, definition in definitions.items())

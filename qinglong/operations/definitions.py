@@ -1,0 +1,95 @@
+"""The handlers that edit a task over HTTP."""
+
+import re
+
+from qinglong.control import tasks
+from qinglong.model.definition import DefinitionError, normalise_task
+from qinglong.model.errors import InputError, QinglongError
+from qinglong.model.limits import REPLY_BYTES
+from qinglong.model.schedule import firings
+from qinglong.model.shapes import BOOLEAN, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
+from qinglong.model.task import Task
+from qinglong.operations.reads import DEFINITION
+from qinglong.operations.table import Call
+from qinglong.projection.pages import encode
+from qinglong.store.reads import tasks as task_reads
+from qinglong.store.writes import access
+
+STORED = Record(
+    {"status": Choice("created", "updated", "enabled", "disabled", "unchanged"), "taskId": ID, "revision": Integer(1)}
+)
+DRAFT = Record({"definition?": DEFINITION, "toml?": Text(262144)})
+CHECKED = Record(
+    {
+        "valid": BOOLEAN,
+        # `key` is the path within the task, such as "steps.pack.needs".
+        "problem?": Record({"message": Text(2000), "key?": Text(2000), "line?": Integer(1)}),
+        # The draft in the other form, unless that would not fit a reply.
+        "definition?": DEFINITION,
+        "toml?": Text(REPLY_BYTES),
+        "timezone?": Text(256),
+        "firings": ListOf(TIME, 5),
+    }
+)
+
+
+def _check_precondition(call: Call) -> None:
+    access.lock_project(call.tx, call.project)
+    row = task_reads.find(call.db, call.project, call.args["taskId"])
+    matching = {"*", f'"{row.revision}"'} if row and not row.deleted else set()
+    wanted, unwanted = (call.args.get(header) for header in ("If-Match", "If-None-Match"))
+    if wanted is not None and matching.isdisjoint(map(str.strip, wanted.split(","))):
+        raise QinglongError("The task has changed since it was read. Read it again.", "precondition_failed", 412)
+    if unwanted is not None and not matching.isdisjoint(map(str.strip, unwanted.split(","))):
+        raise QinglongError("A task with this id already exists.", "precondition_failed", 412)
+
+
+def _normalised(call: Call, raw: Json) -> Json:
+    return normalise_task(call.args["taskId"], raw, None, call.args["timezone"])
+
+
+def put(call: Call) -> Json:
+    task_id = call.args["taskId"]
+    submitted = tasks.Submitted(_normalised(call, call.body), None)
+    _check_precondition(call)
+    (change,) = tasks.apply(call.tx, call.project, {task_id: submitted})
+    call.etag = f'"{change.revision}"'
+    return {"status": change.action, "taskId": task_id, "revision": change.revision}
+
+
+def delete(call: Call) -> Json:
+    task_reads.require(call.db, call.project, call.args["taskId"])
+    _check_precondition(call)
+    tasks.delete(call.tx, call.project, call.args["taskId"])
+    return {"status": "deleted", "taskId": call.args["taskId"]}
+
+
+def switch(call: Call) -> Json:
+    return tasks.switch(call.tx, call.project, call.args["taskId"], call.body["enabled"])
+
+
+def check(call: Call) -> Json:
+    """TOML here is the task's own table: its keys at the top, and [steps.KEY] below."""
+    from qinglong.model.taskfile import parse_toml, render_toml
+
+    if len(call.body) != 1:
+        raise InputError("The body needs exactly one of definition and toml.")
+    try:
+        as_toml = "toml" in call.body
+        raw = parse_toml(call.body["toml"].encode(errors="surrogatepass")) if as_toml else call.body["definition"]
+        definition = _normalised(call, raw)
+    except InputError as error:
+        return {"valid": False, "problem": _problem(error), "firings": []}
+    task = Task(definition)
+    result: Json = {"valid": True, "firings": firings(task.schedule, task.timezone or "UTC", call.db.now(), 5)}
+    result |= {"timezone": task.timezone} if task.timezone else {}
+    converted = {"definition": definition} if as_toml else {"toml": render_toml(definition)}
+    return result | converted if len(encode(converted).encode()) < REPLY_BYTES - 1024 else result
+
+
+def _problem(error: InputError) -> Json:
+    if isinstance(error, DefinitionError):
+        key = DefinitionError(error.path[2:], "").key
+        return {"message": error.problem} | ({"key": key} if key else {})
+    line = re.search(r"line ([0-9]+)", error.message)
+    return {"message": error.message} | ({"line": int(line[1])} if line else {})

@@ -1,0 +1,88 @@
+"""What every page shares: the limit + 1 fetch, the re-checks that fail it closed, and its size bound."""
+
+import json
+from collections.abc import Sequence
+from operator import gt, lt
+from typing import Any
+
+from qinglong.model.errors import StoreError
+from qinglong.model.limits import DEFAULT_PAGE, LARGEST_PAGE, REPLY_BYTES
+from qinglong.model.shapes import BOOLEAN, Integer, Json, ListOf, Record, Shape
+from qinglong.store.base import Row
+
+LIMIT = Integer(1, LARGEST_PAGE)
+_FLAGS = {0: False, 1: True}
+
+#: How every reply is encoded, and so measured.
+encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def page_shape(name: str, item: Shape, rest: dict[str, Shape]) -> Record:
+    return Record({name: ListOf(item, LARGEST_PAGE), "hasMore": BOOLEAN, **rest})
+
+
+def limit_of(args: Json) -> int:
+    return int(args.get("limit", DEFAULT_PAGE))
+
+
+def untrusted(what: str) -> StoreError:
+    return StoreError(f"The store returned {what}. 'qinglong doctor' checks its integrity.", "store_damaged")
+
+
+def checked(record: Record, rows: Sequence[Row], owner: object) -> list[Json]:
+    """Rows become items that hold the record's fields and nothing else. Column 0 says whose a row is."""
+    if not rows:
+        return []
+    try:
+        owners, *columns = zip(*rows, strict=True)
+        if set(owners) != {owner}:
+            raise untrusted("a foreign row")
+        sparse = []
+        for index, (field, column) in enumerate(zip(record.fields, columns, strict=True)):
+            if field.shape is BOOLEAN:
+                column = columns[index] = tuple(map(_FLAGS.get, column))
+            if (field.optional or field.nullable) and None in column:
+                column = tuple(value for value in column if value is not None)
+                sparse += [field.name] if field.optional else []
+            if column and not field.shape.accepts_all(column):
+                raise untrusted(f"a malformed {field.name}")
+    except (TypeError, ValueError):
+        raise untrusted("a malformed row") from None
+    names = tuple(record.shapes)
+    items = [dict(zip(names, row, strict=False)) for row in zip(*columns, strict=False)]
+    for name in sparse:
+        for item in items:
+            if item[name] is None:
+                del item[name]
+    return items
+
+
+def check_order(keys: list[Any], cursor: Any, descending: bool = False) -> None:
+    """Strictly ordered, and strictly past the cursor."""
+    keys = keys if cursor is None else [cursor, *keys]
+    if not all(map(gt if descending else lt, keys, keys[1:])):
+        raise untrusted("rows out of order")
+
+
+def check_unique(values: list[Any]) -> None:
+    if len(set(values)) != len(values):
+        raise untrusted("a duplicate row")
+
+
+def cut(items: list[Json], limit: int) -> tuple[list[Json], bool]:
+    """The page and its `hasMore`, from a fetch of `limit` + 1."""
+    if len(items) > limit + 1:
+        raise untrusted("too many rows")
+    return items[:limit], len(items) > limit
+
+
+def cut_to_fit(items: list[Json], limit: int) -> tuple[list[Json], bool]:
+    """Like `cut`, for items large enough that a page may have to end early."""
+    items, more = cut(items, limit)
+    while len(items) > 1 and len(encode(items).encode()) > REPLY_BYTES - 1024:
+        items, more = items[: len(items) * 3 // 4], True
+    return items, more
+
+
+def present(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,105 @@
+"""A run's steps, and the graph that they form."""
+
+from operator import itemgetter
+
+from qinglong.model.limits import KIB, STEPS
+from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record
+from qinglong.model.states import ENDED_STEP, STEP_KINDS, STEP_STATUSES
+from qinglong.projection.pages import (
+    LIMIT,
+    check_order,
+    check_unique,
+    checked,
+    cut,
+    cut_to_fit,
+    limit_of,
+    page_shape,
+    untrusted,
+)
+from qinglong.store.base import Reader, Row
+from qinglong.store.reads import runs
+
+STEP_STATUS = Choice(*STEP_STATUSES)
+STEP = Record(
+    {
+        "id": ID,
+        "parentStepRunId|null": ID,
+        "stepKey": ID,
+        "kind": Choice(*STEP_KINDS),
+        "required": BOOLEAN,
+        "status": STEP_STATUS,
+        "version": COUNT,
+        "attemptCount": COUNT,
+        "readyAtMs|null": TIME,
+        "startedAtMs|null": TIME,
+        "finishedAtMs|null": TIME,
+        "resultCode|null": CODE,
+        "createdAtMs": TIME,
+        "updatedAtMs": TIME,
+    }
+)
+STEP_QUERY = Record({"limit?": LIMIT, "after_step_key?": ID, "after_step_run_id?": ID})
+STEP_PAGE = page_shape("steps", STEP, {"next|null": Record({"stepKey": ID, "stepRunId": ID})})
+
+NODE = Record({"stepKey": ID, "position": Integer(1, STEPS), "needs": ListOf(ID, STEPS), "needsOmitted?": COUNT})
+GRAPH_QUERY = Record({"limit?": LIMIT, "after_step_key?": ID})
+GRAPH_PAGE = page_shape("steps", NODE, {"next?": Record({"stepKey": ID})})
+
+_step_order = itemgetter("stepKey", "id")
+_state = itemgetter("status", "createdAtMs", "readyAtMs", "startedAtMs", "finishedAtMs", "updatedAtMs", "resultCode")
+# A status, with whether it has a ready time, a start time, a finish time and a result code.
+_POSSIBLE = {
+    ("pending", False, False, False, False),
+    ("ready", True, False, False, False),
+    ("waiting_approval", True, False, False, False),
+    ("running", True, True, False, False),
+    *(
+        (status, ready, started, True, status != "succeeded")
+        for status in ENDED_STEP
+        for ready, started in ((False, False), (True, False), (True, True))
+    ),
+}
+_NEEDS_BYTES = 56 * KIB
+
+
+def _check_states(steps: list[Json]) -> None:
+    for status, created, ready, started, finished, updated, code in map(_state, steps):
+        if (status, ready is not None, started is not None, finished is not None, code is not None) not in _POSSIBLE:
+            raise untrusted("a step whose times or result contradict its status")
+        ready = created if ready is None else ready
+        started = ready if started is None else started
+        if not created <= ready <= started <= (started if finished is None else finished) <= updated:
+            raise untrusted("a step whose times are out of order")
+
+
+def list_steps(db: Reader, project: str, args: Json) -> Json:
+    seq, limit = runs.require(db, project, args["runId"]).seq, limit_of(args)
+    after = (args.get("after_step_key", ""), args.get("after_step_run_id", ""))
+    items = checked(STEP, runs.step_page(db, seq, after, limit + 1), seq)
+    _check_states(items)
+    order = list(map(_step_order, items))
+    check_order(order, after)
+    for column in zip(*order, strict=True):
+        check_unique(list(column))
+    items, more = cut(items, limit)
+    cursor = {"stepKey": items[-1]["stepKey"], "stepRunId": items[-1]["id"]} if more else None
+    return {"steps": items, "hasMore": more, "next": cursor}
+
+
+def _node(row: Row) -> Row:
+    seq, key, position, names = row
+    if not isinstance(key, str) or not isinstance(names, str | None):
+        raise untrusted("a malformed step")
+    prefix = key[: key.rfind(".") + 1]
+    needs = [prefix + name for name in names.split()] if names else []
+    # Only hundreds of needs under a long parent key can outgrow a reply.
+    kept = _NEEDS_BYTES // (max(map(len, needs), default=0) + 3)
+    return seq, key, position, needs[:kept], len(needs[kept:]) or None
+
+
+def read_graph(db: Reader, project: str, args: Json) -> Json:
+    seq, limit, after = runs.require(db, project, args["runId"]).seq, limit_of(args), args.get("after_step_key", "")
+    items = checked(NODE, [_node(row) for row in runs.graph_page(db, seq, after, limit + 1)], seq)
+    check_order([node["stepKey"] for node in items], after)
+    items, more = cut_to_fit(items, limit)
+    return {"steps": items, "hasMore": more} | ({"next": {"stepKey": items[-1]["stepKey"]}} if more else {})

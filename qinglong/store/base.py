@@ -1,0 +1,156 @@
+"""What Local and Cluster both provide.
+
+Statements are written once, with `?` placeholders, in the SQL that SQLite and PostgreSQL share.
+Booleans are integers in both. Every failure is a StoreError.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from qinglong.model.errors import StoreError
+
+if TYPE_CHECKING:
+    from qinglong.store.audit import AuditRecord
+    from qinglong.store.logs import Logs
+
+FORMAT_VERSION = 1
+
+Row = Sequence[Any]
+Params = Sequence[Any]
+
+# What a wake-up is about, a letter each, so that a woken engine asks only what it needs to.
+WORK, CANCELS, SCHEDULES, ALERTS = TOPICS = ("w", "c", "s", "a")
+
+
+class Reader:
+    """The narrow interface that projections get."""
+
+    logs: "Logs"
+
+    def rows(self, sql: str, params: Params = ()) -> Sequence[Row]:
+        raise NotImplementedError
+
+    def row(self, sql: str, params: Params = ()) -> Row | None:
+        rows = self.rows(sql, params)
+        return rows[0] if rows else None
+
+    def page(self, sql: str, params: Params, width: int) -> Sequence[Row]:
+        """Like `rows`, for `width` columns of text and integers."""
+        return self.rows(sql, params)
+
+    def now(self) -> int:
+        raise NotImplementedError
+
+    def is_alive(self, owner_id: str, lease_until_ms: int | None) -> bool:
+        raise NotImplementedError
+
+    def short_of_space(self) -> bool:
+        """Whether to start nothing new, so that results still find room."""
+        return False
+
+
+class Transaction(Reader):
+    def __init__(self, store: "Store") -> None:
+        self.store, self.logs = store, store.logs
+        self.topics: set[str] = set()
+        self.after_commit: list[Callable[[], None]] = []
+        # Objects that mirror this transaction's uncommitted rows, and so must die with it.
+        self.loaded: dict[str, Any] = {}
+
+    def execute(self, sql: str, params: Params = ()) -> int:
+        """Returns the number of rows changed."""
+        raise NotImplementedError
+
+    def insert(self, into: str, rows: Sequence[Row]) -> None:
+        """`into` is a table with its columns."""
+        for start in range(0, len(rows), 16):
+            chunk = rows[start : start + 16]
+            self.execute(insert_statement(into, len(chunk[0]), len(chunk)), [value for row in chunk for value in row])
+
+    def lock(self, select: str, params: Params, wait: bool = True) -> bool:
+        """Lock the selected rows until the commit. Without `wait`, False means that someone else holds them."""
+        raise NotImplementedError
+
+    def wake(self, topic: str) -> None:
+        """Wake every engine once this commits."""
+        self.topics.add(topic)
+
+    def now(self) -> int:
+        return self.store.now()
+
+    def is_alive(self, owner_id: str, lease_until_ms: int | None) -> bool:
+        return self.store.is_alive(owner_id, lease_until_ms)
+
+
+class Wakeups:
+    """An engine's ear. A wake-up is only a hint: the store holds the facts."""
+
+    def fileno(self) -> int | None:
+        """Readable when `take` has something. None while there is no connection; `take` then tries to make one."""
+        raise NotImplementedError
+
+    def take(self) -> set[str]:
+        """The topics heard since the last call, or all of them if some may have been lost."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class Store(Reader):
+    #: Cluster: owners live by lease, and changes of different tasks never share a transaction, so cannot deadlock.
+    clustered: bool
+    #: Where the store is, fit to print.
+    location: str
+    #: Bytes on disk for each byte that SQLite would use.
+    bulk = 1
+
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        """Commits durably on a clean exit, then runs `after_commit` and sends the wake-ups."""
+        raise NotImplementedError
+
+    def append_audit(self, record: "AuditRecord") -> None:
+        """Returns once the record is durable."""
+        raise NotImplementedError
+
+    def listen(self, owner_id: str) -> Wakeups:
+        raise NotImplementedError
+
+    def check_ready(self) -> None:
+        """Raise unless the store would take a write. Writes nothing."""
+        raise NotImplementedError
+
+    def free_bytes(self) -> int | None:
+        """Room left for the database and the logs, where we can tell."""
+        return None
+
+    def keep_reserve(self) -> None:
+        """Set room aside for the day the disk fills, where that is ours to do."""
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+def insert_statement(into: str, width: int, count: int) -> str:
+    return f"INSERT INTO {into} VALUES " + ",".join([f"({marks(width)})"] * count)
+
+
+def marks(count: int) -> str:
+    return ",".join("?" * count)
+
+
+def check_format(version: int, location: str) -> None:
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"The store at {location} was written by a newer qinglong (format {version}; this one reads up to "
+            f"{FORMAT_VERSION}). It was left untouched. Upgrade qinglong to open it.",
+            "store_too_new",
+        )
+
+
+def missing_store(location: str) -> StoreError:
+    return StoreError(
+        f"There is no store at {location} yet. Create one with 'qinglong apply FILE', or name another with --data.",
+        "store_missing",
+    )

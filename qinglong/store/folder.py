@@ -1,0 +1,179 @@
+"""The data folder: its layout, its free space, and the FIFOs that wake its engines."""
+
+import errno
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from qinglong.model.errors import StoreError
+from qinglong.model.limits import MIB
+from qinglong.store.base import TOPICS, Wakeups
+
+# As the disk fills: logs stop growing and are retired, then nothing new starts, then the reserve is spent.
+LOG_FLOOR = 4 * MIB
+CLAIM_FLOOR = 1 * MIB
+RESERVE = 1 * MIB
+
+
+class DataFolder:
+    def __init__(self, path: str) -> None:
+        self.path = os.path.abspath(path)
+        self.database = os.path.join(self.path, "qinglong.db")
+        self.keys = os.path.join(self.path, "keys.json")
+        self.logs = os.path.join(self.path, "logs")
+        #: What belongs to running processes: locks, FIFOs, job ledgers and output files.
+        self.run = os.path.join(self.path, "run")
+        self._reserve = os.path.join(self.path, "reserve")
+
+    def has_database(self) -> bool:
+        try:
+            os.stat(self.database)
+        except FileNotFoundError:
+            return False
+        except OSError as error:
+            raise self.unwritable(str(error.strerror)) from None
+        return True
+
+    def create(self, database: bool = True) -> None:
+        try:
+            for folder in (self.path, self.logs, self.run):
+                if not os.path.isdir(folder):
+                    os.makedirs(folder, 0o700, exist_ok=True)
+                    self.give_to_owner(folder)
+            if database and not self.has_database():
+                # A folder that was made for us is usually open to all. One that we do not own stays as it is.
+                if set(os.listdir(self.path)) <= {"logs", "run", "lost+found"}:
+                    with suppress(PermissionError):
+                        os.chmod(self.path, 0o700)
+                # SQLite gives its side files the mode of this one.
+                os.close(os.open(self.database, os.O_CREAT | os.O_WRONLY, 0o600))
+                self.give_to_owner(self.database)
+        except OSError as error:
+            raise self.unwritable(str(error.strerror)) from None
+
+    def give_to_owner(self, path: str) -> None:
+        """What root creates in a service's folder must stay usable by that service."""
+        folder = os.stat(self.path)
+        if os.geteuid() == 0 != folder.st_uid:
+            os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
+
+    def unwritable(self, cause: str) -> StoreError:
+        return StoreError(
+            f"Cannot write to the store at {self.path} ({cause}). It may be read-only or belong to another user: "
+            "fix that, or name another folder with --data.",
+            "store_read_only",
+        )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """For the rare steps that no transaction covers, such as creating the database or a key."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def lock_for_server(self) -> int:
+        """Hold the returned descriptor for as long as no other server may use this folder."""
+        try:
+            descriptor = os.open(self.run, os.O_RDONLY)
+        except OSError as error:
+            raise self.unwritable(str(error.strerror)) from None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise StoreError(
+                f"Another server is already serving the store at {self.path}. Stop it first, or use another --data.",
+                "store_in_use",
+            ) from None
+        return descriptor
+
+    def free_bytes(self) -> int:
+        usage = os.statvfs(self.path)
+        # Filesystems with no fixed number of inodes report none at all.
+        return 0 if usage.f_files and not usage.f_favail else usage.f_bavail * usage.f_frsize
+
+    def total_bytes(self) -> int:
+        usage = os.statvfs(self.path)
+        return usage.f_blocks * usage.f_frsize
+
+    def short_of_space(self) -> bool:
+        return self.free_bytes() < CLAIM_FLOOR
+
+    def keep_reserve(self) -> None:
+        """On a full disk SQLite cannot even delete, so we keep a file to give up."""
+        if os.path.exists(self._reserve) or self.free_bytes() < RESERVE + 2 * CLAIM_FLOOR:
+            return
+        with suppress(OSError), open(self._reserve, "xb", opener=private) as reserve:
+            # Routers' filesystems compress, and would give zeros no room at all.
+            for _ in range(16):
+                reserve.write(os.urandom(RESERVE // 16))
+            self.give_to_owner(self._reserve)
+
+    def release_reserve(self) -> bool:
+        try:
+            os.unlink(self._reserve)
+        except OSError:
+            return False
+        return True
+
+    def fifo(self, owner_id: str) -> str:
+        return os.path.join(self.run, f"{owner_id}.wake")
+
+    def is_listening(self, owner_id: str) -> bool:
+        """A FIFO has a reader exactly as long as its owner lives. Unlike a lock, probing it disturbs nobody."""
+        try:
+            os.close(os.open(self.fifo(owner_id), os.O_WRONLY | os.O_NONBLOCK))
+        except OSError as error:
+            return error.errno not in (errno.ENXIO, errno.ENOENT)
+        return True
+
+    def wake(self, topics: Iterable[str]) -> None:
+        with suppress(OSError):
+            for name in os.listdir(self.run):
+                if name.endswith(".wake"):
+                    _poke(os.path.join(self.run, name), "".join(topics).encode())
+
+
+def _poke(fifo: str, message: bytes) -> None:
+    with suppress(OSError):
+        descriptor = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(descriptor, message)
+        finally:
+            os.close(descriptor)
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` for files that only their owner may read."""
+    return os.open(path, flags, 0o600)
+
+
+class FifoWakeups(Wakeups):
+    def __init__(self, folder: DataFolder, owner_id: str) -> None:
+        self._path = folder.fifo(owner_id)
+        try:
+            os.mkfifo(self._path, 0o600)
+            # Open for writing too, or the FIFO would read as closed between two writers.
+            self._descriptor = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
+            folder.give_to_owner(self._path)
+        except OSError as error:
+            raise folder.unwritable(str(error.strerror)) from None
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def take(self) -> set[str]:
+        try:
+            heard = os.read(self._descriptor, 65536)
+        except BlockingIOError:
+            return set()
+        return set(TOPICS if len(heard) > 2048 else heard.decode("latin-1"))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._path)
+        os.close(self._descriptor)

@@ -1,0 +1,111 @@
+"""Logs, read by offset.
+
+Offsets count the bytes that the job printed. A log that passed its cap keeps a head and a tail with a
+gap between them; a read that starts in the gap gets the start of the tail.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from qinglong.model.errors import StoreError
+
+# A tail file begins with the offset of its first byte.
+TAIL_HEADER = 8
+_BLOCK = 4096
+
+
+class LogSlice(NamedTuple):
+    start: int
+    content: bytes
+    total: int
+    #: Where the gap is, and its size (0 if there is none).
+    omitted_at: int
+    omitted: int
+
+
+class Logs:
+    #: Whether a job's log must be copied from the node's own files before others can read it.
+    ships = False
+
+    def read(self, attempt_id: str, offset: int, length: int) -> LogSlice:
+        """A negative `offset` counts back from the end. Never reads across the gap."""
+        raise NotImplementedError
+
+    def size(self, attempt_id: str) -> int:
+        """The room that the log takes."""
+        raise NotImplementedError
+
+    def retire(self, attempt_ids: Iterable[str]) -> None:
+        raise NotImplementedError
+
+    def ship(self, files: "LogFiles", attempt_id: str, ended: bool) -> None:
+        """Copy what is new in `files`. Safe to repeat; once `ended`, all of it, and the files are removed."""
+
+
+class LogFiles(Logs):
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def head_path(self, attempt_id: str) -> str:
+        return f"{self.folder}/{attempt_id}.log"
+
+    def tail_path(self, attempt_id: str) -> str:
+        return f"{self.folder}/{attempt_id}.tail"
+
+    def read(self, attempt_id: str, offset: int, length: int) -> LogSlice:
+        opened: list[int] = []
+        try:
+            # The tail first: once it exists, the head has stopped growing.
+            tail = _open(self.tail_path(attempt_id), opened)
+            head = _open(self.head_path(attempt_id), opened)
+            head_end = tail_start = total = 0 if head is None else os.fstat(head).st_size
+            if tail is not None and (tail_bytes := os.fstat(tail).st_size - TAIL_HEADER) >= 0:
+                tail_start = max(head_end, int.from_bytes(os.pread(tail, TAIL_HEADER, 0)))
+                total = tail_start + tail_bytes
+            start, end = span(offset, length, head_end, tail_start, total)
+            content = (
+                os.pread(head, min(end, head_end) - start, start) if head is not None and start < head_end else b""
+            )
+            if tail is not None and end > tail_start:
+                first = max(start, tail_start)
+                content += os.pread(tail, end - first, TAIL_HEADER + first - tail_start)
+            return LogSlice(start, content, total, head_end, tail_start - head_end)
+        except OSError as error:
+            raise StoreError(f"Cannot read the log {error.filename or attempt_id}: {error.strerror}.") from None
+        finally:
+            for descriptor in opened:
+                os.close(descriptor)
+
+    def size(self, attempt_id: str) -> int:
+        size = 0
+        for path in (self.head_path(attempt_id), self.tail_path(attempt_id)):
+            with suppress(OSError):
+                size += (os.stat(path).st_size // _BLOCK + 1) * _BLOCK
+        return size
+
+    def retire(self, attempt_ids: Iterable[str]) -> None:
+        for attempt_id in attempt_ids:
+            for path in (self.head_path(attempt_id), self.tail_path(attempt_id), self.tail_path(attempt_id) + ".new"):
+                with suppress(OSError):
+                    os.unlink(path)
+
+
+def span(offset: int, length: int, head_end: int, tail_start: int, total: int) -> tuple[int, int]:
+    """The kept bytes that a read gets."""
+    gap = tail_start > head_end
+    start = min(offset, total) if offset >= 0 else max(total + offset, tail_start if gap and total > tail_start else 0)
+    if gap and start < head_end:
+        return start, min(start + length, head_end)
+    if gap:
+        start = max(start, tail_start)
+    return start, min(start + length, total)
+
+
+def _open(path: str, opened: list[int]) -> int | None:
+    try:
+        opened.append(os.open(path, os.O_RDONLY))
+    except FileNotFoundError:
+        return None
+    return opened[-1]

@@ -1,0 +1,79 @@
+"""Projects, credentials, secrets and the audit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from qinglong.store.base import Reader, Row
+
+
+class Credential(NamedTuple):
+    project_id: str
+    name: str
+    role: str
+    key_id: str
+    digest: str
+    expires_at_ms: int | None
+    revoked_at_ms: int | None
+    project_status: str
+
+
+def credential(db: Reader, credential_id: str) -> Credential | None:
+    row = db.row(
+        """SELECT project_id, name, role, key_id, digest, expires_at_ms, revoked_at_ms, status
+        FROM credentials JOIN projects ON projects.id = project_id WHERE credentials.id = ?""",
+        (credential_id,),
+    )
+    return Credential(*row) if row else None
+
+
+def tokens(db: Reader, project: str) -> Sequence[Row]:
+    return db.rows(
+        """SELECT name, role, created_at_ms, expires_at_ms FROM credentials
+        WHERE project_id = ? AND revoked_at_ms IS NULL ORDER BY name""",
+        (project,),
+    )
+
+
+def projects(db: Reader) -> Sequence[Row]:
+    return db.rows("SELECT id, status, created_at_ms FROM projects ORDER BY id")
+
+
+def project_status(db: Reader, project: str) -> str | None:
+    row = db.row("SELECT status FROM projects WHERE id = ?", (project,))
+    return row[0] if row else None
+
+
+def keys_in_use(db: Reader) -> set[str]:
+    rows = db.rows(
+        """SELECT key_id FROM credentials WHERE revoked_at_ms IS NULL AND (expires_at_ms IS NULL OR expires_at_ms > ?)
+        UNION SELECT key_id FROM secrets""",
+        (db.now(),),
+    )
+    return {key_id for (key_id,) in rows}
+
+
+def secret_page(db: Reader, project: str, after: str, count: int) -> Sequence[Row]:
+    sql = "SELECT project_id, name, updated_at_ms FROM secrets WHERE project_id = ? AND name > ? ORDER BY name LIMIT ?"
+    return db.page(sql, (project, after, count), 3)
+
+
+def secret_names(db: Reader, project: str) -> list[str]:
+    return [name for (name,) in db.rows("SELECT name FROM secrets WHERE project_id = ? ORDER BY name", (project,))]
+
+
+def secrets_set_between(db: Reader, project: str, after_ms: int, until_ms: int | None) -> list[str]:
+    sql = "SELECT name FROM secrets WHERE project_id = ? AND updated_at_ms > ? AND updated_at_ms <= ? ORDER BY name"
+    return [name for (name,) in db.rows(sql, (project, after_ms, until_ms or db.now()))]
+
+
+def sealed_secret(db: Reader, project: str, name: str) -> Row | None:
+    return db.row("SELECT key_id, sealed FROM secrets WHERE project_id = ? AND name = ?", (project, name))
+
+
+def audit_page(db: Reader, project: str, before: int, count: int) -> Sequence[Row]:
+    return db.page(
+        """SELECT project_id, seq, request_id, operation_id, project_id, subject, outcome, reasons, target,
+        occurred_at_ms FROM audit WHERE project_id = ? AND seq < ? ORDER BY seq DESC LIMIT ?""",
+        (project, before, count),
+        10,
+    )

@@ -1,0 +1,32 @@
+"""Owners: the servers, nodes and foreground commands that execute runs."""
+
+from typing import NamedTuple
+
+from qinglong.store.base import Reader
+
+
+class Owner(NamedTuple):
+    id: str
+    name: str
+    #: 0 for a foreground `run`, which takes only its own work.
+    serves: int
+    slots: int
+    #: Labels and key ids are joined by spaces.
+    labels: str
+    listen: str | None
+    boot: str
+    key_ids: str
+    started_at_ms: int
+    lease_until_ms: int | None
+
+
+def registered(db: Reader) -> list[Owner]:
+    return [Owner(*row) for row in db.rows(f"SELECT {', '.join(Owner._fields)} FROM owners ORDER BY id")]
+
+
+def alive(db: Reader) -> list[Owner]:
+    return [owner for owner in registered(db) if db.is_alive(owner.id, owner.lease_until_ms)]
+
+
+def servers(db: Reader) -> list[Owner]:
+    return [owner for owner in alive(db) if owner.serves]

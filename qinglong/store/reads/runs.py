@@ -1,0 +1,212 @@
+"""Runs, their steps, events and attempts. A page's first column names whose rows they are, for the re-check."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from qinglong.model.errors import NotFoundError, StoreError
+from qinglong.model.states import ACTIVE_RUN
+from qinglong.store.base import Reader, Row
+from qinglong.store.reads.tasks import TaskRow
+
+_RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, event_sequence, 0, origin, 'runtime',
+    created_at_ms, created_at_ms, started_at_ms, finished_at_ms"""
+_ATTEMPT = """run_seq, number, step_key, attempt, status, exit_code, signal, result_code, detail, started_at_ms,
+    finished_at_ms, cpu_ms, peak_bytes, node"""
+
+
+class RunRow(NamedTuple):
+    seq: int
+    id: str
+    project_id: str
+    task_id: str
+    revision: int
+    status: str
+    held: int
+    cancel_requested: str | None
+    owner_id: str | None
+    created_at_ms: int
+    finished_at_ms: int | None
+
+
+_RUN_ROW = f"SELECT {', '.join(RunRow._fields)} FROM runs"
+
+
+def run_not_found() -> NotFoundError:
+    return NotFoundError("There is no such run in this project.", "run_not_found")
+
+
+def require(db: Reader, project: str, run_id: str) -> RunRow:
+    """Another project's run is no run."""
+    row = db.row(f"{_RUN_ROW} WHERE id = ? AND project_id = ?", (run_id, project))
+    if row is None:
+        raise run_not_found()
+    if (row[1], row[2]) != (run_id, project):
+        raise StoreError("The store returned a foreign run.", "store_damaged")
+    return RunRow(*row)
+
+
+def at(db: Reader, seq: int | None) -> RunRow | None:
+    row = db.row(f"{_RUN_ROW} WHERE seq = ?", (seq,)) if seq is not None else None
+    return RunRow(*row) if row else None
+
+
+def latest(db: Reader, project: str, task_id: str, task: TaskRow) -> RunRow | None:
+    """By insertion. Retention may have taken a last run that was cancelled, but never a last success or failure."""
+    for seq in (task.last_run_seq, max(task.last_success_seq or 0, task.last_failure_seq or 0)):
+        if (run := at(db, seq)) and (run.project_id, run.task_id) == (project, task_id):
+            return run
+    return None
+
+
+def inputs(db: Reader, seq: int) -> str | None:
+    row = db.row("SELECT inputs FROM runs WHERE seq = ?", (seq,))
+    return row[0] if row else None
+
+
+def ids_with_prefix(db: Reader, project: str, prefix: str) -> list[str]:
+    """Up to two: enough to tell a unique prefix from an ambiguous one."""
+    sql = "SELECT id FROM runs WHERE id >= ? AND id < ? AND project_id || '' = ? ORDER BY id LIMIT 2"
+    return [run_id for (run_id,) in db.rows(sql, (prefix, prefix + "\x7f", project))]
+
+
+def one(db: Reader, project: str, run_id: str) -> Sequence[Row]:
+    return db.rows(f"SELECT {_RUN} FROM runs WHERE id = ? AND project_id = ?", (run_id, project))
+
+
+def page(
+    db: Reader, project: str, after: tuple[int, str] | None, count: int, task_id: str | None, status: str | None
+) -> Sequence[Row]:
+    where, created = "project_id = ?", "created_at_ms"
+    params: list[Any] = [project]
+    if task_id:
+        where += " AND task_id = ?"
+        params.append(task_id)
+    if status in ACTIVE_RUN:
+        # Active runs are few. The sum keeps the planner from walking all history in order to find them.
+        where += " AND finished_at_ms IS NULL AND status = ?"
+        created = "created_at_ms + 0"
+    elif status:
+        where += " AND finished_at_ms IS NOT NULL AND status = ?"
+    params += [status] if status else []
+    if after:
+        where += f" AND ({created}, id) < (?, ?)"
+        params += after
+    sql = f"SELECT {_RUN} FROM runs WHERE {where} ORDER BY {created} DESC, id DESC LIMIT ?"
+    return db.page(sql, (*params, count), 14)
+
+
+def active(db: Reader, project: str, task_id: str, count: int) -> list[RunRow]:
+    """A task's unfinished runs, in the order of their turns."""
+    sql = f"{_RUN_ROW} WHERE project_id = ? AND task_id = ? AND finished_at_ms IS NULL ORDER BY seq LIMIT ?"
+    return [RunRow(*row) for row in db.rows(sql, (project, task_id, count))]
+
+
+def active_counts(db: Reader, project: str) -> Sequence[Row]:
+    sql = "SELECT status || '', count(*) FROM runs WHERE project_id = ? AND finished_at_ms IS NULL GROUP BY 1"
+    return db.rows(sql, (project,))
+
+
+def event_page(db: Reader, seq: int, after: int, count: int) -> Sequence[Row]:
+    return db.page(
+        """SELECT run_seq, sequence, type, actor, created_at_ms FROM events
+        WHERE run_seq = ? AND sequence > ? ORDER BY sequence LIMIT ?""",
+        (seq, after, count),
+        5,
+    )
+
+
+def step_page(db: Reader, seq: int, after: tuple[str, str], count: int) -> Sequence[Row]:
+    # Keys are unique in a run, so their order is also that of (key, id).
+    return db.page(
+        """SELECT run_seq, id, parent_id, step_key, kind, required, status, version, attempt_count, ready_at_ms,
+        started_at_ms, finished_at_ms, result_code, created_at_ms, updated_at_ms FROM steps
+        WHERE run_seq = ? AND step_key >= ? AND (step_key > ? OR id > ?) ORDER BY step_key LIMIT ?""",
+        (seq, after[0], *after, count),
+        15,
+    )
+
+
+def graph_page(db: Reader, seq: int, after: str, count: int) -> Sequence[Row]:
+    sql = """SELECT run_seq, step_key, position, needs FROM steps
+        WHERE run_seq = ? AND step_key > ? ORDER BY step_key LIMIT ?"""
+    return db.page(sql, (seq, after, count), 4)
+
+
+def attempt_page(db: Reader, seq: int, after: int, count: int) -> Sequence[Row]:
+    sql = f"SELECT {_ATTEMPT} FROM attempts WHERE run_seq = ? AND number > ? ORDER BY number LIMIT ?"
+    return db.page(sql, (seq, after, count), 14)
+
+
+class AttemptRow(NamedTuple):
+    number: int
+    step_key: str
+    attempt: int
+    status: str
+    result_code: str | None
+    detail: str | None
+    exit_code: int | None
+    signal: int | None
+    log_retired: int
+
+
+_ATTEMPT_ROW = f"SELECT {', '.join(AttemptRow._fields)} FROM attempts WHERE run_seq = ?"
+
+
+def attempt(db: Reader, seq: int, number: int | None) -> AttemptRow | None:
+    row = db.row(f"{_ATTEMPT_ROW} AND number = ?", (seq, number)) if number else None
+    return AttemptRow(*row) if row else None
+
+
+def latest_attempt(db: Reader, seq: int) -> AttemptRow | None:
+    row = db.row(f"{_ATTEMPT_ROW} ORDER BY number DESC LIMIT 1", (seq,))
+    return AttemptRow(*row) if row else None
+
+
+class StepRow(NamedTuple):
+    step_key: str
+    status: str
+    required: int
+    result_code: str | None
+    attempt_count: int
+    last_attempt: int | None
+    cause_key: str | None
+    question: str | None
+
+
+_STEP_ROW = f"SELECT {', '.join(StepRow._fields)} FROM steps WHERE run_seq = ?"
+
+
+def step(db: Reader, seq: int, key: str) -> StepRow | None:
+    row = db.row(f"{_STEP_ROW} AND step_key = ?", (seq, key))
+    return StepRow(*row) if row else None
+
+
+def faulty_steps(db: Reader, seq: int, count: int) -> list[StepRow]:
+    """Steps that failed in their own right, the required ones first."""
+    sql = f"""{_STEP_ROW} AND result_code IS NOT NULL AND status IN ('failed', 'timed_out')
+        AND result_code <> 'child_not_succeeded' ORDER BY required DESC, finished_at_ms, position LIMIT ?"""
+    return [StepRow(*row) for row in db.page(sql, (seq, count), len(StepRow._fields))]
+
+
+def skipped_steps(db: Reader, seq: int, count: int) -> list[StepRow]:
+    sql = f"""{_STEP_ROW} AND result_code IS NOT NULL AND status = 'skipped' AND cause_key IS NOT NULL
+        ORDER BY position LIMIT ?"""
+    return [StepRow(*row) for row in db.page(sql, (seq, count), len(StepRow._fields))]
+
+
+def steps_awaiting_approval(db: Reader, seq: int, count: int) -> list[StepRow]:
+    sql = f"{_STEP_ROW} AND status = 'waiting_approval' ORDER BY step_key LIMIT ?"
+    return [StepRow(*row) for row in db.rows(sql, (seq, count))]
+
+
+def queued_steps(db: Reader, seq: int, count: int) -> Sequence[Row]:
+    sql = "SELECT step_key, due_at_ms, runs_on FROM queue WHERE run_seq = ? ORDER BY position LIMIT ?"
+    return db.rows(sql, (seq, count))
+
+
+def running_attempts(db: Reader) -> Sequence[Row]:
+    """Every attempt that holds a job slot. There are no more than there are slots."""
+    return db.rows(
+        """SELECT attempts.owner_id, project_id, runs.id, step_key FROM attempts CROSS JOIN runs
+        WHERE attempts.finished_at_ms IS NULL AND runs.seq = run_seq"""
+    )

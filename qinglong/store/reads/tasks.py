@@ -1,0 +1,110 @@
+"""Tasks and their revisions."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from qinglong.model.errors import NotFoundError, StoreError
+from qinglong.model.shapes import Json
+from qinglong.store.base import Reader, Row
+
+_SUMMARY = "project_id, id, revision, name, kind, enabled, updated_at_ms"
+_FIRST_ACTIVE = """(SELECT runs.id || ' ' || status FROM runs
+    WHERE runs.project_id = tasks.project_id AND task_id = tasks.id AND finished_at_ms IS NULL ORDER BY seq LIMIT 1)"""
+_OVERVIEW = f"""{_SUMMARY}, schedule, timezone, CASE WHEN schedule_error IS NULL THEN next_at_ms END, schedule_error,
+    recent, {_FIRST_ACTIVE}, skip_reason, skip_at_ms, skip_count, skip_is_latest, skip_run_id"""
+
+
+class TaskRow(NamedTuple):
+    revision: int
+    deleted: int
+    enabled: int
+    file_enabled: int | None
+    source: str | None
+    schedule: str | None
+    timezone: str | None
+    next_at_ms: int | None
+    planned_at_ms: int | None
+    schedule_error: str | None
+    boot: str | None
+    last_run_seq: int | None
+    last_success_seq: int | None
+    last_failure_seq: int | None
+    alert_state: str | None
+    recent: str
+
+
+_TASK_ROW = f"SELECT {', '.join(TaskRow._fields)} FROM tasks WHERE project_id = ? AND id = ?"
+
+
+def task_not_found() -> NotFoundError:
+    return NotFoundError("There is no such task in this project.", "task_not_found")
+
+
+def find(db: Reader, project: str, task_id: str) -> TaskRow | None:
+    """A deleted task keeps its row, for its history's sake."""
+    row = db.row(_TASK_ROW, (project, task_id))
+    return TaskRow(*row) if row else None
+
+
+def require(db: Reader, project: str, task_id: str) -> TaskRow:
+    task = find(db, project, task_id)
+    if task is None or task.deleted:
+        raise task_not_found()
+    return task
+
+
+def page(db: Reader, project: str, after: str, count: int, overview: bool) -> Sequence[Row]:
+    columns, width = (_OVERVIEW, 18) if overview else (_SUMMARY, 7)
+    sql = f"SELECT {columns} FROM tasks WHERE project_id = ? AND id > ? AND deleted = 0 ORDER BY id LIMIT ?"
+    return db.page(sql, (project, after, count), width)
+
+
+def one(db: Reader, project: str, task_id: str, overview: bool) -> Sequence[Row]:
+    sql = f"SELECT {_OVERVIEW if overview else _SUMMARY} FROM tasks WHERE project_id = ? AND id = ? AND deleted = 0"
+    return db.rows(sql, (project, task_id))
+
+
+def ids(db: Reader, project: str) -> list[str]:
+    return [
+        row[0] for row in db.rows("SELECT id FROM tasks WHERE project_id = ? AND deleted = 0 ORDER BY id", (project,))
+    ]
+
+
+def definition_text(db: Reader, project: str, task_id: str, revision: int) -> str:
+    sql = "SELECT definition FROM revisions WHERE project_id = ? AND task_id = ? AND revision = ?"
+    row = db.row(sql, (project, task_id, revision))
+    if row is None:
+        raise StoreError(f"Revision {revision} of task {task_id} is missing from the store.", "store_damaged")
+    return str(row[0])
+
+
+def current_definition(db: Reader, project: str, task_id: str) -> tuple[int, Json]:
+    """The revision, and the definition as a user would write it now."""
+    task = require(db, project, task_id)
+    definition: Json = json.loads(definition_text(db, project, task_id, task.revision))
+    return task.revision, definition if task.enabled else {"enabled": False, **definition}
+
+
+def changed_keys(db: Reader, project: str, task_id: str, after: int, until: int) -> list[str]:
+    rows = db.rows(
+        """SELECT changed_keys FROM revisions WHERE project_id = ? AND task_id = ? AND revision > ? AND revision <= ?
+        ORDER BY revision DESC LIMIT 16""",
+        (project, task_id, after, until),
+    )
+    return list(dict.fromkeys(key for (keys,) in rows for key in keys.split()))
+
+
+def named_secrets(db: Reader, project: str, task_id: str, revision: int) -> list[str]:
+    sql = "SELECT secret_names FROM revisions WHERE project_id = ? AND task_id = ? AND revision = ?"
+    return [name for (names,) in db.rows(sql, (project, task_id, revision)) for name in names.split()]
+
+
+def totals(db: Reader, project: str) -> Row:
+    return db.rows(
+        """SELECT sum(1 - deleted), sum(enabled), count(schedule_error),
+        sum(CASE WHEN deleted = 0 AND last_failure_seq > coalesce(last_success_seq, 0) THEN 1 ELSE 0 END),
+        sum(success_count), sum(failure_count), sum(skip_count), sum(run_bytes), sum(log_bytes)
+        FROM tasks WHERE project_id = ?""",
+        (project,),
+    )[0]

@@ -1,0 +1,1 @@
+"""Statements that change the store. The MCP process never loads these."""

@@ -1,0 +1,72 @@
+"""Projects, credentials and secrets."""
+
+from collections.abc import Sequence
+
+from qinglong.model.units import DAY
+from qinglong.store.audit import AUDIT_TABLE, AuditRecord
+from qinglong.store.base import Row, Transaction
+
+
+def append_audit(tx: Transaction, record: AuditRecord) -> None:
+    tx.insert(AUDIT_TABLE, [record])
+
+
+def create_project(tx: Transaction, project: str) -> bool:
+    sql = "INSERT INTO projects (id, status, created_at_ms) VALUES (?, 'active', ?) ON CONFLICT DO NOTHING"
+    return bool(tx.execute(sql, (project, tx.now())))
+
+
+def archive_project(tx: Transaction, project: str) -> bool:
+    return bool(tx.execute("UPDATE projects SET status = 'archived' WHERE id = ? AND status = 'active'", (project,)))
+
+
+def lock_project(tx: Transaction, project: str) -> None:
+    """Orders the changes that look at several of a project's tasks or secrets. Taken before any task's lock."""
+    tx.lock("SELECT 1 FROM projects WHERE id = ?", (project,))
+
+
+def insert_credential(
+    tx: Transaction, credential_id: str, project: str, name: str, role: str, key_id: str, digest: str, ends: int | None
+) -> bool:
+    sql = """INSERT INTO credentials (id, project_id, name, role, key_id, digest, created_at_ms, expires_at_ms)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
+    return bool(tx.execute(sql, (credential_id, project, name, role, key_id, digest, tx.now(), ends)))
+
+
+def revoke_credential(tx: Transaction, project: str, name: str) -> bool:
+    sql = "UPDATE credentials SET revoked_at_ms = ? WHERE project_id = ? AND name = ? AND revoked_at_ms IS NULL"
+    return bool(tx.execute(sql, (tx.now(), project, name)))
+
+
+def was_revoked(tx: Transaction, project: str, name: str) -> bool:
+    return bool(tx.row("SELECT 1 FROM credentials WHERE project_id = ? AND name = ? LIMIT 1", (project, name)))
+
+
+def delete_credentials_ended_before(tx: Transaction, moment: int) -> None:
+    """Only those that lived a day at most: a wrong clock must not cost anyone a token that still stands."""
+    sql = (
+        "DELETE FROM credentials WHERE revoked_at_ms < ? OR (expires_at_ms < ? AND expires_at_ms - created_at_ms <= ?)"
+    )
+    tx.execute(sql, (moment, moment, DAY))
+
+
+def put_secret(tx: Transaction, project: str, name: str, key_id: str, sealed: bytes) -> None:
+    tx.execute(
+        """INSERT INTO secrets (project_id, name, key_id, updated_at_ms, sealed) VALUES (?, ?, ?, ?, ?)
+        ON CONFLICT (project_id, name) DO UPDATE
+        SET key_id = excluded.key_id, updated_at_ms = excluded.updated_at_ms, sealed = excluded.sealed""",
+        (project, name, key_id, tx.now(), sealed),
+    )
+
+
+def delete_secret(tx: Transaction, project: str, name: str) -> bool:
+    return bool(tx.execute("DELETE FROM secrets WHERE project_id = ? AND name = ?", (project, name)))
+
+
+def secrets_under_other_keys(tx: Transaction, key_id: str) -> Sequence[Row]:
+    return tx.rows("SELECT project_id, name FROM secrets WHERE key_id <> ? ORDER BY project_id, name", (key_id,))
+
+
+def reseal_secret(tx: Transaction, project: str, name: str, key_id: str, sealed: bytes) -> None:
+    sql = "UPDATE secrets SET key_id = ?, sealed = ? WHERE project_id = ? AND name = ?"
+    tx.execute(sql, (key_id, sealed, project, name))

@@ -1,0 +1,54 @@
+"""Alerts that wait for delivery."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from qinglong.store.base import Reader, Transaction
+
+
+class Alert(NamedTuple):
+    seq: int
+    project_id: str
+    task_id: str
+    secret_name: str
+    due_at_ms: int
+    tries: int
+    payload: str
+
+
+def enqueue(
+    tx: Transaction, project: str, task_id: str, secret_names: Iterable[str], payload: str, due: int, deferred: bool
+) -> None:
+    rows = [(project, task_id, name, due, int(deferred), payload) for name in secret_names]
+    tx.insert("alerts (project_id, task_id, secret_name, due_at_ms, deferred, payload)", rows)
+
+
+def drop_deferred(tx: Transaction, project: str, task_id: str) -> None:
+    tx.execute("DELETE FROM alerts WHERE project_id = ? AND task_id = ? AND deferred = 1", (project, task_id))
+
+
+def soonest(db: Reader) -> Alert | None:
+    row = db.row(f"SELECT {', '.join(Alert._fields)} FROM alerts ORDER BY due_at_ms, seq LIMIT 1")
+    return Alert(*row) if row else None
+
+
+def take(tx: Transaction, alert: Alert, again_at_ms: int) -> bool:
+    """Count a try and set the next, so that a crash in mid-delivery loses nothing. False if another node took it."""
+    sql = "UPDATE alerts SET tries = tries + 1, deferred = 0, due_at_ms = ? WHERE seq = ? AND tries = ?"
+    return bool(tx.execute(sql, (again_at_ms, alert.seq, alert.tries)))
+
+
+def postpone(tx: Transaction, alert: Alert, due: int) -> None:
+    tx.execute("UPDATE alerts SET due_at_ms = ? WHERE seq = ? AND payload = ?", (due, alert.seq, alert.payload))
+
+
+def any_due_after(db: Reader, moment: int) -> bool:
+    return bool(db.rows("SELECT 1 FROM alerts WHERE due_at_ms > ? LIMIT 1", (moment,)))
+
+
+def bring_forward(tx: Transaction, later_than: int, due: int) -> None:
+    tx.execute("UPDATE alerts SET due_at_ms = ? WHERE due_at_ms > ?", (due, later_than))
+
+
+def delete(tx: Transaction, alert: Alert) -> None:
+    tx.execute("DELETE FROM alerts WHERE seq = ? AND payload = ?", (alert.seq, alert.payload))

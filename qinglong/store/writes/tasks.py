@@ -1,0 +1,79 @@
+"""Tasks, their revisions and their schedules' marks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from qinglong.store.base import Reader, Row, Transaction
+from qinglong.store.reads.tasks import TaskRow
+
+_THIS = "project_id = ? AND id = ?"
+
+
+def lock(tx: Transaction, project: str, task_id: str, wait: bool = True) -> bool:
+    """A task's row is the lock for all its runs, so no two changes can start a second run or miss a join."""
+    return tx.lock(f"SELECT 1 FROM tasks WHERE {_THIS}", (project, task_id), wait)
+
+
+def insert(tx: Transaction, project: str, task_id: str) -> TaskRow:
+    """A task begins as a deleted one with no revision."""
+    sql = """INSERT INTO tasks (project_id, id, revision, name, kind, updated_at_ms, deleted)
+        VALUES (?, ?, 0, '', '', 0, 1)"""
+    return TaskRow(*tx.rows(f"{sql} RETURNING {', '.join(TaskRow._fields)}", (project, task_id))[0])
+
+
+def update(tx: Transaction, project: str, task_id: str, add: dict[str, int] | None = None, **columns: Any) -> None:
+    """Set `columns`, and increase those in `add`."""
+    add = add or {}
+    assignments = [*(f"{name} = ?" for name in columns), *(f"{name} = {name} + ?" for name in add)]
+    sql = f"UPDATE tasks SET {', '.join(assignments)} WHERE {_THIS}"
+    tx.execute(sql, (*columns.values(), *add.values(), project, task_id))
+
+
+def insert_revision(
+    tx: Transaction, project: str, task_id: str, revision: int, changed: list[str], secrets: list[str], definition: str
+) -> None:
+    tx.insert(
+        "revisions (project_id, task_id, revision, created_at_ms, changed_keys, secret_names, definition)",
+        [(project, task_id, revision, tx.now(), " ".join(changed), " ".join(secrets), definition)],
+    )
+
+
+def count(db: Reader) -> int:
+    return int(db.rows("SELECT count(*) FROM tasks WHERE deleted = 0")[0][0])
+
+
+def callers(db: Reader, project: str) -> dict[str, list[str]]:
+    rows = db.rows("SELECT id, calls FROM tasks WHERE project_id = ? AND calls IS NOT NULL", (project,))
+    return {task_id: calls.split() for task_id, calls in rows}
+
+
+def sources(db: Reader, project: str) -> Sequence[Row]:
+    return db.rows("SELECT id, source FROM tasks WHERE project_id = ? AND deleted = 0 ORDER BY id", (project,))
+
+
+def ids_to_enable(db: Reader, project: str) -> list[str]:
+    sql = "SELECT id FROM tasks WHERE project_id = ? AND deleted = 0 AND enabled = 0 AND stays_off = 0 ORDER BY id"
+    return [task_id for (task_id,) in db.rows(sql, (project,))]
+
+
+def soonest(db: Reader, most: int) -> Sequence[Row]:
+    sql = "SELECT project_id, id, next_at_ms FROM tasks WHERE next_at_ms IS NOT NULL ORDER BY next_at_ms LIMIT ?"
+    return db.rows(sql, (most,))
+
+
+def planned_after(db: Reader, moment: int, most: int) -> Sequence[Row]:
+    sql = "SELECT project_id, id FROM tasks WHERE next_at_ms > ? AND planned_at_ms > ? LIMIT ?"
+    return db.rows(sql, (moment, moment, most))
+
+
+def scheduled_zones(db: Reader) -> Sequence[Row]:
+    sql = "SELECT DISTINCT timezone, CASE WHEN schedule_error IS NULL THEN 0 ELSE 1 END FROM tasks WHERE next_at_ms > 0"
+    return db.rows(sql)
+
+
+def in_zone(db: Reader, zone: str) -> Sequence[Row]:
+    return db.rows("SELECT project_id, id FROM tasks WHERE next_at_ms > 0 AND timezone = ?", (zone,))
+
+
+def awaiting_boot(db: Reader, boot: str) -> Sequence[Row]:
+    return db.rows("SELECT project_id, id FROM tasks WHERE boot <> ? AND deleted = 0 ORDER BY project_id, id", (boot,))
