@@ -1,0 +1,87 @@
+"""The way from a tool to the store: the token, the gate, and a connection held only while calls keep coming."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from qinglong.model.errors import QinglongError
+
+if TYPE_CHECKING:
+    from qinglong.admission.gate import Gate
+    from qinglong.keys.ring import KeyRing
+    from qinglong.model.shapes import Json
+    from qinglong.operations.table import Operation
+    from qinglong.store.base import Store
+
+TOKEN, TOKEN_FILE = "QINGLONG_TOKEN", "QINGLONG_TOKEN_FILE"
+_REMEDY = "'qinglong mcp config' makes a token and prints the settings that use it."
+
+
+class StoreReader:
+    """Hosts keep a server for weeks. Letting go between bursts means that it follows a restore or an upgrade."""
+
+    def __init__(self, connect: Callable[[], tuple["Store", "KeyRing"]], project: str) -> None:
+        self._connect, self._project = connect, project
+        self._gate: Gate | None = None
+        self.is_open = False
+
+    def read(self, operation: "Operation", args: "Json") -> "Json":
+        from qinglong.operations.table import perform
+        from qinglong.store.audit import new_id
+
+        token, trouble = _token()
+        try:
+            return perform(self._open(), operation, new_id(), token, self._project, args)[0]
+        except QinglongError as error:
+            if error.status == 401:
+                raise QinglongError(f"{trouble} {_REMEDY}", error.code, error.status) from None
+            if error.status == 403 and operation.permission == "artifact.read":
+                hint = "'qinglong mcp config --logs' makes one that may read logs."
+                raise QinglongError(f"{error.message} {hint}", error.code, error.status) from None
+            if error.status == 503:
+                print(f"qinglong: {error.__cause__ or error}", file=sys.stderr)
+                self.close()
+            raise
+
+    def _open(self) -> "Gate":
+        from qinglong.admission.gate import Gate
+
+        if self._gate is None:
+            self._gate = Gate(*self._connect())
+        elif not self.is_open:
+            # The gate stays, and with it the count of failed authentications.
+            self._gate.store, self._gate.keys = self._connect()
+        self.is_open = True
+        return self._gate
+
+    def close(self) -> None:
+        if self._gate and self.is_open:
+            self.is_open = False
+            self._gate.store.close()
+
+
+def read_token_file(path: str) -> str:
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1024).strip()
+
+
+def _token() -> tuple[str | None, str]:
+    """The token as it is now, and what to say if it is refused.
+
+    The file comes first: a stronger token that the host inherited from a shell must not replace the one chosen for it.
+    """
+    from qinglong.keys.tokens import credential_id_of
+
+    if path := os.environ.get(TOKEN_FILE):
+        try:
+            token, source = read_token_file(os.path.expanduser(path)), f"The file named by {TOKEN_FILE}"
+        except OSError as error:
+            return None, f"The file named by {TOKEN_FILE} cannot be read: {error.strerror}."
+    elif token := os.environ.get(TOKEN, "").strip():
+        source = TOKEN
+    else:
+        return None, f"There is no token: neither {TOKEN} nor {TOKEN_FILE} is set."
+    if credential_id_of(token) is None:
+        return token, f"{source} must hold one token (ql3c_...), as UTF-8 text, and nothing else."
+    return token, "The token is unknown, expired or revoked."
