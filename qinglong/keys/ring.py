@@ -55,13 +55,24 @@ class KeyRing:
     def add_key(self) -> str:
         """The caller holds the data folder's lock."""
         key_id = os.urandom(4).hex()
-        keys = {**self.keys(), key_id: Key(os.urandom(32), os.urandom(32))}
+        self._write({**self.keys(), key_id: Key(os.urandom(32), os.urandom(32))})
+        return key_id
+
+    def adopt(self, others: dict[str, Key]) -> bool:
+        """Add those that the ring lacks, keeping its newest key the active one. The caller holds the folder's lock."""
+        own = self.keys()
+        if any(own.get(key_id, key) != key for key_id, key in others.items()):
+            raise KeyRingError(f"{self.path} holds a different key under the same id. Move that file away first.")
+        if lacking := {key_id: key for key_id, key in others.items() if key_id not in own}:
+            self._write(lacking | own)
+        return bool(lacking)
+
+    def _write(self, keys: dict[str, Key]) -> None:
         entries = [{"id": name, "pepper": key.pepper.hex(), "cipher": key.cipher.hex()} for name, key in keys.items()]
         try:
             write_private(self.path, json.dumps({"keys": entries}, indent=1).encode())
         except OSError as error:
             raise KeyRingError(f"Cannot write the keys at {self.path}: {error.strerror}.") from None
-        return key_id
 
     def digest(self, key_id: str, message: str) -> str | None:
         """None if the ring lacks that key."""

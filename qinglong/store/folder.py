@@ -147,6 +147,16 @@ def _poke(fifo: str, message: bytes) -> None:
             os.close(descriptor)
 
 
+def sync_folder(path: str) -> None:
+    """Make the renames in a folder durable, where its filesystem can."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def private(path: str, flags: int) -> int:
     """An `opener` for files that only their owner may read."""
     return os.open(path, flags, 0o600)

@@ -245,6 +245,6 @@ CREATE TABLE log_chunks (
 MIGRATIONS = (_FIRST,)
 
 
-def upgrade_statements(version: int, types: Mapping[str, str]) -> Iterator[str]:
-    for migration in MIGRATIONS[version:]:
+def upgrade_statements(version: int, types: Mapping[str, str], until: int | None = None) -> Iterator[str]:
+    for migration in MIGRATIONS[version:until]:
         yield from migration.format_map(types).split(";")

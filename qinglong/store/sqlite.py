@@ -1,6 +1,7 @@
 """Local: one SQLite connection a process, behind a lock."""
 
 import json
+import os
 import sqlite3
 import time
 from _thread import RLock
@@ -28,7 +29,7 @@ from qinglong.store.logs import LogFiles
 #: "create" makes the store if need be; "audit" may only read and append audit records.
 Access = Literal["create", "open", "audit"]
 
-_TYPES = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
+TYPES = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
 _SETTINGS = """
 PRAGMA synchronous = FULL;
 PRAGMA foreign_keys = ON;
@@ -39,6 +40,7 @@ PRAGMA journal_size_limit = 2097152;
 # Each commit writes every page it touched, whole. Our rows are small, so small pages spare the flash.
 _PAGE_BYTES = 1024
 _READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
+_ALSO_ALLOWED = ((sqlite3.SQLITE_INSERT, "audit"), (sqlite3.SQLITE_PRAGMA, "integrity_check"))
 
 
 class SqliteStore(Store):
@@ -56,19 +58,22 @@ class SqliteStore(Store):
             self.folder.create()
         elif not self.folder.has_database():
             raise missing_store(self.location)
+        # Reading in WAL mode needs side files. Where there are none and none can be made, nobody is writing.
+        frozen = not (os.access(self.location, os.W_OK) or os.path.exists(f"{self.folder.database}-wal"))
+        uri = file_uri(self.folder.database, "immutable=1" if frozen else "mode=rw")
         try:
             self._connection = sqlite3.connect(
-                self.folder.database, timeout=10, isolation_level=None, check_same_thread=False, cached_statements=96
+                uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False, cached_statements=96
             )
         except sqlite3.Error as error:
             raise self._explain(error) from None
         try:
-            self._prepare(access)
+            self._prepare(access, frozen)
         except BaseException:
             self._connection.close()
             raise
 
-    def _prepare(self, access: Access) -> None:
+    def _prepare(self, access: Access, frozen: bool) -> None:
         version = self._format_version()
         if version == 0 and access != "create":
             raise missing_store(self.location)
@@ -77,6 +82,9 @@ class SqliteStore(Store):
         if version < FORMAT_VERSION:
             if access == "audit":
                 raise StoreError(f"The store at {self.location} needs an upgrade. Run 'qinglong tasks' once.")
+            self._migrate()
+        elif access != "audit" and not frozen and self.rows("PRAGMA journal_mode")[0][0] != "wal":
+            # A database out of a backup.
             self._migrate()
         if access == "audit":
             self._connection.set_authorizer(_only_reads_and_audit)
@@ -95,7 +103,7 @@ class SqliteStore(Store):
             if self.rows("PRAGMA journal_mode = WAL")[0][0] != "wal":
                 raise self._no_wal()
             with self.transaction() as tx:
-                for statement in upgrade_statements(self._format_version(), _TYPES):
+                for statement in upgrade_statements(self._format_version(), TYPES):
                     tx.execute(statement)
                 tx.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         self.keep_reserve()
@@ -108,6 +116,27 @@ class SqliteStore(Store):
         # Fetching row by row gives up the GIL at every row. As one JSON value, a page gives it up once.
         rows: list[Row] = json.loads(self.rows(_as_json(sql, width), params)[0][0])
         return rows
+
+    def batches(self, sql: str) -> Iterator[Sequence[Row]]:
+        """For results of any size, in a process with one thread."""
+        try:
+            cursor = self._connection.execute(sql)
+            while rows := cursor.fetchmany(16):
+                yield rows
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def copy_into(self, uri: str) -> None:
+        """Fails with SQLite's own error, as the fault is likely the destination's."""
+        with self._lock:
+            self._connection.execute("VACUUM INTO ?", (uri,))
+
+    def damage(self) -> str | None:
+        with self._lock:
+            try:
+                return first_damage(self._connection)
+            except sqlite3.Error as error:
+                raise self._explain(error) from None
 
     def _run(self, sql: str, params: Params = ()) -> tuple[Sequence[Row], int]:
         try:
@@ -204,11 +233,7 @@ class SqliteStore(Store):
         if name == "SQLITE_FULL" or (name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")) and self.short_of_space()):
             return self._full()
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return StoreError(
-                f"The database in {where} is damaged ({error}). Stop the service, keep a copy of the folder, and "
-                "bring back a backup with 'qinglong restore FILE'. 'qinglong doctor' tells more.",
-                "store_damaged",
-            )
+            return self.damaged(str(error))
         if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
             return self.folder.unwritable(str(error))
         if name.startswith("SQLITE_IOERR_SHM"):
@@ -218,6 +243,13 @@ class SqliteStore(Store):
                 f"Another process has kept the store at {where} locked for 10 s. Try again.", "store_busy"
             )
         return StoreError(f"The store at {where} failed: {error}. 'qinglong doctor' may tell why.")
+
+    def damaged(self, cause: str) -> StoreError:
+        return StoreError(
+            f"The database in {self.location} is damaged ({cause}). Stop the service and bring back a backup with "
+            "'qinglong restore --replace FILE', which keeps the damaged files aside.",
+            "store_damaged",
+        )
 
     def _full(self) -> StoreError:
         return StoreError(
@@ -253,6 +285,17 @@ class _PendingAudit:
         self.failure: StoreError | None = None
 
 
+def file_uri(path: str, options: str) -> str:
+    escaped = "".join(f"%{byte:02x}" if byte > 126 or byte in b"%?#" else chr(byte) for byte in os.fsencode(path))
+    return f"file://{escaped}?{options}"
+
+
+def first_damage(connection: sqlite3.Connection) -> str | None:
+    """Reads every page and index."""
+    (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchall()[0]
+    return None if verdict == "ok" else str(verdict).splitlines()[-1]
+
+
 @lru_cache(maxsize=64)
 def _as_json(sql: str, width: int) -> str:
     columns = ",".join(f"c{index}" for index in range(width))
@@ -260,5 +303,5 @@ def _as_json(sql: str, width: int) -> str:
 
 
 def _only_reads_and_audit(action: int, table: str | None, *_: str | None) -> int:
-    allowed = action in _READS or (action == sqlite3.SQLITE_INSERT and table == "audit")
+    allowed = action in _READS or (action, table) in _ALSO_ALLOWED
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
