@@ -1,0 +1,97 @@
+"""A request's target, query, token and body, each read strictly: what is ambiguous is refused."""
+
+import json
+import re
+from itertools import accumulate
+from math import isfinite
+from typing import Any
+
+from falcon.uri import decode
+
+from qinglong.http.replies import route_not_found
+from qinglong.model.errors import InputError, QinglongError
+from qinglong.model.limits import URL_BYTES
+from qinglong.model.shapes import Integer, Json
+from qinglong.operations.table import Operation
+from qinglong.projection.pages import encode
+
+_CANONICAL = re.compile("0|[1-9][0-9]{0,15}")
+# Parsing recurses, and an empty list takes twenty times its text in memory. No body that we accept comes near either.
+_DEPTH, _CONTAINERS = 32, 16_384
+_NOT_A_BRACKET = r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++'
+
+
+def check_target(target: str, decodes: bool) -> None:
+    """`target` is as it was sent. The server and the router would each forgive more, and so give a route aliases."""
+    if len(target) > URL_BYTES:
+        raise QinglongError(f"The URL is longer than the limit of {URL_BYTES} bytes.", "url_too_long", 414)
+    path = target.partition("?")[0]
+    if "//" in path and "//" in re.sub("^https?://", "", path):
+        raise route_not_found()
+    if "%" in path and (not decodes or "%2f" in path.lower()):
+        raise route_not_found()
+
+
+def read_query(operation: Operation, text: str, decodes: bool) -> Json:
+    if "%" in text and not decodes:
+        raise operation.invalid_query("The query must not hold '%': no value needs encoding.")
+    query: Json = {}
+    for pair in text.split("&"):
+        name, _, value = map(decode, pair.partition("="))
+        if name in query:
+            raise operation.invalid_query(f"The query names {name[:64]!a} twice.")
+        is_integer = isinstance(operation.query.shapes.get(name), Integer) and _CANONICAL.fullmatch(value)
+        query[name] = int(value) if is_integer else value
+    operation.check_query(query)
+    return query
+
+
+def bearer_token(header: str | None) -> str | None:
+    if header is None:
+        return None
+    scheme, _, token = header.partition(" ")
+    # Any other scheme is a malformed token rather than none, which the audit tells apart.
+    return token.lstrip(" ") if scheme.lower() == "bearer" else scheme
+
+
+def parse_body(content: bytes) -> Json:
+    try:
+        text = content.decode("utf-8-sig")
+        _check_nesting(text)
+        body = json.loads(text, object_pairs_hook=_without_duplicates, parse_float=_finite, parse_constant=_finite)
+        if "\\u" in text:
+            encode(body).encode()
+    except UnicodeError:
+        raise InputError("The body must be UTF-8, with no lone surrogates.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"The body is not JSON: {error}.") from None
+    except ValueError:
+        raise InputError("The body holds a number that is too large, or is not a number.") from None
+    if not isinstance(body, dict):
+        raise InputError("The body must be an object.")
+    return body
+
+
+def _check_nesting(text: str) -> None:
+    if text.count("[") + text.count("{") <= _DEPTH:
+        return
+    brackets = re.sub(_NOT_A_BRACKET, "", text, flags=re.DOTALL)
+    if max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0) > _DEPTH:
+        raise InputError(f"The body is nested more than {_DEPTH} deep.")
+    if len(brackets) > 2 * _CONTAINERS:
+        raise InputError(f"The body holds more than {_CONTAINERS} lists and objects.")
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> Json:
+    table: Json = {}
+    for key, value in pairs:
+        if key in table:
+            raise InputError(f"The body names {key[:64]!a} twice in one object.")
+        table[key] = value
+    return table
+
+
+def _finite(text: str) -> float:
+    if not isfinite(number := float(text)):
+        raise ValueError(text)
+    return number

@@ -1,0 +1,80 @@
+"""The listening socket: HOST:PORT, [IPV6]:PORT or unix:PATH."""
+
+import errno
+import os
+import re
+import socket
+import stat
+from contextlib import suppress
+
+from qinglong.model.errors import InputError, QinglongError
+
+_BACKLOG = 1024
+
+
+class Listener:
+    def __init__(self, listen: str) -> None:
+        self._path = self._inode = None
+        try:
+            if listen.startswith("unix:/") or re.fullmatch("unix:(?![0-9]*$).*", listen):
+                self._path = os.path.abspath(listen.removeprefix("unix:"))
+                self.socket = _bind_unix(self._path)
+                self._inode = os.stat(self._path).st_ino
+                self.address = f"unix:{self._path}"
+            else:
+                self.socket = _bind_tcp(listen)
+                host, port = self.socket.getsockname()[:2]
+                self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        except OSError as error:
+            raise _cannot_listen(listen, error) from None
+
+    def close(self) -> None:
+        # The file goes first, and only if it is still ours: once we stop listening, a successor may replace it.
+        with suppress(OSError):
+            if self._path and os.stat(self._path).st_ino == self._inode:
+                os.unlink(self._path)
+        self.socket.close()
+
+
+def _bind_tcp(listen: str) -> socket.socket:
+    match = re.fullmatch(r"(?:\[([!-~]+)]|([\w.-]+)):([0-9]{1,5})", listen, re.ASCII)
+    if not match or int(match[3]) > 65535:
+        raise InputError(f"Cannot listen on {listen!r}: write HOST:PORT, [IPV6]:PORT or unix:PATH.", "invalid_listen")
+    # As bytes, the host does not load the IDNA codec and its Unicode tables.
+    found = socket.getaddrinfo((match[1] or match[2]).encode(), int(match[3]), type=socket.SOCK_STREAM)
+    family, _, _, _, address = min(found, key=lambda each: each[0])
+    return socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=address[0] == "::")
+
+
+def _bind_unix(path: str) -> socket.socket:
+    _remove_if_stale(path)
+    listening = socket.socket(socket.AF_UNIX)
+    try:
+        listening.bind(path)
+        # Nobody can connect before `listen`, so the mode holds from the start. The group is for a proxy.
+        os.chmod(path, 0o660)
+        listening.listen(_BACKLOG)
+    except OSError:
+        listening.close()
+        raise
+    return listening
+
+
+def _remove_if_stale(path: str) -> None:
+    if not os.path.lexists(path):
+        return
+    if not stat.S_ISSOCK(os.lstat(path).st_mode):
+        raise OSError(errno.ENOTSOCK, "a file that is not a socket is in the way")
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        if probe.connect_ex(path) == errno.ECONNREFUSED:
+            os.unlink(path)
+
+
+def _cannot_listen(listen: str, error: OSError) -> QinglongError:
+    if error.errno == errno.EADDRINUSE:
+        problem = "the address is in use. Stop what holds it (another 'qinglong serve'?), or choose"
+    else:
+        # create_server appends the address to the system's words.
+        problem = f"{(error.strerror or str(error)).partition(' (while')[0]}. Choose"
+    return QinglongError(f"Cannot listen on {listen}: {problem} another address with --listen.", "cannot_listen")

@@ -1,0 +1,106 @@
+"""The OpenAPI document, made from the operations tables each time that it is asked for."""
+
+import re
+
+from qinglong import __version__
+from qinglong.http.replies import JSON, STATUS_HEADERS
+from qinglong.model.limits import MESSAGE_LENGTH
+from qinglong.model.shapes import CODE, ID, Choice, Json, Record, Shape, Text
+from qinglong.operations.reads import READS
+from qinglong.operations.table import PATH_SHAPES, Operation
+from qinglong.operations.writes import WRITES
+
+_ERRORS = {
+    400: "The query or the body is not valid.",
+    401: "The token is absent, wrong, expired or revoked.",
+    403: "The token lacks the permission in this project.",
+    404: "There is no such route, or no such thing in this project.",
+    409: "The present state does not allow this.",
+    410: "The log has been retired.",
+    412: "If-Match or If-None-Match does not hold.",
+    413: "The body is too large.",
+    414: "The URL is too long.",
+    429: "Too many authentications have failed.",
+    431: "The headers are too large.",
+    503: "The server is overloaded or draining, or its store cannot serve this.",
+}
+_ALWAYS = (400, 413, 414, 431, 503)
+_ADMISSION = (401, 403, 404, 429)
+_ANY_TEXT = {"type": "string"}
+
+
+def document() -> Json:
+    paths = {
+        "/livez": _probe("live", "Say that the process serves.", "alive"),
+        "/readyz": _probe("ready", "Say that the server is not draining and its store would take a write.", "ready"),
+    }
+    for operation in (*READS.values(), *WRITES.values()):
+        paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "qinglong", "version": __version__, "description": "Times are integer Unix milliseconds."},
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": {"Error": Record({"code": CODE, "message": Text(MESSAGE_LENGTH)}).schema()},
+            "responses": {f"Error{status}": _error(status) for status in _ERRORS},
+        },
+    }
+
+
+def _probe(name: str, summary: str, status: str) -> Json:
+    responses = {"200": _success(Record({"status": Choice(status)})), **_error_references(*_ALWAYS)}
+    return {"get": {"operationId": name, "summary": summary, "security": [], "responses": responses}}
+
+
+def _operation(operation: Operation) -> Json:
+    etag = ("ETag",) if operation.versioned and operation.method != "DELETE" else ()
+    successes = [200, *(status for status in operation.statuses if status not in _ERRORS)]
+    together = f" {' and '.join(operation.cursor)} come together or not at all." if operation.cursor else ""
+    described: Json = {
+        "operationId": operation.name,
+        "summary": operation.summary,
+        "description": f"Needs the permission {operation.permission}.{together}",
+        "security": [{"token": []}],
+        "parameters": _parameters(operation),
+        "responses": {str(status): _success(operation.output, *etag) for status in successes}
+        | _error_references(*_ALWAYS, *_ADMISSION, *operation.statuses),
+    }
+    if operation.body:
+        content = {JSON: {"schema": operation.body.schema()}}
+        described["requestBody"] = {"required": not operation.body_optional, "content": content}
+    return described
+
+
+def _parameters(operation: Operation) -> list[Json]:
+    preconditions = ("If-Match", "If-None-Match") if operation.versioned and operation.changes else ()
+    return [
+        *(
+            {"name": name, "in": "path", "required": True, "schema": PATH_SHAPES[name].schema()}
+            for name in re.findall(r"\{(\w+)}", operation.path)
+        ),
+        *({"name": name, "in": "query", "schema": shape.schema()} for name, shape in operation.query.shapes.items()),
+        *({"name": name, "in": "header", "schema": _ANY_TEXT} for name in preconditions),
+    ]
+
+
+def _headers(*names: str) -> Json:
+    schemas = {"X-Request-Id": ID.schema(), **dict.fromkeys(names, _ANY_TEXT)}
+    return {name: {"required": True, "schema": schema} for name, schema in schemas.items()}
+
+
+def _success(shape: Shape | None, *headers: str) -> Json:
+    content = {JSON: {"schema": shape.schema()}} if shape else {"text/plain": {"schema": _ANY_TEXT}}
+    return {"description": "Success.", "headers": _headers(*headers), "content": content}
+
+
+def _error(status: int) -> Json:
+    return {
+        "description": _ERRORS[status],
+        "headers": _headers(*STATUS_HEADERS.get(status, ())[:1]),
+        "content": {JSON: {"schema": {"$ref": "#/components/schemas/Error"}}},
+    }
+
+
+def _error_references(*statuses: int) -> Json:
+    return {str(status): {"$ref": f"#/components/responses/Error{status}"} for status in _ERRORS if status in statuses}

@@ -1,0 +1,54 @@
+"""What every reply carries, whether the application or the server gives it, and the log of faults."""
+
+from collections.abc import Callable
+from time import monotonic
+
+from qinglong.model.errors import QinglongError
+from qinglong.model.limits import MESSAGE_LENGTH
+from qinglong.model.shapes import Json
+from qinglong.model.text import one_line
+from qinglong.projection.pages import encode
+
+JSON = "application/json"
+PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
+STATUS_HEADERS = {401: ("WWW-Authenticate", "Bearer"), 429: ("Retry-After", "60"), 503: ("Retry-After", "1")}
+_QUIET_SECONDS = 60
+
+
+def common_headers(request_id: str) -> list[tuple[str, str]]:
+    return [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff"), ("X-Request-Id", request_id)]
+
+
+def json_bytes(value: Json) -> bytes:
+    return encode(value).encode(errors="replace")
+
+
+def error_body(error: QinglongError) -> bytes:
+    return json_bytes({"code": error.code, "message": one_line(error.message, MESSAGE_LENGTH)})
+
+
+def route_not_found() -> QinglongError:
+    return QinglongError("There is no such route. /api/v3/openapi.json lists them.", "route_not_found", 404)
+
+
+class FaultLog:
+    """One line a minute for each kind of fault, so that a broken store under load cannot flood the service's log."""
+
+    def __init__(self, report: Callable[[str], None]) -> None:
+        self._report = report
+        self._quiet_until: dict[str, float] = {}
+
+    def note(self, code: str, cause: BaseException) -> None:
+        if (now := monotonic()) < self._quiet_until.get(code, 0):
+            return
+        self._quiet_until[code] = now + _QUIET_SECONDS
+        self._report(f"http: {code}: {one_line(_describe(cause), MESSAGE_LENGTH)}")
+
+
+def _describe(cause: BaseException) -> str:
+    if isinstance(cause, QinglongError):
+        return cause.message
+    trace, where = cause.__traceback__, ""
+    while trace:
+        where, trace = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}", trace.tb_next
+    return f"{type(cause).__name__}: {cause}{where}"

@@ -1,0 +1,323 @@
+"""Waitress, with shedding, drain, deadlines and a bound on memory. Every use of its internals is in this file.
+
+Left alone, Waitress queues without limit, lets a client that does not read hold a worker, and wakes every second.
+Here a worker only computes a reply. Sockets and counts belong to the I/O thread, so they need no locks.
+"""
+
+import logging
+import socket
+import sys
+from collections import deque
+from math import inf
+from operator import attrgetter
+from time import monotonic
+from typing import Any
+
+from waitress import wasyncore
+from waitress.adjustments import Adjustments
+from waitress.channel import HTTPChannel
+from waitress.server import BaseWSGIServer
+from waitress.task import ErrorTask, ThreadedTaskDispatcher, WSGITask
+
+from qinglong.http.replies import JSON, STATUS_HEADERS, FaultLog, common_headers, error_body
+from qinglong.model.errors import QinglongError
+from qinglong.model.limits import BODY_BYTES, HEADER_BYTES, KIB
+from qinglong.store.audit import new_id
+
+#: To send a whole request, or to take a whole reply. Dripping does not extend it.
+TRANSFER_SECONDS = 20.0
+IDLE_SECONDS = 75.0
+DRAIN_SECONDS = 20.0
+#: Connections beyond those whose requests are accepted.
+SPARE_CONNECTIONS = 128
+_LINGER_SECONDS = 2.0
+_NEWCOMER_SECONDS = 0.1
+_since = attrgetter("since")
+
+_OVERLOADED = QinglongError("The server is busy. Try again shortly.", "server_overloaded")
+_DRAINING = QinglongError("The server is shutting down. Try again shortly.", "server_draining")
+_MALFORMED = QinglongError("The request is not well-formed HTTP/1.1.", "invalid_request", 400)
+_PAST_A_LIMIT = {
+    413: QinglongError(f"The body is larger than the limit of {BODY_BYTES // KIB} KiB.", "body_too_large", 413),
+    431: QinglongError(
+        f"The headers are larger than the limit of {HEADER_BYTES // KIB} KiB.", "headers_too_large", 431
+    ),
+}
+
+
+class _Refusal:
+    """Stands in for one of Waitress's own errors, to give it our body and headers."""
+
+    def __init__(self, error: QinglongError, with_body: bool) -> None:
+        self._error, self._with_body = error, with_body
+
+    def to_response(self, ident: str | None = None) -> tuple[str, list[tuple[str, str]], bytes]:
+        from http import HTTPStatus
+
+        status = self._error.status
+        headers = [("Content-Type", JSON), *common_headers(new_id())]
+        headers += [STATUS_HEADERS[status]] if status in STATUS_HEADERS else []
+        return f"{status} {HTTPStatus(status).phrase}", headers, error_body(self._error) if self._with_body else b""
+
+
+class _Channel(HTTPChannel):
+    """A connection. It parses no request until the last reply has left, so it holds at most one of either."""
+
+    server: "Transport"
+    socket: Any
+    request: Any
+    unread = unsent = b""
+    #: With a worker, or waiting for one.
+    busy = False
+    answered = False
+    #: The reply has left, and we only wait for the client to close: closing first could destroy the reply.
+    lingering = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._reply: list[bytes] = []
+        self._allow(TRANSFER_SECONDS)
+
+    def _allow(self, seconds: float) -> None:
+        self.since = monotonic()
+        self.deadline = self.since + seconds
+        self.server.next_deadline = min(self.server.next_deadline, self.deadline)
+
+    def held_bytes(self) -> int:
+        received: int = self.request.header_bytes_received + self.request.body_bytes_received if self.request else 0
+        return received + len(self.unread) + len(self.unsent)
+
+    def readable(self) -> bool:
+        return not (self.busy or self.unsent)
+
+    def writable(self) -> bool:
+        return bool(self.unsent)
+
+    def received(self, data: bytes) -> bool:
+        if not self.lingering:
+            self.unread += data
+            self._advance()
+        return True
+
+    def _advance(self) -> None:
+        while self.unread and self.connected and self.readable():
+            self._parse()
+        if not self.busy and (self.request or self.unsent):
+            self.server.bound_memory()
+
+    def _parse(self) -> None:
+        if self.request is None:
+            self.request = self.parser_class(self.adj)
+            self._allow(TRANSFER_SECONDS)
+        request = self.request
+        try:
+            self.unread = self.unread[request.received(self.unread) :]
+        except ValueError:  # Waitress lets these escape for "http://[" and for a Content-Length of 5,000 digits.
+            return self.refuse(_MALFORMED)
+        if request.error:
+            self.refuse(_PAST_A_LIMIT.get(request.error.code, _MALFORMED))
+        elif request.empty:
+            self.request = None
+        elif request.completed:
+            self.server.add_task(self)
+        elif request.expect_continue:
+            request.expect_continue = False
+            self.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return None
+
+    def refuse(self, error: QinglongError) -> None:
+        self.request.error = _Refusal(error, getattr(self.request, "command", "") != "HEAD")
+        self._run(ErrorTask(self, self.request))
+        self.send_reply()
+
+    def answer_at_once(self) -> None:
+        self._run(WSGITask(self, self.request))
+        self.send_reply()
+
+    def service(self) -> None:
+        """On a worker."""
+        try:
+            self._run(WSGITask(self, self.request))
+        finally:
+            self.server.hand_back(self)
+
+    def _run(self, task: ErrorTask | WSGITask) -> None:
+        self.close_when_flushed = True
+        if self.server.draining:
+            task.set_close_on_finish()
+        task.service()
+        self.close_when_flushed = task.close_on_finish
+
+    def write_soon(self, data: bytes) -> int:
+        self._reply.append(data)
+        return len(data)
+
+    def send_reply(self) -> None:
+        self.unsent, self._reply, self.request = b"".join(self._reply), [], None
+        self.busy, self.answered = False, True
+        if self.connected:
+            self._flush()
+        if self.unsent:
+            self._allow(TRANSFER_SECONDS)
+
+    def handle_write(self) -> None:
+        if self.connected:
+            self._flush()
+            self._advance()
+
+    def _flush(self) -> None:
+        sent = self.send(self.unsent)
+        self.unsent = self.unsent[sent:]
+        if self.unsent or not self.connected:
+            return
+        if self.close_when_flushed:
+            self.lingering, self.unread = True, b""
+            self._allow(_LINGER_SECONDS)
+            self.socket.shutdown(socket.SHUT_WR)
+        else:
+            self._allow(IDLE_SECONDS)
+
+    def resume(self) -> None:
+        """Back from a worker."""
+        try:
+            self.send_reply()
+            self._advance()
+        except Exception:
+            self.handle_error()
+
+    def handle_error(self) -> None:
+        if (error := sys.exception()) and not isinstance(error, OSError):
+            self.server.faults.note("connection_failed", error)
+        self.handle_close()
+
+
+class Transport(BaseWSGIServer):
+    channel_class = _Channel
+    active_channels: dict[int, _Channel]  # type: ignore[assignment]
+    trigger: Any
+
+    def __init__(self, app: Any, listening: socket.socket, threads: int, waiting: int, faults: FaultLog) -> None:
+        self.faults, self.draining, self.next_deadline = faults, False, inf
+        self._threads, self._capacity, self._accepted = threads, threads + waiting, 0
+        self._buffer_limit = max(4 * BODY_BYTES, self._capacity * 64 * KIB)
+        self._answered: deque[_Channel] = deque()
+        self._stop_by, self._paused_until = inf, 0.0
+        self._sockets: dict[int, Any] = {}
+        self._workers = ThreadedTaskDispatcher()
+        # A queue is normal here, and bounded.
+        self._workers.queue_logger = logging.Logger("queue", logging.ERROR)
+        # Waitress refuses at its limits, not past them. No buffer reaches the size at which it would become a file.
+        adjustments = Adjustments(
+            listen="127.0.0.1:0",
+            ident="qinglong",
+            max_request_header_size=HEADER_BYTES + 1,
+            max_request_body_size=BODY_BYTES + 1,
+            inbuf_overflow=2 * BODY_BYTES,
+            clear_untrusted_proxy_headers=False,
+            log_socket_errors=False,
+        )
+        self._over_tcp = listening.family != socket.AF_UNIX
+        super().__init__(app, self._sockets, True, listening, self._workers, adjustments, bind_socket=False)
+
+    def getsockname(self) -> tuple[str, str]:
+        return "localhost", "0"
+
+    def fix_addr(self, addr: Any) -> Any:
+        return addr if self._over_tcp else ("localhost", 0)
+
+    def set_socket_options(self, conn: socket.socket) -> None:
+        # The kernel's buffers count as our memory too, and would grow to megabytes for a client that does not read.
+        conn.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 64 * KIB)
+        if self._over_tcp:
+            conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def start_workers(self) -> None:
+        self._workers.set_thread_count(self._threads)
+
+    def add_task(self, channel: Any) -> None:
+        if channel.request.path == "/livez":
+            # It touches no store, and a supervisor must not take a busy or draining server for a dead one.
+            channel.answer_at_once()
+        elif self.draining or self._accepted >= self._capacity:
+            channel.refuse(_DRAINING if self.draining else _OVERLOADED)
+        else:
+            self._accepted += 1
+            channel.busy, channel.deadline = True, inf
+            self._workers.add_task(channel)
+
+    def hand_back(self, channel: _Channel) -> None:
+        """On a worker."""
+        self._answered.append(channel)
+        self.pull_trigger()
+
+    def run(self) -> None:
+        while not self._finished():
+            wake_at = min(self.next_deadline, self._stop_by, self._paused_until or inf)
+            timeout: Any = None if wake_at == inf else max(0.0, wake_at - monotonic()) + 0.001
+            wasyncore.poll2(timeout, self._sockets)
+            while self._answered:
+                self._accepted -= 1
+                self._answered.popleft().resume()
+            self._keep_deadlines()
+
+    def _finished(self) -> bool:
+        if self._stop_by == inf:
+            return False
+        owing = self._accepted or any(channel.unsent for channel in self.active_channels.values())
+        return not owing or monotonic() >= self._stop_by
+
+    def _keep_deadlines(self) -> None:
+        now = monotonic()
+        if now >= self._paused_until:
+            self._paused_until = 0.0
+        if now >= self.next_deadline or not self.active_channels:
+            for channel in [channel for channel in self.active_channels.values() if channel.deadline <= now]:
+                channel.handle_close()
+            self.next_deadline = min((channel.deadline for channel in self.active_channels.values()), default=inf)
+
+    def readable(self) -> bool:
+        return not self._paused_until
+
+    def accept(self) -> Any:
+        """At the limit, the connection that has been stalled longest makes room."""
+        if len(self.active_channels) >= self._capacity + SPARE_CONNECTIONS:
+            stalest = min(self._evictable(), key=_since)
+            if not stalest.answered and monotonic() < stalest.since + _NEWCOMER_SECONDS:
+                self._paused_until = stalest.since + _NEWCOMER_SECONDS
+                return None
+            stalest.handle_close()
+        try:
+            return super().accept()
+        except OSError as error:
+            # Out of descriptors or memory. The listener stays readable, so trying again at once would spin.
+            self.faults.note("accept_failed", error)
+            self._paused_until = monotonic() + _NEWCOMER_SECONDS
+            if evictable := self._evictable():
+                min(evictable, key=_since).handle_close()
+            return None
+
+    def _evictable(self) -> list[_Channel]:
+        return [channel for channel in self.active_channels.values() if not channel.busy]
+
+    def bound_memory(self) -> None:
+        """Past the limit on what is buffered, the transfers that began longest ago are dropped."""
+        excess = sum(channel.held_bytes() for channel in self.active_channels.values()) - self._buffer_limit
+        for channel in sorted(self._evictable(), key=_since) if excess > 0 else ():
+            if excess > 0 and (held := channel.held_bytes()):
+                excess -= held
+                if channel.request:
+                    channel.refuse(_OVERLOADED)
+                else:
+                    channel.handle_close()
+
+    def stop_when_answered(self) -> None:
+        self._stop_by = monotonic() + DRAIN_SECONDS
+        self.pull_trigger()
+
+    def release(self) -> None:
+        self._workers.shutdown(timeout=1)
+        for channel in list(self.active_channels.values()):
+            channel.handle_close()
+        # A worker that outlived the drain will still pull the trigger, whose descriptor must not be reused by then.
+        if not self._workers.threads:
+            self.trigger.close()
