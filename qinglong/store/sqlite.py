@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Literal
 
 from qinglong.model.errors import StoreError
-from qinglong.store.audit import AUDIT_TABLE, AuditRecord
+from qinglong.store.audit import AuditRecord, AuditWriter, insert_audit
 from qinglong.store.base import (
     FORMAT_VERSION,
     Params,
@@ -20,7 +20,6 @@ from qinglong.store.base import (
     Transaction,
     Wakeups,
     check_format,
-    insert_statement,
     missing_store,
 )
 from qinglong.store.folder import DataFolder, FifoWakeups
@@ -51,7 +50,7 @@ class SqliteStore(Store):
         self.location = self.folder.path
         self.logs = LogFiles(self.folder.logs)
         self._lock = RLock()
-        self._unwritten: list[_PendingAudit] = []
+        self._audit = AuditWriter(self._write_audit, self._lock)
         self._write_fault: StoreError | None = None
         self._in_transaction = False
         if access == "create":
@@ -172,28 +171,15 @@ class SqliteStore(Store):
             self.folder.wake(tx.topics)
 
     def append_audit(self, record: AuditRecord) -> None:
-        # Whoever gets the lock commits the records of all who wait for it, with one fsync.
-        mine = _PendingAudit(record)
-        self._unwritten.append(mine)
-        with self._lock:
-            if not mine.tried:
-                batch = self._unwritten[:]
-                del self._unwritten[: len(batch)]
-                self._write_audit(batch)
-        if mine.failure:
-            raise mine.failure
+        self._audit.append(record)
 
-    def _write_audit(self, batch: list["_PendingAudit"]) -> None:
-        failure: StoreError | None = StoreError("The audit record was not written.")
+    def _write_audit(self, records: Sequence[AuditRecord]) -> None:
         try:
-            values = [value for pending in batch for value in pending.record]
-            self._run(insert_statement(AUDIT_TABLE, len(AuditRecord._fields), len(batch)), values)
-            failure = self._write_fault = None
+            self._run(*insert_audit(records))
         except StoreError as error:
-            self._note_write_fault(failure := error)
-        finally:
-            for pending in batch:
-                pending.tried, pending.failure = True, failure
+            self._note_write_fault(error)
+            raise
+        self._write_fault = None
 
     def _note_write_fault(self, error: BaseException) -> None:
         if isinstance(error, StoreError) and error.code in ("store_read_only", "store_damaged"):
@@ -275,14 +261,6 @@ class _SqliteTransaction(Transaction):
     def lock(self, select: str, params: Params, wait: bool = True) -> bool:
         """The single writer holds every lock already."""
         return True
-
-
-class _PendingAudit:
-    __slots__ = ("failure", "record", "tried")
-
-    def __init__(self, record: AuditRecord) -> None:
-        self.record, self.tried = record, False
-        self.failure: StoreError | None = None
 
 
 def file_uri(path: str, options: str) -> str:
