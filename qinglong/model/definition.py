@@ -291,6 +291,16 @@ def _step(value: Any) -> Json:
     return step
 
 
+def default_zone(timezone: str) -> str:
+    """The zone for a schedule that names none. It is empty on a host whose zone has no name that we can find."""
+    if not timezone:
+        raise InputError(
+            "this host's time zone is not UTC, and its name cannot be found. "
+            "Name one, like Asia/Shanghai, in the task's timezone or with --timezone."
+        )
+    return zones.canonical_zone(timezone)
+
+
 def _task(raw: Any, workdir: str | None, timezone: str) -> Json:
     task = read_table(raw, _TASK_KEYS)
     if "steps" not in task:
@@ -302,7 +312,7 @@ def _task(raw: Any, workdir: str | None, timezone: str) -> Json:
             if key in _STEP_KEYS and key not in STEP_DEFAULTS:
                 raise DefinitionError((key,), "cannot stand beside steps. Move it into a step.")
     if task.get("schedule"):
-        task["timezone"] = task.get("timezone") or _at("timezone", zones.canonical_zone, timezone)
+        task["timezone"] = task.get("timezone") or _at("timezone", default_zone, timezone)
     # "~" stays as written: it is the home of whoever the job runs as.
     folder = task.get("workdir", workdir or "~")
     if not folder.startswith(("/", "~")):

@@ -1,6 +1,5 @@
 """Task files: TOML to definitions, and back."""
 
-import tomllib
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,16 +7,7 @@ from qinglong.model.definition import DefinitionError, normalise_task, read_tabl
 from qinglong.model.errors import InputError
 from qinglong.model.limits import TASK_FILE_BYTES, TASKS
 from qinglong.model.shapes import Json
-
-
-def parse_toml(content: bytes) -> Json:
-    try:
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is not valid TOML: {str(error)[:300]}.") from None
+from qinglong.model.toml import parse_toml as parse_toml
 
 
 def parse_task_file(content: bytes, workdir: str | None, timezone: str) -> dict[str, Json]:

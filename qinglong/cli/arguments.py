@@ -1,0 +1,89 @@
+"""Reading a command line. Settings are taken out first, so that they may stand anywhere in it."""
+
+import argparse
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from qinglong.cli.settings import READERS, SWITCHES, flag_of
+from qinglong.model.errors import InputError, suggestion
+
+_FLAGS = {flag_of(name): name for name in (*READERS, "json")}
+
+
+def take_settings(argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+    """The settings that were given as flags, and the other words."""
+    flags: dict[str, Any] = {}
+    words: list[str] = []
+    remaining = iter(argv)
+    for word in remaining:
+        flag, equals, value = word.partition("=")
+        if (name := _FLAGS.get(flag)) is None:
+            words += [word, *remaining] if word == "--" else [word]
+        elif name in SWITCHES or word == "--json":
+            flags[name] = value if equals else True
+        elif name == "json":
+            raise InputError("--json takes no value.")
+        else:
+            if not equals and (value := next(remaining, "--")).startswith("--"):
+                raise InputError(f"{flag} needs a value. See 'qinglong help settings'.")
+            flags[name] = [*flags.get(name, ()), value] if name == "label" else value
+    return flags, words
+
+
+def unknown_flag(word: str, own_flags: Iterable[str], advice: str) -> InputError:
+    flag = word.partition("=")[0]
+    return InputError(f"There is no flag {flag!r}.{suggestion(flag, [*own_flags, *_FLAGS])} {advice}")
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not (text.strip().isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"must be a whole number from {least:,} to {most:,}")
+        return int(text)
+
+    return read
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        # Left to find the width, argparse imports shutil and with it three compression libraries.
+        super().__init__(prog, max_help_position=28, width=80)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"formatter_class": _Formatter, "allow_abbrev": False, **options})
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        args, extra = self.parse_known_args(words)
+        if extra:
+            # A flag between two operands needs the slower way, which parsers with sub-commands refuse.
+            with suppress(TypeError):
+                args, extra = self.parse_known_intermixed_args(words)
+        for word in extra:
+            if word.startswith("-"):
+                raise unknown_flag(word, self._option_string_actions, self._advice())
+        if extra:
+            self.error(f"{extra[0]!r} is one word too many. Put quotes around a value that holds spaces")
+        return args
+
+    def _advice(self) -> str:
+        return f"See '{self.prog} --help'."
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            choices = [str(choice) for choice in action.choices]
+            raise InputError(f"{value!r} is not one of {', '.join(choices)}.{suggestion(str(value), choices)}")
+
+    def error(self, message: str) -> NoReturn:
+        message = message.replace("the following arguments are required:", "this command needs").rstrip(".")
+        raise InputError(f"{message[0].upper()}{message[1:]}. {self._advice()}")
+
+    def format_help(self) -> str:
+        from qinglong.cli import manual
+
+        summary, examples = manual.about(self.prog.split()[1])
+        self.description = self.description or summary
+        self.epilog = "\n\n".join(filter(None, (self.epilog, examples)))
+        return super().format_help()

@@ -1,0 +1,97 @@
+"""From what a person typed to the run, task or page that they meant."""
+
+from typing import Any
+
+from qinglong.cli.context import Context
+from qinglong.cli.terminal import note, print_json, say
+from qinglong.model.errors import InputError, NotFoundError, suggestion
+from qinglong.model.limits import LARGEST_PAGE
+from qinglong.model.shapes import ID, Json
+from qinglong.store.base import Store
+from qinglong.store.reads import owners, runs, tasks
+
+
+def _no_store(context: Context) -> str:
+    where = "in that database" if context.settings.database else f"at {context.settings.data}"
+    return f"There is no store {where} yet. 'qinglong apply FILE' creates one, and --data names another."
+
+
+def store_or_note(context: Context) -> Store | None:
+    """For lists, which are simply empty while there is no store."""
+    context.project()
+    if (store := context.existing_store()) is None:
+        note(_no_store(context))
+    return store
+
+
+def require_store(context: Context) -> Store:
+    """For commands that name something: without a store, it cannot be there."""
+    if (store := context.existing_store()) is None:
+        raise NotFoundError(_no_store(context))
+    return store
+
+
+def note_if_unserved(store: Store) -> None:
+    if not owners.servers(store):
+        note(f"No server is serving {store.location}, so no schedule fires. Start one with 'qinglong serve'.")
+
+
+def is_task(context: Context, word: str, even_deleted: bool = True) -> bool:
+    store = require_store(context)
+    task = tasks.find(store, context.project(), word) if ID.accepts(word) else None
+    return task is not None and (even_deleted or not task.deleted)
+
+
+def _unknown(context: Context, kind: str, word: str, listing: str) -> NotFoundError:
+    hint = suggestion(word, tasks.ids(require_store(context), context.project()))
+    return NotFoundError(f"There is no {kind} {word[:130]!r}.{hint or f' {listing} lists them.'}")
+
+
+def find_task(context: Context, word: str, even_deleted: bool = False) -> str:
+    if not is_task(context, word, even_deleted):
+        raise _unknown(context, "task", word, "'qinglong tasks'")
+    return word
+
+
+def find_run(context: Context, word: str) -> str:
+    """A task's id stands for its latest run. Otherwise the word is a run's id, or the start of only one."""
+    store, project = require_store(context), context.project()
+    if is_task(context, word):
+        task = tasks.find(store, project, word)
+        if run := task and runs.latest(store, project, word, task):
+            return run.id
+        raise NotFoundError(f"Task {word} has not run yet. 'qinglong why {word}' says why.")
+    found = runs.ids_with_prefix(store, project, word.lower()) if ID.accepts(word) else []
+    if not found:
+        raise _unknown(context, "run or task", word, "'qinglong runs'")
+    if len(found) > 1 and word != found[0]:
+        raise InputError(f"Several runs start with {word!r}, such as {' and '.join(found)}. Give more of the id.")
+    return found[0]
+
+
+def read_pages(context: Context, operation: str, field: str, most: int | None = None, **args: Any) -> Json:
+    """One page in the route's own form that holds `most` items, or all of them."""
+    items: list[Json] = []
+    while True:
+        limit = LARGEST_PAGE if most is None else min(LARGEST_PAGE, most - len(items))
+        page = context.read(operation, limit=limit, **args)
+        items += page[field]
+        if not page["hasMore"] or len(items) == most:
+            return page | {field: items}
+        for name, value in page["next"].items():
+            args["after_" + "".join(f"_{char.lower()}" if char.isupper() else char for char in name)] = value
+
+
+def read_list(context: Context, operation: str, field: str, most: int | None = None, **args: Any) -> Json:
+    if store_or_note(context) is None:
+        return {field: [], "hasMore": False}
+    return read_pages(context, operation, field, most, **args)
+
+
+def answer(context: Context, body: Json, sentence: str) -> int:
+    """A change's reply: the route's body for a program, or a sentence for a person."""
+    if context.args.json:
+        print_json(body)
+    else:
+        say(sentence)
+    return 0

@@ -1,0 +1,106 @@
+"""The entry point: find the command, load only its module, and turn failures into one line and an exit code."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from qinglong import __version__
+from qinglong.cli import arguments, settings
+from qinglong.cli.context import Context
+from qinglong.cli.terminal import note
+from qinglong.model.errors import InputError, QinglongError, suggestion
+
+_MODULES = {
+    "apply": "apply export",
+    "tasks": "tasks enable disable delete",
+    "firings": "next",
+    "starting": "run retry cancel approve reject",
+    "history": "runs show",
+    "logs": "logs",
+    "why": "why",
+    "access": "token project audit",
+    "secrets": "secret keys",
+    "serve": "serve",
+    "mcp": "mcp",
+    "console": "console",
+    "nodes": "nodes",
+    "backup": "backup restore",
+    "doctor": "doctor",
+    "importing": "import",
+    "demo": "demo",
+}
+COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands.split()}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        _prepare_streams()
+        code = _dispatch(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+        return code
+    except QinglongError as error:
+        return _fail(error.message, 2 if error.status in (400, 404) else 1)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        _discard_output()
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", 1)
+    except Exception as error:
+        return _fail(f"Unexpected {type(error).__name__}: {error}. 'qinglong doctor' may tell why.", 1)
+
+
+def _prepare_streams() -> None:
+    """An init system may start us with a stream closed, and a locale may lack a task's characters."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+
+
+def _discard_output() -> None:
+    """Otherwise the interpreter tries once more as it exits, and complains."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(message: str, code: int) -> int:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard_output()
+    note(f"qinglong: {message}")
+    return code
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    flags, words = arguments.take_settings(argv)
+    if words[:1] in (["--version"], ["-V"]):
+        print(f"qinglong {__version__}")
+        return 0
+    if not words or words[0] in ("help", "-h", "--help"):
+        if words[1:] in ([], ["settings"]):
+            from qinglong.cli import manual
+
+            print(manual.settings_help() if words[1:] else manual.overview())
+            return 0
+        words = [words[1], "--help"]
+    name = words[0]
+    if name.startswith("-"):
+        raise arguments.unknown_flag(name, ["--help", "--version"], "A command's own flags come after its name.")
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}.{suggestion(name, COMMANDS)} 'qinglong help' lists them.")
+    module = __import__(f"qinglong.cli.{COMMANDS[name]}", fromlist=["*"])
+    parser = arguments.Parser(prog=f"qinglong {name}")
+    function = f"{name}_" if name in ("import", "next") else name
+    (getattr(module, f"{name}_arguments", None) or getattr(module, f"{function}_arguments"))(parser)
+    try:
+        args = parser.parse(words[1:])
+    except SystemExit:
+        return 0
+    args.command, args.json = name, bool(flags.pop("json", False))
+    context = Context(args, settings.resolve(flags))
+    try:
+        return int(getattr(module, function)(context))
+    finally:
+        context.close()

@@ -1,0 +1,88 @@
+"""The text of `qinglong help`."""
+
+from qinglong.cli.settings import SETTINGS_FILE
+
+# By group: each command's summary, then its examples.
+_COMMANDS = {
+    "Define tasks": {
+        "apply": ("Store task files, all or nothing", "apply tasks.toml", "apply --dry-run --prune tasks/*.toml"),
+        "export": ("Print the stored tasks as a task file", "export > tasks.toml", "export backup"),
+        "import": ("Bring in a crontab or a QingLong 2 panel", "import crontab /etc/crontabs/root"),
+        "enable": ("Let a task's schedule fire", "enable backup", "enable --all"),
+        "disable": ("Stop a task's schedule", "disable backup"),
+        "delete": ("Remove a task and keep its history", "delete backup"),
+        "secret": ("Set, list and delete secrets", "secret set TOKEN < token.txt", "secret set COOKIES --item 2"),
+        "next": ("Show when a schedule fires", "next '30 3 * * MON-FRI' --timezone Asia/Shanghai"),
+    },
+    "Run them": {
+        "serve": ("Run the scheduler, the executor and the API", "serve --apply tasks.toml", "serve --headless"),
+        "run": ("Start a task and follow its output", "run backup -p TARGET=/mnt/usb", "run backup --detach"),
+        "retry": ("Repeat the steps of a run that did not succeed", "retry backup", "retry 3fa9 --detach"),
+        "cancel": ("End a run and all its processes", "cancel backup", "cancel 3fa9"),
+        "approve": ("Let a step that waits for approval succeed", "approve deploy confirm"),
+        "reject": ("Make a step that waits for approval fail", "reject deploy confirm"),
+    },
+    "See what happened": {
+        "tasks": ("List tasks with their next firing and recent results", "tasks", "tasks --json"),
+        "runs": ("List runs, newest first", "runs --task backup --status failed"),
+        "show": ("Show a run's steps and their times", "show backup", "show 3fa9"),
+        "logs": ("Print a run's output", "logs backup", "logs 3fa9 upload -f"),
+        "why": ("Say why a run failed or waits, or a task did not run", "why backup", "why 3fa9"),
+        "console": ("Print a sign-in link for the web console", "console"),
+        "mcp": ("Let an agent read runs over MCP", "mcp config --logs"),
+    },
+    "Look after it": {
+        "token": ("Create, list and revoke API tokens", "token create --role viewer --name phone --expires 90d"),
+        "keys": ("Rotate the keys behind tokens and secrets", "keys rotate"),
+        "project": ("Create, list and archive projects", "project create lab", "apply lab.toml --project lab"),
+        "audit": ("List who did what, newest first", "audit --limit 200"),
+        "nodes": ("List the servers of this store", "nodes"),
+        "backup": ("Copy the live store into one file", "backup /mnt/usb/qinglong.backup"),
+        "restore": ("Bring back a backup", "restore /mnt/usb/qinglong.backup"),
+        "doctor": ("Check the store, the host and the tasks", "doctor"),
+        "demo": ("Run an example in a throw-away store", "demo"),
+    },
+}
+
+_SETTINGS = f"""\
+A setting is a flag (--max-jobs 8), before or after the command's name; or else
+a variable (QINGLONG_MAX_JOBS=8); or else a key (max_jobs = 8) in
+{SETTINGS_FILE}, or in the file that QINGLONG_SETTINGS names.
+
+  --data DIR          the store's folder (~/.local/share/qinglong)
+  --database URL      a PostgreSQL database, which means Cluster
+  --keys FILE         the key ring (keys.json in the store's folder)
+  --project ID        the project to work on (default)
+  --timezone ZONE     for schedules that name none (the host's)
+  --profile NAME      edge, standalone or cluster: sets the next three
+  --max-jobs N        jobs at once (4 on edge)
+  --log-cap SIZE      output kept of one attempt (4MiB on edge)
+  --max-storage SIZE  runs, logs and audit together (64MiB on edge)
+  --listen ADDRESS    HOST:PORT or unix:PATH (127.0.0.1:5701; Cluster 5800)
+  --headless          serve no HTTP
+  --no-worker         run no jobs on this node
+  --label NAME        a label for runs_on; repeat it for more
+  --node-name NAME    this node's name (the host's)
+  --grace TIME        how long jobs may go on once the server is stopped (10s)
+  --lease TIME        how long a silent Cluster node keeps its runs (30s)
+  --wait-alert TIME   alert when a run waits this long for a slot (5m)"""
+
+
+def overview() -> str:
+    lines = ["usage: qinglong COMMAND [--json] [SETTING...]"]
+    for group, commands in _COMMANDS.items():
+        lines += ["", group, *(f"  {name:<9}{summary}" for name, (summary, *_) in commands.items())]
+    return "\n".join([*lines, "", "More: 'qinglong help COMMAND', 'qinglong help settings', 'qinglong --version'."])
+
+
+def settings_help() -> str:
+    return _SETTINGS
+
+
+def about(command: str) -> tuple[str, str]:
+    """What stands above a command's flags, and what below."""
+    summary, *examples = next(commands[command] for commands in _COMMANDS.values() if command in commands)
+    lines = ["examples:", *(f"  qinglong {example}" for example in examples)]
+    return f"{summary}.", "\n".join(
+        [*lines, "", "For --data, --project and the other settings: qinglong help settings"]
+    )

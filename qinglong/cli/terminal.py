@@ -1,0 +1,138 @@
+"""Lines, tables and times for people. Whatever a user wrote is made plain here, before any colour is added."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import TextIO
+
+from qinglong.model.text import plain
+from qinglong.model.units import DAY, HOUR, MINUTE, SECOND
+
+BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+_COLOURS = {
+    **dict.fromkeys(("succeeded", "created", "enabled", "allowed"), GREEN),
+    **dict.fromkeys(("failed", "timed_out", "lost", "deleted", "denied", "authentication_rejected"), RED),
+    **dict.fromkeys(("queued", "ready", "retry_wait", "waiting_approval", "updated"), YELLOW),
+    "running": CYAN,
+}
+
+#: Text, or pieces of text that each have a colour.
+Cell = str | Sequence[tuple[str, str]]
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
+    wanted = colour and not os.environ.get("NO_COLOR") and is_terminal(stream or sys.stdout)
+    return f"\x1b[{colour}m{text}\x1b[0m" if wanted else text
+
+
+def colour_of(status: str) -> str:
+    return _COLOURS.get(status, DIM)
+
+
+def status_cell(status: str) -> Cell:
+    return [(status, colour_of(status))]
+
+
+def glyphs(unicode: str, ascii: str) -> str:
+    return unicode if sys.stdout.encoding.lower() == "utf-8" else ascii
+
+
+def columns(stream: TextIO) -> int | None:
+    """None unless it is a terminal. A serial console reports a width of 0."""
+    return (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else None
+
+
+def say(text: str, colour: str = "") -> None:
+    print(paint(plain(text), colour))
+
+
+def note(text: str, colour: str = "") -> None:
+    """For the person, not for the pipe. A closed stderr must not turn into a failure of its own."""
+    try:  # noqa: SIM105
+        print(paint(plain(text), colour, sys.stderr), file=sys.stderr, flush=True)
+    except OSError:
+        pass
+
+
+def print_json(body: object) -> None:
+    from qinglong.projection.pages import encode
+
+    text = encode(body)
+    if sys.stdout.isatty() and not text.isprintable():
+        # The same JSON value, with nothing left in it for a terminal to obey.
+        text = "".join(char if char.isprintable() else _escaped(char) for char in text)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def _escaped(char: str) -> str:
+    import json
+
+    return json.dumps(char)[1:-1]
+
+
+def width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from unicodedata import category, east_asian_width
+
+    return sum(1 + (east_asian_width(char) in "WF") for char in text if category(char) not in ("Mn", "Me", "Cf"))
+
+
+def clip(text: str, most: int) -> str:
+    if width(text) <= most:
+        return text
+    text = text[: most - 1]
+    while width(text) >= most:
+        text = text[:-1]
+    return text + glyphs("…", "~")
+
+
+def _pieces(cell: Cell) -> list[tuple[str, str]]:
+    pieces = [(cell, "")] if isinstance(cell, str) else cell
+    return [(plain(text).replace("\n", " ").replace("\t", " "), colour) for text, colour in pieces]
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], shrink: Sequence[str] = ()) -> None:
+    """Columns with nothing in them are left out. On a narrow terminal those in `shrink` give way, in that order."""
+    grid = [[[(heading, BOLD)] for heading in headings], *([_pieces(cell) for cell in row] for row in rows)]
+    sizes = [[sum(width(text) for text, _ in cell) for cell in row] for row in grid]
+    widths = {index: max(column) for index, column in enumerate(zip(*sizes, strict=True)) if any(column[1:])}
+    for index in map(headings.index, shrink):
+        excess = sum(widths.values()) + 2 * (len(widths) - 1) - (columns(sys.stdout) or sys.maxsize)
+        if excess > 0 and index in widths:
+            widths[index] = max(widths[index] - excess, min(widths[index], 12))
+    for row, row_sizes in list(zip(grid, sizes, strict=True))[0 if any(headings) and rows else 1 :]:
+        print("  ".join(_padded(row[index], row_sizes[index], room) for index, room in widths.items()).rstrip())
+
+
+def _padded(pieces: list[tuple[str, str]], size: int, room: int) -> str:
+    if size > room:
+        pieces = [(clip("".join(text for text, _ in pieces), room), pieces[0][1])]
+        size = width(pieces[0][0])
+    return "".join(paint(text, colour) for text, colour in pieces if text) + " " * (room - size)
+
+
+def duration(ms: int) -> str:
+    if ms < SECOND:
+        return f"{max(ms, 0)}ms"
+    if ms < MINUTE:
+        return f"{ms // 100 / 10}s"
+    if ms < HOUR:
+        return f"{ms // MINUTE}m{ms % MINUTE // SECOND:02}s"
+    return f"{ms // HOUR}h{ms % HOUR // MINUTE:02}m" if ms < DAY else f"{ms // DAY}d{ms % DAY // HOUR:02}h"
+
+
+def relative(ms: int, now: int) -> str:
+    span = abs(ms - now)
+    size, unit = next((pair for pair in ((DAY, "d"), (HOUR, "h"), (MINUTE, "m")) if span >= 2 * pair[0]), (SECOND, "s"))
+    return f"in {span // size}{unit}" if ms > now else f"{span // size}{unit} ago"
+
+
+def local_time(ms: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ms // 1000))
