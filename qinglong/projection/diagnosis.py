@@ -2,22 +2,24 @@
 
 import json
 
-from qinglong.model.limits import KIB
-from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Json, ListOf, Record, Text
+from qinglong.model.limits import KIB, REPLY_BYTES
+from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, VARIABLE, Json, ListOf, Record, Text
 from qinglong.model.states import FAILURES, attempt_id
-from qinglong.projection import words
+from qinglong.projection import summary, words
 from qinglong.projection.attempts import DETAIL, EXIT_CODE, SIGNAL, TAIL, log_tail
-from qinglong.projection.pages import present, untrusted
+from qinglong.projection.pages import encode, present, untrusted
 from qinglong.projection.runs import REVISION_TEXT, RUN_STATUS
 from qinglong.projection.steps import STEP_STATUS
 from qinglong.projection.tasks import MESSAGE, OVERVIEW, overview_of
-from qinglong.projection.waiting import WAITING, waiting_for
+from qinglong.projection.waiting import WAITING, running_steps, waiting_for
 from qinglong.store.base import Reader
 from qinglong.store.reads import access, owners, runs, tasks
 from qinglong.store.reads.runs import RunRow, StepRow
+from qinglong.store.reads.tasks import TaskRow
 
-_CAUSES, _TAILS, _TAIL_BYTES, _SKIPPED, _CHANGES = 8, 3, 2 * KIB, 16, 8
+_CAUSES, _TAILS, _TAIL_BYTES, _SKIPPED, _NAMES = 8, 3, 2 * KIB, 16, 8
 
+_VARIABLES = ListOf(VARIABLE, _NAMES)
 _CAUSE = Record(
     {
         "stepKey": ID,
@@ -26,6 +28,7 @@ _CAUSE = Record(
         "resultCode": CODE,
         "attemptCount": COUNT,
         "explanation": MESSAGE,
+        "advice?": MESSAGE,
         # The rest needs artifact.read.
         "attemptId?": ID,
         "exitCode?": EXIT_CODE,
@@ -46,13 +49,14 @@ DIAGNOSIS = Record(
         "moreSkipped": BOOLEAN,
         "cancelReason?": CODE,
         "waiting?": WAITING,
+        "runningSteps?": ListOf(ID, _NAMES),
         # `later` says that it came after the run in question.
         "lastSuccess?": Record({"runId": ID, "taskRevision": REVISION_TEXT, "finishedAtMs": TIME, "later": BOOLEAN}),
         "definitionChanged": BOOLEAN,
+        # Present when the task has a newer revision than the one that this run used.
+        "editedSince?": BOOLEAN,
         # What differs between this run and the last success. Names only; `secrets` needs artifact.read.
-        "changes?": Record(
-            {"keys": ListOf(Text(160), _CHANGES), "params": ListOf(ID, _CHANGES), "secrets": ListOf(ID, _CHANGES)}
-        ),
+        "changes?": Record({"keys": ListOf(Text(160), _NAMES), "params": _VARIABLES, "secrets": _VARIABLES}),
         # The next two only when a task was asked about.
         "task?": OVERVIEW,
         "notRunning?": Record({"reason": CODE, "message": MESSAGE}),
@@ -61,7 +65,9 @@ DIAGNOSIS = Record(
 
 
 def diagnose_run(db: Reader, project: str, run_id: str, particulars: bool) -> Json:
-    return _trusted(_of_run(db, runs.require(db, project, run_id), particulars))
+    """`particulars` is for a holder of artifact.read: exit codes, details, questions and output."""
+    run = runs.require(db, project, run_id)
+    return _bounded(_of_run(db, run, tasks.find(db, project, run.task_id), particulars, "The run"))
 
 
 def diagnose_task(db: Reader, project: str, task_id: str, particulars: bool) -> Json:
@@ -71,46 +77,55 @@ def diagnose_task(db: Reader, project: str, task_id: str, particulars: bool) -> 
         raise tasks.task_not_found()
     run = runs.latest(db, project, task_id, row)
     nothing = {"causes": [], "moreCauses": False, "skipped": [], "moreSkipped": False, "definitionChanged": False}
-    never: Json = {"taskId": task_id, "summary": "It has not run yet.", **nothing}
-    result = _of_run(db, run, particulars) if run else never
+    never: Json = {"taskId": task_id, "summary": "No run of it is on record.", **nothing}
+    result = _of_run(db, run, row, particulars, "The latest run") if run else never
     overview = None if row.deleted else overview_of(db, project, task_id)
-    if obstacle := _obstacle(db, overview, has_run=run is not None):
-        result["notRunning"] = dict(zip(("reason", "message"), obstacle, strict=True))
-        sentences = (result["summary"], obstacle[1])
-        result["summary"] = " ".join(sentences if result.get("status") in FAILURES else reversed(sentences))
-    return _trusted(result | present(task=overview))
+    if obstacle := _obstacle(db, project, overview, has_run=run is not None):
+        reason, message = obstacle
+        result["notRunning"] = {"reason": reason, "message": message}
+        sentences = (result["summary"], message)
+        if (reason, result.get("waiting", {}).get("reason")) != ("no_server", "server"):
+            result["summary"] = " ".join(sentences if result.get("status") in FAILURES else reversed(sentences))
+    return _bounded(result | present(task=overview))
 
 
-def _trusted(diagnosis: Json) -> Json:
+def _bounded(diagnosis: Json) -> Json:
+    """Every part is bounded, but all of them at their largest would not fit a reply: the lesser causes give way."""
     if not DIAGNOSIS.accepts(diagnosis):
         raise untrusted("malformed rows")
+    while len(diagnosis["causes"]) > 1 and len(encode(diagnosis).encode()) > REPLY_BYTES - KIB:
+        diagnosis["causes"].pop()
+        diagnosis["moreCauses"] = True
     return diagnosis
 
 
-def _obstacle(db: Reader, task: Json | None, has_run: bool) -> tuple[str, str] | None:
+def _obstacle(db: Reader, project: str, task: Json | None, has_run: bool) -> tuple[str, str] | None:
     if task is None:
         return "deleted", "The task has been deleted."
     if not task["schedule"]:
         return None if has_run else ("no_schedule", "The task has no schedule, so it runs only when started by hand.")
+    if access.project_status(db, project) != "active":
+        return "project_archived", "The task's project is archived, so its schedule starts no runs."
     if not task["enabled"]:
-        return "disabled", f"The task is disabled, so it does not fire. Run 'qinglong enable {task['taskId']}'."
+        remedy = f"Switch it on with 'qinglong enable {task['taskId']}'."
+        return "disabled", f"The task is disabled, so its schedule does not fire. {remedy}"
     if "scheduleError" in task:
         return "schedule_error", f"The task's schedule cannot be evaluated: {task['scheduleError']}"
     if not owners.servers(db):
-        return "no_server", "No server is running, so no schedule fires. Start one with 'qinglong serve'."
+        return "no_server", f"No server is running, so no schedule fires. {words.START_A_SERVER}"
     if db.short_of_space():
-        return "disk_space", "The store's disk is full, so nothing new starts."
+        return "disk_space", "The store's disk is full, so nothing new starts. Free some space."
     if (not_run := task.get("lastNotRun")) and not_run["latest"]:
         return not_run["reason"], f"The task's last firing started no run, because {not_run['message']}."
-    return None if has_run else ("not_due", "The task's first firing is still to come.")
+    if has_run:
+        return None
+    if "nextFiringAtMs" not in task:
+        return "not_due", "The task fires when its host next starts."
+    return "not_due", "The task's first firing is still to come."
 
 
-def _of_run(db: Reader, run: RunRow, particulars: bool) -> Json:
-    steps = runs.faulty_steps(db, run.seq, _CAUSES + 1)
-    waiting = waiting_for(db, run, particulars)
-    if run.status == "retry_wait":
-        retried = (runs.step(db, run.seq, row[0]) for row in runs.queued_steps(db, run.seq, _CAUSES))
-        steps += [step for step in retried if step and step.attempt_count]
+def _of_run(db: Reader, run: RunRow, task: TaskRow | None, particulars: bool, subject: str) -> Json:
+    steps = _steps_at_fault(db, run)
     causes = [_cause(db, run, step, particulars, index < _TAILS) for index, step in enumerate(steps[:_CAUSES])]
     skipped = runs.skipped_steps(db, run.seq, _SKIPPED + 1) if steps else []
     result = present(
@@ -123,11 +138,30 @@ def _of_run(db: Reader, run: RunRow, particulars: bool) -> Json:
         skipped=[{"stepKey": step.step_key, "because": step.cause_key} for step in skipped[:_SKIPPED]],
         moreSkipped=len(skipped) > _SKIPPED,
         cancelReason=run.cancel_requested,
-        waiting=waiting,
-        **_since_last_success(db, run, particulars),
+        waiting=waiting_for(db, run, particulars),
+        runningSteps=running_steps(db, run)[:_NAMES] or None,
+        editedSince=True if task and task.revision > run.revision else None,
+        **_since_last_success(db, run, task, particulars),
     )
-    result["summary"] = " ".join(_summary(result))
+    result["summary"] = summary.of_run(result, subject)
     return result
+
+
+def _steps_at_fault(db: Reader, run: RunRow) -> list[StepRow]:
+    """Those that fail the run come first. A step that waits to be tried again counts too."""
+    steps = runs.faulty_steps(db, run.seq, _CAUSES + 1)
+    if run.finished_at_ms is None:
+        queued = (runs.step(db, run.seq, row[0]) for row in runs.queued_steps(db, run.seq, _CAUSES))
+        steps += [step for step in queued if step and step.attempt_count and step.status == "ready"]
+    # A required step inside an optional sub-workflow fails nothing else either.
+    outer_keys = {key for step in steps for key in _outer_keys(step.step_key)}
+    optional = {key for key in outer_keys if (outer := runs.step(db, run.seq, key)) and not outer.required}
+    steps = [step if optional.isdisjoint(_outer_keys(step.step_key)) else step._replace(required=0) for step in steps]
+    return sorted(steps, key=lambda step: not step.required)
+
+
+def _outer_keys(key: str) -> list[str]:
+    return [key[:index] for index, character in enumerate(key) if character == "."]
 
 
 def _cause(db: Reader, run: RunRow, step: StepRow, particulars: bool, with_tail: bool) -> Json:
@@ -140,7 +174,7 @@ def _cause(db: Reader, run: RunRow, step: StepRow, particulars: bool, with_tail:
         "resultCode": code,
         "attemptCount": step.attempt_count,
         "explanation": words.CAUSES.get(code, code),
-    }
+    } | present(advice=words.ADVICE.get(code))
     if not particulars or attempt is None:
         return cause
     return cause | present(
@@ -152,9 +186,8 @@ def _cause(db: Reader, run: RunRow, step: StepRow, particulars: bool, with_tail:
     )
 
 
-def _since_last_success(db: Reader, run: RunRow, particulars: bool) -> Json:
+def _since_last_success(db: Reader, run: RunRow, task: TaskRow | None, particulars: bool) -> Json:
     project, task_id = run.project_id, run.task_id
-    task = tasks.find(db, project, task_id)
     success = runs.at(db, task.last_success_seq) if task else None
     if success is None or success.finished_at_ms is None:
         return {"definitionChanged": False}
@@ -173,51 +206,5 @@ def _since_last_success(db: Reader, run: RunRow, particulars: bool) -> Json:
         "secrets": [name for name in touched if name in named or "*" in named],
     }
     if any(changes.values()):
-        result["changes"] = {kind: names[:_CHANGES] for kind, names in changes.items()}
+        result["changes"] = {kind: names[:_NAMES] for kind, names in changes.items()}
     return result
-
-
-def _summary(diagnosis: Json) -> list[str]:
-    status, causes = diagnosis["status"], diagnosis["causes"]
-    if status == "cancelled":
-        return [f"The run was cancelled: {words.CANCELLATIONS.get(diagnosis.get('cancelReason', ''), 'on request')}."]
-    sentences = ["The run succeeded."] if status == "succeeded" else []
-    if causes:
-        sentences += _cause_sentences(causes[0])
-    elif status in FAILURES:
-        sentences.append("The run failed because its records in the store were damaged.")
-    if len(causes) > 1:
-        sentences.append(f"Also at fault: {_names([c['stepKey'] for c in causes[1:]], diagnosis['moreCauses'])}.")
-    if skipped := [step["stepKey"] for step in diagnosis["skipped"]]:
-        sentences.append(f"Skipped as a consequence: {_names(skipped, diagnosis['moreSkipped'])}.")
-    if "waiting" in diagnosis:
-        sentences.append(diagnosis["waiting"]["message"])
-    elif status not in (*FAILURES, "succeeded"):
-        sentences.append("The run is under way." if status == "running" else "The run is about to go on.")
-    if status in FAILURES:
-        sentences.append(_history_sentence(diagnosis))
-    return sentences
-
-
-def _cause_sentences(cause: Json) -> list[str]:
-    subject = f"{'Step' if cause['required'] else 'Optional step'} {cause['stepKey']}"
-    verb = "timed out" if cause["resultCode"] == "timeout" else "failed"
-    tries = f" after {cause['attemptCount']} attempts" if cause["attemptCount"] > 1 else ""
-    return [f"{subject} {verb}{tries}: {cause['explanation']}.", *([cause["detail"]] if "detail" in cause else [])]
-
-
-def _history_sentence(diagnosis: Json) -> str:
-    if "lastSuccess" not in diagnosis:
-        return "The task has never succeeded."
-    if diagnosis["lastSuccess"]["later"]:
-        return f"The task has succeeded since, in run {diagnosis['lastSuccess']['runId']}."
-    changes = diagnosis.get("changes", {})
-    labels = {"keys": "the definition", "params": "parameters", "secrets": "secrets"}
-    parts = [f"{label} ({_names(changes[kind], False)})" for kind, label in labels.items() if changes.get(kind)]
-    return (
-        f"Changed since the last success: {'; '.join(parts)}." if parts else "Its definition is as at the last success."
-    )
-
-
-def _names(names: list[str], more: bool) -> str:
-    return ", ".join(names[:4]) + (" and more" if more or len(names) > 4 else "")

@@ -1,12 +1,16 @@
 """Codes put into words."""
 
+from qinglong.model.text import plain
 from qinglong.store.reads.runs import AttemptRow
+
+LISTED = 4
+START_A_SERVER = "Start one with 'qinglong serve'."
 
 # An observer sees these, so they name the class of cause and no exit code, command or output.
 CAUSES = {
     "exit_nonzero": "its command reported an error",
     "command_not_found": "a command that it calls was not found",
-    "not_executable": "a command that it calls could not be executed: no permission, or not a program",
+    "not_executable": "a command that it calls is there but could not be executed",
     "killed": "its process was ended by a signal",
     "out_of_memory": "its process was killed, most likely because memory ran out",
     "out_of_pids": "it could not start another process, because the limit on processes was reached",
@@ -20,23 +24,40 @@ CAUSES = {
     "invalid_output": "it wrote something other than NAME=value lines, or too much, to its output file",
     "too_many_steps": "its children would pass the limits of a run",
     "spawn_failed": "its process could not be started",
-    "rejected": "the approval was refused",
+    "rejected": "someone rejected the approval",
+}
+ADVICE = {
+    "out_of_memory": "Make the job use less, or run fewer at once (--max-jobs).",
+    "out_of_pids": "Run fewer jobs at once (--max-jobs), or raise the limit.",
+    "timeout": "If it is slow and not stuck, raise its timeout.",
+    "lost": "If it is safe to repeat, give it retries.",
+}
+ACTIVITIES = {
+    "queued": "waiting to start",
+    "running": "still running",
+    "retry_wait": "waiting to try a step again",
+    "waiting_approval": "waiting for approval",
 }
 _SIGNALS = {
-    1: "SIGHUP: its terminal or session was closed",
-    2: "SIGINT: it was interrupted",
+    1: "SIGHUP, sent when a terminal or session closes",
+    2: "SIGINT, an interrupt such as Ctrl-C",
+    3: "SIGQUIT, a request to quit",
     4: "SIGILL: the program may be built for another CPU",
     6: "SIGABRT: the program gave up on an internal error",
     8: "SIGFPE: an arithmetic fault in the program",
-    9: "SIGKILL: from someone else, or from the kernel when memory runs out",
+    9: "SIGKILL, sent by another process, or by the kernel when memory runs out",
     11: "SIGSEGV: the program crashed",
     13: "SIGPIPE: it wrote to a pipe or socket that was closed",
-    15: "SIGTERM: something else asked it to stop",
+    14: "SIGALRM: a timer of its own ran out",
+    15: "SIGTERM: another process asked it to stop",
 }
-CANCELLATIONS = {
-    "requested": "someone asked for that",
-    "replaced": 'a newer run replaced it (overlap = "replace")',
-    "task_deleted": "its task was deleted",
+_EXIT_CODES = {
+    126: "check that the file has its execute bit (chmod +x) and is a program",
+    127: "check the spelling, and that the program is installed and on the server's PATH",
+}
+_CANCELLATIONS = {
+    "replaced": 'because a newer run replaced it (overlap = "replace")',
+    "task_deleted": "because its task was deleted",
 }
 _NOT_RUN = {
     "overlap": "run {run} was still active",
@@ -53,17 +74,27 @@ def not_run(reason: str, run_id: str | None) -> str:
     return _NOT_RUN.get(reason, "of {reason}").format(run=run_id, reason=reason)
 
 
+def cancellation(reason: str | None) -> str:
+    return _CANCELLATIONS.get(reason or "", "on request")
+
+
+def listed(names: list[str], more: bool = False) -> str:
+    shown = [*names[:LISTED], "others"] if more or len(names) > LISTED else names
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else shown[0]
+
+
 def particulars(attempt: AttemptRow) -> str | None:
     """What only a holder of artifact.read may learn of how an attempt ended."""
-    code = attempt.exit_code
+    code, signal = attempt.exit_code, attempt.signal
     if attempt.detail:
-        return attempt.detail
-    if attempt.signal:
-        return f"Signal {attempt.signal}" + (f", {_SIGNALS[attempt.signal]}." if attempt.signal in _SIGNALS else ".")
-    if code == 127:
-        return "Exit code 127: check the name, and that it is installed on the PATH that jobs get."
-    if code == 126:
-        return "Exit code 126: check that the file has its execute bit (chmod +x) and is a program."
+        return plain(attempt.detail)
+    # The signal that ends a timed-out attempt is ours, and explains nothing.
+    if attempt.status == "timed_out":
+        return None
+    if signal:
+        return f"Signal {signal} is {_SIGNALS[signal]}." if signal in _SIGNALS else f"It got signal {signal}."
+    if code in _EXIT_CODES:
+        return f"Exit code {code}: {_EXIT_CODES[code]}."
     if code and code - 128 in _SIGNALS:
-        return f"Exit code {code}, which is how a shell reports signal {code - 128}, {_SIGNALS[code - 128]}."
+        return f"Exit code {code} is how a shell reports signal {code - 128}, {_SIGNALS[code - 128]}."
     return f"Exit code {code}." if code else None
