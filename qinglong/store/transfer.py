@@ -3,19 +3,22 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 from qinglong.model.errors import ConflictError, StoreError
-from qinglong.model.limits import KIB
 from qinglong.model.states import attempt_id
 from qinglong.store.base import FORMAT_VERSION, TOPICS, Reader, Row, Transaction
+from qinglong.store.logs import LogFiles
 from qinglong.store.schema import upgrade_statements
 from qinglong.store.sqlite import TYPES, SqliteStore, file_uri, first_damage
+
+if TYPE_CHECKING:
+    from qinglong.store.postgres_logs import LogChunks
 
 _LOGGED = """SELECT runs.id, run_seq, number, log_bytes FROM attempts CROSS JOIN runs
     WHERE runs.seq = run_seq AND (log_bytes > 0 OR attempts.finished_at_ms IS NULL)"""
 _OBJECTS = "SELECT type, name FROM sqlite_master WHERE name NOT LIKE 'sqlite%' ORDER BY rowid"
 _SERIAL_TABLES = ("audit", "runs", "alerts")
-_CHUNK_BYTES = 32 * KIB
 
 
 class Snapshot:
@@ -30,7 +33,7 @@ class Snapshot:
             yield attempt_id(run_id, number), seq, number, size
 
     def mark_retired(self, seq: int, number: int, size: int) -> None:
-        """For a log that retention removed before it could be copied."""
+        """For a log that is left out, or that retention removed before it could be copied."""
         sql = "UPDATE attempts SET log_bytes = 0, log_retired = 1 WHERE run_seq = ? AND number = ?"
         self._connection.execute(sql, (seq, number))
         sql = """UPDATE tasks SET log_bytes = log_bytes - ?
@@ -90,7 +93,7 @@ def last_written_ms(db: Reader) -> int:
     return row[0] if row else 0
 
 
-def load(source: SqliteStore, tx: Transaction) -> list[str]:
+def load(source: SqliteStore, tx: Transaction, logs: "LogChunks") -> list[str]:
     """Fill an empty Cluster. Returns the tasks that have @boot, which never fires there."""
     tables = [name for kind, name in source.rows(_OBJECTS) if kind == "table" and name != "owners"]
     tx.execute(f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE")
@@ -117,17 +120,9 @@ def load(source: SqliteStore, tx: Transaction) -> list[str]:
             tx.insert(f"{table} ({', '.join(columns)})", rows)
     for table in _SERIAL_TABLES:
         tx.rows(f"SELECT setval(pg_get_serial_sequence('{table}', 'seq'), max(seq)) FROM {table}")
-    for chunk in _log_chunks(source):
-        tx.insert("log_chunks (attempt_id, start, content)", [chunk])
+    for rows in source.batches(_LOGGED):
+        for run_id, _, number, _ in rows:
+            logs.load(tx, LogFiles(source.folder.logs), attempt_id(run_id, number))
     for topic in TOPICS:
         tx.wake(topic)
     return [task_id for (task_id,) in source.rows("SELECT id FROM tasks WHERE boot IS NOT NULL ORDER BY id")]
-
-
-def _log_chunks(source: SqliteStore) -> Iterator[Row]:
-    for rows in source.batches(_LOGGED):
-        for run_id, _, number, _ in rows:
-            attempt, offset = attempt_id(run_id, number), 0
-            while (piece := source.logs.read(attempt, offset, _CHUNK_BYTES)).content:
-                yield attempt, piece.start, piece.content
-                offset = piece.start + len(piece.content)
