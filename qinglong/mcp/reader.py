@@ -21,8 +21,10 @@ _REMEDY = "'qinglong mcp config' makes a token and prints the settings that use 
 class StoreReader:
     """Hosts keep a server for weeks. Letting go between bursts means that it follows a restore or an upgrade."""
 
-    def __init__(self, connect: Callable[[], tuple["Store", "KeyRing"]], project: str) -> None:
-        self._connect, self._project = connect, project
+    def __init__(
+        self, connect: Callable[[], "Store"], disconnect: Callable[[], None], keys: "KeyRing", project: str
+    ) -> None:
+        self._connect, self._disconnect, self._keys, self._project = connect, disconnect, keys, project
         self._gate: Gate | None = None
         self.is_open = False
 
@@ -48,17 +50,16 @@ class StoreReader:
         from qinglong.admission.gate import Gate
 
         if self._gate is None:
-            self._gate = Gate(*self._connect())
+            self._gate = Gate(self._connect(), self._keys)
         elif not self.is_open:
             # The gate stays, and with it the count of failed authentications.
-            self._gate.store, self._gate.keys = self._connect()
+            self._gate.store = self._connect()
         self.is_open = True
         return self._gate
 
     def close(self) -> None:
-        if self._gate and self.is_open:
-            self.is_open = False
-            self._gate.store.close()
+        self.is_open = False
+        self._disconnect()
 
 
 def read_token_file(path: str) -> str:

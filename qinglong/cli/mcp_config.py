@@ -1,0 +1,144 @@
+"""mcp config: a token in a private file, and a host's `mcpServers` entry that needs nothing from our shell."""
+
+import hashlib
+import json
+import os
+import shlex
+import sys
+from contextlib import suppress
+
+import qinglong
+from qinglong.cli.context import Context
+from qinglong.cli.secrets import require_shared_key
+from qinglong.cli.settings import DEFAULT_PROJECT
+from qinglong.cli.terminal import note
+from qinglong.control import tokens
+from qinglong.keys.ring import write_private
+from qinglong.keys.tokens import credential_id_of
+from qinglong.mcp.reader import TOKEN_FILE, read_token_file
+from qinglong.model.errors import InputError
+from qinglong.model.shapes import Json
+from qinglong.store.base import Reader
+from qinglong.store.reads import access
+from qinglong.store.writes.access import revoke_credential
+
+# These give their words to a shell on the far side, which splits them again.
+_REMOTE_SHELLS = ("ssh", "dbclient", "adb")
+
+
+def print_config(context: Context) -> int:
+    args, project = context.args, context.project()
+    via = None if args.via is None else _via_words(args.via)
+    role = "viewer" if args.logs else "observer"
+    require_shared_key(context)
+    context.open_store("create")
+    context.folder.create(database=False)
+    stem = os.path.join(context.folder.path, f"mcp-{project}-{role}")
+    with context.folder.locked():
+        name = _provide_token(context, role, f"{stem}.token")
+        variables = {TOKEN_FILE: f"{stem}.token", **_store_variables(context, f"{stem}.toml")}
+    command, paths = _own_command()
+    command += ["mcp", "--tool-names", args.tool_names or "portable"]
+    entry = _entry(via, command, variables | paths)
+    print(
+        json.dumps(
+            {"mcpServers": {"qinglong" if project == DEFAULT_PROJECT else f"qinglong-{project}": entry}}, indent=2
+        )
+    )
+    sight = "runs, tasks and logs" if args.logs else "runs and tasks, but no output (--logs adds that)"
+    revoke = f"qinglong token revoke {name}" + ("" if project == DEFAULT_PROJECT else f" --project {project}")
+    note(f"With this in its MCP settings, an agent can read {sight}. To end that: {revoke}")
+    return 0
+
+
+def _via_words(via: str) -> list[str]:
+    try:
+        words = shlex.split(via)
+    except ValueError as error:
+        raise InputError(f"--via is not a command line: {str(error).lower()}.") from None
+    if not words:
+        raise InputError('--via needs a command, like "ssh router" or "docker exec -i NAME".')
+    return words
+
+
+def _provide_token(context: Context, role: str, path: str) -> str:
+    """Keep the file's token if it still stands, and else replace it. Returns its name."""
+    store, project = context.open_store("create"), context.project()
+    with suppress(FileNotFoundError):
+        if name := _standing_name(context, store, read_token_file(path), role):
+            os.chmod(path, 0o600)
+            return name
+    # A Cluster's machines each have a file, and must not revoke one another's tokens.
+    place = hashlib.sha256(os.fsencode(f"{context.settings.node_name} {path}")).hexdigest()[:6]
+    name = f"mcp-config-{role}" + (f"-{place}" if store.clustered else "")
+    with context.change("token.create", name, even_archived=True) as tx:
+        revoke_credential(tx, project, name)
+        write_private(path, f"{tokens.create(tx, context.keys, project, role, name, None)[1]}\n".encode())
+    return name
+
+
+def _standing_name(context: Context, db: Reader, token: str, role: str) -> str | None:
+    held = access.credential(db, credential_id_of(token) or "")
+    if held is None or held.digest != context.keys.digest(held.key_id, token):
+        return None
+    wanted = (context.project(), role, None, None)
+    return held.name if (held.project_id, held.role, held.revoked_at_ms, held.expires_at_ms) == wanted else None
+
+
+def _store_variables(context: Context, private_settings: str) -> dict[str, str]:
+    """Everything that finds the store. No settings file that the host's process could see may change it."""
+    settings = context.settings
+    variables = {"QINGLONG_DATA": settings.data, "QINGLONG_PROJECT": settings.project, "QINGLONG_SETTINGS": os.devnull}
+    if settings.keys != context.folder.keys:
+        variables["QINGLONG_KEYS"] = settings.keys
+    if settings.database is None:
+        return variables
+    from urllib.parse import quote
+
+    from qinglong.store.postgres_connection import parse_url
+
+    url, libpq = settings.database, _libpq_variables()
+    if (password := libpq.pop("PGPASSWORD", "")) and "password" not in parse_url(url):
+        url += f"{'&' if '?' in url else '?'}password={quote(password, safe='')}"
+    if not any("password" in name or "secret" in name for name in parse_url(url)):
+        return variables | libpq | {"QINGLONG_DATABASE": url}
+    write_private(private_settings, f"database = {json.dumps(url, ensure_ascii=False)}\n".encode())
+    return variables | libpq | {"QINGLONG_SETTINGS": private_settings}
+
+
+def _libpq_variables() -> dict[str, str]:
+    """Only those that libpq itself reads: other programs keep their passwords in variables that start with PG."""
+    from psycopg.pq import Conninfo
+
+    names = {option.envvar.decode() for option in Conninfo.get_defaults() if option.envvar} | {"PGSERVICEFILE"}
+    return {
+        name: os.path.abspath(value)
+        if name.endswith(("FILE", "CERT", "KEY", "CRL")) and os.path.isfile(value)
+        else value
+        for name in sorted(names)
+        if (value := os.environ.get(name))
+    }
+
+
+def _own_command() -> tuple[list[str], dict[str, str]]:
+    """How to start this same installation from any folder, and the search path that it needs."""
+    paths = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    script = os.path.abspath(sys.argv[0])
+    if os.path.basename(script) == "qinglong" and os.path.isfile(script) and os.access(script, os.X_OK):
+        command = [script]
+    else:
+        # -P keeps the host's folder, which may hold anyone's code, off the search path.
+        command = [sys.executable, "-P", "-m", "qinglong"]
+        root = os.path.dirname(os.path.dirname(os.path.abspath(qinglong.__file__)))
+        paths += [] if root in paths or root.endswith(("site-packages", "dist-packages")) else [root]
+    return command, {"PYTHONPATH": os.pathsep.join(paths)} if paths else {}
+
+
+def _entry(via: list[str] | None, command: list[str], variables: dict[str, str]) -> Json:
+    if via is None:
+        return {"command": command[0], "args": command[1:], "env": variables}
+    # The host's variables would stop at ssh or docker, so they travel as words.
+    inner = ["env", *(f"{name}={value}" for name, value in variables.items()), *command]
+    if any(os.path.basename(word) in _REMOTE_SHELLS for word in via):
+        inner = list(map(shlex.quote, inner))
+    return {"command": via[0], "args": [*via[1:], *inner]}
