@@ -60,7 +60,7 @@ class Context:
             raise QinglongError(
                 f'A PostgreSQL database needs the cluster extra ({error}). Run pip install ".[cluster]" in a clone.'
             ) from None
-        return PostgresStore(self.settings.database, access)
+        return PostgresStore(self.settings.database, access, self.settings.lease_ms)
 
     def _create_keys(self, store: Store) -> None:
         """A new ring in place of a lost one would hide the loss, and then part a Cluster's nodes."""

@@ -1,0 +1,25 @@
+-- A role for `qinglong mcp`: it reads what the tools show, and appends audit records.
+-- Run this in the store's database once the store exists, as a user who may create roles and owns the tables:
+--   psql -v ON_ERROR_STOP=1 -f deploy/postgres/mcp-role.sql -c '\password qinglong_mcp' DATABASE
+-- It is safe to run again, and should be after an upgrade.
+
+DO $$
+BEGIN
+    IF to_regrole('qinglong_mcp') IS NULL THEN
+        CREATE ROLE qinglong_mcp LOGIN;
+    END IF;
+    EXECUTE format('GRANT CONNECT ON DATABASE %I TO qinglong_mcp', current_database());
+    EXECUTE format('GRANT USAGE ON SCHEMA %I TO qinglong_mcp', current_schema());
+END
+$$;
+
+GRANT SELECT ON store_format, projects, credentials, tasks, runs, steps, events, queue, attempts, owners, log_chunks
+    TO qinglong_mcp;
+
+-- A diagnosis says which keys and secrets changed. It needs neither a definition nor a secret's value.
+GRANT SELECT (project_id, task_id, revision, changed_keys, secret_names) ON revisions TO qinglong_mcp;
+GRANT SELECT (project_id, name, updated_at_ms) ON secrets TO qinglong_mcp;
+
+-- Not seq: the database alone decides a record's place.
+GRANT INSERT (project_id, request_id, operation_id, subject, outcome, reasons, target, occurred_at_ms) ON audit
+    TO qinglong_mcp;
