@@ -23,11 +23,11 @@ def conceal_password(url: str) -> str:
     password = environment.pop("PGPASSWORD", None)
     if _WITH_PASSWORD.search(environment.get("QINGLONG_DATABASE", "")):
         environment["QINGLONG_DATABASE"] = "postgresql://hidden"
-    if (arguments, environment) == (sys.orig_argv, os.environ):
-        return url
-    memory = os.memfd_create("database", 0)
-    os.pwrite(memory, json.dumps([url, password]).encode(), 0)
-    os.execve(sys.executable, [sys.executable, *arguments[1:]], environment | {_HANDOVER: str(memory)})
+    if arguments != sys.orig_argv or environment != dict(os.environ):
+        memory = os.memfd_create("database", 0)
+        os.pwrite(memory, json.dumps([url, password]).encode(), 0)
+        os.execve(sys.executable, [sys.executable, *arguments[1:]], environment | {_HANDOVER: str(memory)})
+    return url
 
 
 def _with_default_password(url: str, password: str | None) -> str:
