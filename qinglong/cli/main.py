@@ -26,6 +26,7 @@ _MODULES = {
     "nodes": "nodes",
     "backup": "backup restore",
     "doctor": "doctor",
+    "health": "health",
     "importing": "import",
     "demo": "demo",
 }

@@ -40,6 +40,7 @@ _COMMANDS = {
         "backup": ("Copy the live store into one file", "backup /mnt/usb/qinglong.backup"),
         "restore": ("Bring back a backup", "restore /mnt/usb/qinglong.backup"),
         "doctor": ("Check the store, the host and the tasks", "doctor"),
+        "health": ("Exit 0 only if a server is serving and the store is ready", "health"),
         "demo": ("Run an example in a throw-away store", "demo"),
     },
 }
