@@ -48,10 +48,9 @@ def read_crontab(content: bytes, path: str | None, dialect: str | None) -> Plan:
     entries = list(_entries(text, plan))
     places = [os.path.abspath(path), os.path.realpath(path)] if path else []
     dialect = dialect or _evident_dialect(text, places) or _harmless_dialect(entries)
-    spool = re.search(r"/(?:crontabs|spool/cron)/([\w-]+)$", places[0]) if places else None
     for entry in entries:
         try:
-            plan.jobs.append(_job(entry, dialect, spool[1] if spool else None))
+            plan.jobs.append(_job(entry, dialect, places[0] if places else "-"))
         except InputError as error:
             plan.leave("task", f"line {entry.line}", error.message)
     if not plan.jobs:
@@ -162,14 +161,18 @@ def _debian_command(text: str) -> tuple[str, str | None]:
     return parts[0], (lines.removesuffix("\n") + "\n" if lines else None)
 
 
-def _job(entry: _Entry, dialect: str, owner: str | None) -> Job:
-    command, schedule, stdin, user = entry.rest, entry.schedule, None, owner
-    differences = []
+def _job(entry: _Entry, dialect: str, place: str) -> Job:
+    spool = re.search(r"/(?:crontabs|spool/cron)/([\w-]+)$", place)
+    command, schedule, stdin, user = entry.rest, entry.schedule, None, spool[1] if spool else None
+    differences: list[str] = []
     if dialect == "system":
         if not (columns := re.fullmatch(r"([A-Za-z_][\w.-]*)\s+(.+)", command)):
             raise InputError("a system crontab needs a user and then a command after the time fields.")
         user, command = columns.groups()
-    marks = (f"{user} {schedule} {command}", f"{user} {command}", f"{user} {schedule} # {entry.name or command}")
+    # The very same job is known in any file. One that differs is taken for an edit only if the file is the same.
+    values = sorted((variable.name, variable.value) for variable in entry.variables.values())
+    edits = (f"{schedule} {command}", command, f"{schedule} # {entry.name or command}")
+    marks = (f"{user} {schedule} {command} {values}", *(f"{place} {user} {edit}" for edit in edits))
     if dialect != "busybox":
         command, stdin = _debian_command(command)
     else:

@@ -42,7 +42,7 @@ class TaskMaker:
         expected = {
             "QL_DIR": home,
             "NODE_PATH": f"{home}/node_modules:/usr/local/lib/node_modules:/usr/lib/node_modules",
-            "PYTHONPATH": f"{self._tree.root}:{home}/python",
+            "PYTHONPATH": f"{home}/data/config:{home}/python",
             "PYTHONUNBUFFERED": "1",
         }
         self._env: Json = {name: value for name, value in expected.items() if name not in variables}
@@ -64,7 +64,7 @@ class TaskMaker:
             table["env"] = self._env | {command.variable: _items(command)}
         self._check_needs(row, command, notes)
         script = os.path.splitext(os.path.basename(command.script))[0]
-        stem = slug(script) or slug(name) or f"task-{slug('n' + row.text('id'))[1:]}"
+        stem = slug(script) or slug(name) or slug(f"task {row.text('id')}")
         written = " ".join(row.text("command").split())
         marks = (f"{name} {schedules} {written}", f"{row.text('id')} {row.text('createdat') or written}", written)
         was_on = not row.number("isdisabled")

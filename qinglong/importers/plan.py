@@ -41,6 +41,8 @@ class Plan:
         self.variables: list[Variable] = []  # seen by every job, so each secret must have the variable's name
         self.items: list[Item] = []
         self.advice: list[str] = []
+        self.origin = ""  # tells one panel from another, which must not overwrite what the first one brought
+        self.complete = True  # or its jobs lack settings that an earlier import may have had
 
     def leave(self, kind: str, source: str, reason: str) -> None:
         self.items.append(Item(kind, source, NOT_CARRIED, (reason,)))

@@ -37,6 +37,8 @@ def read_qinglong2(files: PanelFiles, home: str) -> Plan:
     plan = Plan()
     config = read_config(files.settings.get("config/config.sh", ""), plan)
     with open_database(path) as database:
+        plan.origin = next(database.rows("auths"), Row()).text("createdat")
+        plan.complete = "config/config.sh" in files.settings
         _variables(database, config, plan)
         values = {variable.name: variable.value for variable in plan.variables}
         maker = TaskMaker(home, files, config.values | values, values, _zone(database, plan))
@@ -146,7 +148,7 @@ def _account_for_files(files: PanelFiles, plan: Plan) -> None:
         plan.items.append(Item("files", tree, CARRIED))
     else:
         plan.advice.append(_NO_SCRIPTS)
-    if "config/config.sh" not in files.settings:
+    if not plan.complete:
         plan.leave("files", "config/config.sh", "not in the source, so its variables and time limit are missing.")
     for hook in (*HOOKS, *OTHER_HOOKS):
         if has_code(files.settings.get(hook, "")):
