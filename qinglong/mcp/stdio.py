@@ -11,7 +11,7 @@ from qinglong.mcp.protocol import INVALID_REQUEST, PARSE_ERROR, Json, RpcError, 
 from qinglong.model.limits import KIB, MCP_LINE_BYTES
 
 # A line of nothing but "{}," would take 25 times its size once parsed.
-LINE_VALUES = 8192
+LINE_VALUES = 2048
 REST_AFTER_MS = 1000
 _STRING_OR_VALUE_START = r'"(?:[^"\\]++|\\.)*+"?|([,\[{])'
 
@@ -22,23 +22,23 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 def serve(session: Session, source: int, sink: BinaryIO) -> None:
     """Answer until the client closes `source`."""
     for line in _lines(source, session):
-        if line.strip() or len(line) > MCP_LINE_BYTES:
+        if (line and not line.isspace()) or len(line) > MCP_LINE_BYTES:
             for piece in _answer(session, line):
                 sink.write(piece.encode())
             sink.flush()
 
 
-def _lines(source: int, session: Session) -> Iterator[bytes]:
+def _lines(source: int, session: Session) -> Iterator[bytearray]:
     """Of a line that is too long, only enough is kept to show that it is."""
-    pending = b""
+    line = bytearray()
     while chunk := _read(source, session):
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            yield (pending + end).removesuffix(b"\r")
-            pending = b""
-        if len(pending) <= MCP_LINE_BYTES + len(b"\r"):
-            pending += rest
-    yield pending
+        for piece in re.finditer(rb"([^\n]*)(\n?)", chunk):
+            if len(line) <= MCP_LINE_BYTES + len(b"\r"):
+                line += piece[1]
+            if piece[2]:
+                yield line
+                line.clear()
+    yield line
 
 
 def _read(source: int, session: Session) -> bytes:
@@ -52,7 +52,7 @@ def _read(source: int, session: Session) -> bytes:
     return os.read(source, 32 * KIB)
 
 
-def _answer(session: Session, line: bytes) -> Iterator[str]:
+def _answer(session: Session, line: bytearray) -> Iterator[str]:
     reply: Json | None
     try:
         message = _parse(line)
@@ -77,11 +77,13 @@ def _answer_batch(session: Session, messages: list[Any]) -> Iterator[str]:
         yield "]\n"
 
 
-def _parse(line: bytes) -> Any:
-    if len(line) > MCP_LINE_BYTES:
+def _parse(line: bytearray) -> Any:
+    if len(line) - line.endswith(b"\r") > MCP_LINE_BYTES:
         raise RpcError(INVALID_REQUEST, f"The line is longer than the limit of {MCP_LINE_BYTES // KIB} KiB.")
     try:
         text = line.decode().removeprefix("\ufeff")
+        # One emoji makes the text four times the line's size, and parsing doubles that. The line is not needed too.
+        line.clear()
         if len(text) > LINE_VALUES and _has_too_many_values(text):
             raise RpcError(INVALID_REQUEST, f"The line holds more than the limit of {LINE_VALUES:,} JSON values.")
         return json.loads(text, parse_constant=_refuse_constant)
