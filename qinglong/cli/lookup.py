@@ -10,6 +10,8 @@ from qinglong.model.shapes import ID, Json
 from qinglong.store.base import Store
 from qinglong.store.reads import owners, runs, tasks
 
+RUN_HELP = "a run's id or the start of it, or a task's id for its latest run"
+
 
 def _no_store(context: Context) -> str:
     where = "in that database" if context.settings.database else f"at {context.settings.data}"
@@ -67,6 +69,15 @@ def find_run(context: Context, word: str) -> str:
     if len(found) > 1 and word != found[0]:
         raise InputError(f"Several runs start with {word!r}, such as {' and '.join(found)}. Give more of the id.")
     return found[0]
+
+
+def find_step(context: Context, run_id: str, word: str) -> str:
+    store = require_store(context)
+    if ID.accepts(word) and runs.step(store, runs.require(store, context.project(), run_id).seq, word):
+        return word
+    keys = [node["stepKey"] for node in read_pages(context, "run.graph", "steps", runId=run_id)["steps"]]
+    hint = suggestion(word, keys) or f" Its steps are: {', '.join(keys[:12])}{' and more' * (len(keys) > 12)}."
+    raise NotFoundError(f"Run {run_id} has no step {word[:130]!r}.{hint}")
 
 
 def read_pages(context: Context, operation: str, field: str, most: int | None = None, **args: Any) -> Json:

@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from qinglong import __version__
 from qinglong.cli import arguments, settings
 from qinglong.cli.context import Context
-from qinglong.cli.terminal import note
+from qinglong.cli.terminal import discard_output, note
 from qinglong.model.errors import InputError, QinglongError, suggestion
 
 _MODULES = {
     "apply": "apply export",
-    "tasks": "tasks enable disable delete",
-    "firings": "next",
+    "tasks": "tasks enable disable delete next",
     "starting": "run retry cancel approve reject",
-    "history": "runs show",
-    "logs": "logs",
-    "why": "why",
+    "history": "runs show why",
+    "follow": "logs",
     "access": "token project audit",
     "secrets": "secret keys",
     "serve": "serve",
@@ -44,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        _discard_output()
+        discard_output()
         return 141
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", 1)
@@ -60,16 +58,11 @@ def _prepare_streams() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
 
 
-def _discard_output() -> None:
-    """Otherwise the interpreter tries once more as it exits, and complains."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
 def _fail(message: str, code: int) -> int:
     try:
         sys.stdout.flush()
     except OSError:
-        _discard_output()
+        discard_output()
     note(f"qinglong: {message}")
     return code
 
@@ -100,7 +93,7 @@ def _dispatch(argv: Sequence[str]) -> int:
     except SystemExit:
         return 0
     args.command, args.json = name, bool(flags.pop("json", False))
-    context = Context(args, settings.resolve(flags))
+    context = Context(args, settings.with_defaults({}) if name == "demo" else settings.resolve(flags))
     try:
         return int(getattr(module, function)(context))
     finally:

@@ -204,7 +204,10 @@ def _default_data() -> str:
 
 
 def resolve(flags: Mapping[str, object]) -> Settings:
-    given = _given(flags)
+    return with_defaults(_given(flags))
+
+
+def with_defaults(given: Mapping[str, Any]) -> Settings:
     data, database = given.get("data") or _default_data(), given.get("database")
     profile = given.get("profile", "cluster" if database else "edge")
     if profile == "cluster" and not database:

@@ -59,6 +59,11 @@ def note(text: str, colour: str = "") -> None:
         pass
 
 
+def discard_output() -> None:
+    """Once stdout has failed. Otherwise the interpreter tries it again as it exits, and complains."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def print_json(body: object) -> None:
     from qinglong.projection.pages import encode
 

@@ -1,0 +1,197 @@
+"""runs, show and why: what happened, step by step, and its cause."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+
+from qinglong.cli.arguments import whole_number
+from qinglong.cli.context import Context
+from qinglong.cli.lookup import RUN_HELP, find_run, find_task, is_task, read_list, read_pages, require_store
+from qinglong.cli.terminal import (
+    BOLD,
+    DIM,
+    Cell,
+    colour_of,
+    columns,
+    duration,
+    glyphs,
+    local_time,
+    note,
+    paint,
+    print_json,
+    relative,
+    say,
+    status_cell,
+    table,
+)
+from qinglong.model.limits import DEFAULT_PAGE
+from qinglong.model.shapes import Json
+from qinglong.model.states import FAILURES, RUN_STATUSES
+
+_ORIGINS = {"manual": "by hand", "scheduled_system": "by schedule", "boot": "at boot"}
+_TAIL_LINES = 12
+
+
+def runs_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", metavar="TASK", help="only this task's")
+    parser.add_argument("--status", type=str.lower, choices=RUN_STATUSES, metavar="STATUS", help="one of %(choices)s")
+    parser.add_argument(
+        "--limit", type=whole_number(1, 100_000), default=DEFAULT_PAGE, metavar="N", help="how many (default: 32)"
+    )
+
+
+def runs(context: Context) -> int:
+    args, store = context.args, context.existing_store()
+    if store and args.task is not None:
+        find_task(context, args.task, even_deleted=True)
+    page = read_list(context, "run.history", "runs", args.limit, task_id=args.task, status=args.status)
+    if args.json:
+        print_json(page)
+    elif store:
+        print_runs(page["runs"], store.now())
+        if page["hasMore"] or not page["runs"]:
+            note("There are older runs: raise --limit to see them." if page["runs"] else "No runs.", DIM)
+    return 0
+
+
+def _elapsed(item: Json, now: int) -> str:
+    started = item.get("startedAtMs")
+    return "" if started is None else duration((item.get("finishedAtMs") or now) - started)
+
+
+def print_runs(listed: list[Json], now: int) -> None:
+    rows = [
+        (
+            run["id"],
+            run["taskId"],
+            status_cell(run["status"]),
+            local_time(run["createdAtMs"]),
+            _elapsed(run, now),
+            _ORIGINS[run["executionOrigin"]].removeprefix("by ").removeprefix("at "),
+        )
+        for run in listed
+    ]
+    table(("RUN", "TASK", "STATUS", "CREATED", "TIME", "BY"), rows)
+
+
+def show_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
+
+
+def show(context: Context) -> int:
+    run_id = find_run(context, context.args.run)
+    reply, page = context.read("run.get", runId=run_id), read_pages(context, "run.steps.list", "steps", runId=run_id)
+    if context.args.json:
+        print_json(reply | page)
+        return 0
+    run, now = reply["run"], require_store(context).now()
+    positions = {
+        node["stepKey"]: node["position"] for node in read_pages(context, "run.graph", "steps", runId=run_id)["steps"]
+    }
+    print(paint(run["taskId"], BOLD), paint(run["status"], colour_of(run["status"])), _elapsed(run, now), sep="  ")
+    created = f"{local_time(run['createdAtMs'])} ({relative(run['createdAtMs'], now)})"
+    say(f"run {run_id}, revision {run['taskRevision']}, {_ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
+    print_steps(run, sorted(page["steps"], key=lambda step: positions.get(step["stepKey"], 0)), now)
+    if run["status"] != "succeeded":
+        say("\n" + context.read("run.diagnose", runId=run_id)["summary"])
+    return 0
+
+
+def _tree(children: dict[str | None, list[Json]], parent: str | None, indent: str) -> Iterator[tuple[str, Json]]:
+    siblings = children.get(parent, [])
+    for step in siblings:
+        fork, stem = (glyphs("└ ", "` "), "  ") if step is siblings[-1] else (glyphs("├ ", "| "), glyphs("│ ", "| "))
+        yield (indent + fork if parent else ""), step
+        yield from _tree(children, step["id"], indent + stem if parent else "")
+
+
+def _remarks(step: Json) -> str:
+    code = step["resultCode"] if step["resultCode"] != step["status"] else None
+    tries = f"{step['attemptCount']} attempts" if step["attemptCount"] > 1 else None
+    carried = step["status"] == "succeeded" and step["startedAtMs"] is None and step["kind"] != "approval"
+    return ", ".join(filter(None, (code, tries, "carried over" * carried, "optional" * (not step["required"]))))
+
+
+def print_steps(run: Json, steps: list[Json], now: int) -> None:
+    children: dict[str | None, list[Json]] = {}
+    for step in steps:
+        children.setdefault(step["parentStepRunId"], []).append(step)
+    start, end = run.get("startedAtMs", run["createdAtMs"]), run.get("finishedAtMs", now)
+    used = sum(max(map(len, column), default=0) for column in ([s["stepKey"] for s in steps], map(_remarks, steps)))
+    room = max(8, min(40, (columns(sys.stdout) or 100) - used - 30))
+    rows = [
+        (
+            [(branch, DIM), (step["stepKey"], "")],
+            status_cell(step["status"]),
+            _elapsed(step, now),
+            _bar(step, start, max(end, start + 1), room),
+            _remarks(step),
+        )
+        for branch, step in _tree(children, None, "")
+    ]
+    table(("STEP", "STATUS", "TIME", "TIMELINE", "NOTE"), rows)
+
+
+def _bar(step: Json, start: int, end: int, room: int) -> Cell:
+    """Dots while the step waited, then a bar while it ran."""
+    if step["readyAtMs"] is None:
+        return ""
+    finished = step["finishedAtMs"] or end
+    moments = (step["readyAtMs"], step["startedAtMs"] or finished, finished)
+    ready, began, ended = (max(0, min(room, round((moment - start) * room / (end - start)))) for moment in moments)
+    ready, began = min(ready, room - 1), min(began, room - 1)
+    length = max(1, ended - began) if step["startedAtMs"] else 0
+    waited = " " * ready + glyphs("·", ".") * (began - ready)
+    return [(waited, DIM), (glyphs("█", "#") * length, colour_of(step["status"]))]
+
+
+def why_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
+
+
+def why(context: Context) -> int:
+    word = context.args.run
+    if is_task(context, word):
+        diagnosis = context.read("task.diagnose", taskId=word)
+    else:
+        diagnosis = context.read("run.diagnose", runId=find_run(context, word))
+    if context.args.json:
+        print_json(diagnosis)
+    else:
+        print_diagnosis(diagnosis, require_store(context).now())
+    return 0
+
+
+def print_diagnosis(diagnosis: Json, now: int) -> None:
+    heading = [paint(diagnosis["taskId"], BOLD)]
+    if status := diagnosis.get("status"):
+        heading += [paint(status, colour_of(status)), paint(f"run {diagnosis['runId']}", DIM)]
+    print(*heading, sep="  ")
+    say(diagnosis["summary"])
+    for index, cause in enumerate(diagnosis["causes"]):
+        if index:
+            say(f"\nStep {cause['stepKey']}: {cause['explanation']}. {cause.get('detail', '')}".rstrip())
+        if lines := cause.get("logTail", {}).get("text", "").rstrip().splitlines()[-_TAIL_LINES:]:
+            say(f"\nThe output of {cause['stepKey']} ends with:", DIM)
+            say("\n".join(f"  {line}" for line in lines))
+    if facts := list(_facts(diagnosis, now)):
+        print()
+        table(("", ""), [([(label, DIM)], text) for label, text in facts])
+
+
+def _facts(diagnosis: Json, now: int) -> Iterator[tuple[str, str]]:
+    run_id, task, waiting = diagnosis.get("runId"), diagnosis.get("task", {}), diagnosis.get("waiting", {})
+    if (success := diagnosis.get("lastSuccess")) and success["runId"] != run_id:
+        yield "Last success", f"{relative(success['finishedAtMs'], now)}, run {success['runId']}"
+    if "nextFiringAtMs" in task:
+        yield "Next firing", f"{local_time(task['nextFiringAtMs'])} ({relative(task['nextFiringAtMs'], now)})"
+    if "untilMs" in waiting:
+        yield "Goes on", relative(waiting["untilMs"], now)
+    for step in waiting["steps"] if waiting.get("reason") == "approval" else ():
+        yield "Question", step.get("question", "")
+        yield "Answer", f"qinglong approve {run_id} {step['stepKey']}   (or reject)"
+    if diagnosis.get("status") in FAILURES:
+        for cause in diagnosis["causes"][:1]:
+            if cause.get("logTail", {}).get("text"):
+                yield "All output", f"qinglong logs {run_id} {cause['stepKey']}"
+        yield "Try again", f"qinglong retry {run_id}"
