@@ -1,0 +1,56 @@
+// The audit. Reading it adds to it, so it is never polled.
+
+import { PAGE_SIZE, get } from "./api.js";
+import { h } from "./dom.js";
+import { clock } from "./format.js";
+import { t } from "./language.js";
+import { Trail, button, heading, table } from "./widgets.js";
+
+const READS = /(^overview|\.(list|get|read|history|graph|diagnose|excerpt|check))$/;
+const MOST_REQUESTS = 8;
+
+export default async function (page) {
+  const trail = new Trail();
+  let withReads = true;
+  let records, next;
+
+  async function load() {
+    const found = [];
+    let cursor = trail.cursor;
+    for (let count = 0; count < MOST_REQUESTS && found.length < PAGE_SIZE / 2; count += 1) {
+      const reply = await get("audit", { limit: PAGE_SIZE, after_sequence: cursor });
+      found.push(...reply.records.filter((each) => withReads || each.outcome !== "allowed" || !READS.test(each.operationId)));
+      cursor = reply.next?.sequence;
+      if (!cursor) break;
+    }
+    [records, next] = [found, cursor];
+  }
+
+  const reload = () => page.attempt(load);
+
+  function onchange({ target }) {
+    [withReads, trail.cursors] = [!target.checked, []];
+    reload();
+  }
+
+  await load();
+  page.show(t("Audit"), () => [
+    heading(t("Audit"), button(t("Reload"), reload)),
+    h("label.filters", h("input", { type: "checkbox", onchange }), t("Only changes and refusals")),
+    table("audit", [t("Time"), t("Outcome"), t("Operation"), t("Target"), t("Caller"), t("Reasons")], records.map(row), t("No records here.")),
+    trail.view(next, reload),
+  ]);
+}
+
+function row({ sequence, occurredAtMs, outcome, operationId, target, subject, reasons, requestId }) {
+  const outcomes = { allowed: t("Allowed"), denied: t("Denied"), authentication_rejected: t("Not authenticated") };
+  return [
+    sequence,
+    h("span", { title: requestId }, clock(occurredAtMs)),
+    h("span.tag", { class: outcome !== "allowed" && "bad" }, outcomes[outcome]),
+    h("span.mono", operationId),
+    h("span.mono", target),
+    subject,
+    h("span.quiet", reasons.join(", ")),
+  ];
+}

@@ -1,0 +1,83 @@
+// Why a run failed or waits: the cause, then its consequences, then what changed.
+
+import { h } from "./dom.js";
+import { relative } from "./format.js";
+import { t, translated } from "./language.js";
+import { mark, tone } from "./status.js";
+import { facts, runLink } from "./widgets.js";
+
+const TAIL_LINES = 8;
+
+/** `choose` opens a step, `decisions` gives an approval's buttons, and `linked` adds a link to the run. */
+export function diagnosisView(diagnosis, { choose, decisions, linked }) {
+  const { status, causes, waiting, skipped } = diagnosis;
+  if (!causes.length && !waiting && ["succeeded", "running", "queued"].includes(status)) return null;
+  const step = (key) => (choose ? h("button.link.mono", { onclick: () => choose(key) }, key) : h("span.mono", key));
+  const failed = tone(status) === "bad";
+  const others = causes.slice(1).map((cause) => h("div", step(cause.stepKey), explanation(cause)));
+  return h("section.card.diagnosis", { class: failed ? "bad" : "wait", "aria-label": t("Diagnosis") },
+    status === "cancelled" && h("h2", translated(`cancel.${diagnosis.cancelReason}`, diagnosis.summary)),
+    waiting && waitingView(waiting, decisions),
+    causes.length ? causeView(causes[0]) : failed && h("h2", translated("run.damaged", diagnosis.summary)),
+    facts(
+      [t("Latest run"), linked && runLink(diagnosis.runId)],
+      [t("Also at fault"), others.length && [others, diagnosis.moreCauses && "…"]],
+      [t("Skipped as a consequence"), skipped.length && [skipped.map((each) => step(each.stepKey)), diagnosis.moreSkipped && "…"]],
+      ...(failed ? history(diagnosis) : []),
+    ),
+    failed && diagnosis.editedSince && h("p.quiet", t("The task has been edited since. A retry uses the old revision; a start, the new.")),
+  );
+}
+
+const explanation = (cause) => translated(`cause.${cause.resultCode}`, cause.explanation);
+
+function causeView(cause) {
+  const { stepKey, attemptCount, logTail } = cause;
+  const headline = cause.required
+    ? t("Step {0} failed: {1}.", stepKey, explanation(cause))
+    : t("Optional step {0} failed: {1}.", stepKey, explanation(cause));
+  const remarks = [
+    detail(cause),
+    attemptCount > 1 && t("It was tried {0} times.", attemptCount),
+    translated(`advice.${cause.resultCode}`, cause.advice),
+  ];
+  const tail = logTail?.text.trimEnd().split("\n").slice(-TAIL_LINES).join("\n");
+  return [
+    h("h2", mark(cause.status === "timed_out" ? cause.status : "failed"), headline),
+    h("p", remarks.filter(Boolean).join(" ")),
+    tail && h("pre.output", tail),
+  ];
+}
+
+/** A detail that names a file or a secret has no code, so it stays in the server's words. */
+function detail({ detail, exitCode, signal }) {
+  if (!/^(Exit code|Signal|It got signal) /.test(detail)) return detail;
+  const meaning = translated(`exit.${exitCode}`, "") || translated(`signal.${signal ?? exitCode - 128}`, "");
+  return translated(signal ? "ended.signal" : "ended.exit", detail, signal ?? exitCode, meaning);
+}
+
+function waitingView({ reason, message, steps, runIds, labels, untilMs }, decisions) {
+  const code = reason === "node" && labels?.length ? "label" : reason;
+  const question = (step) => h("div.question", { key: step.stepKey },
+    h("span.mono", step.stepKey),
+    h("p", step.question),
+    h("div.actions", decisions?.(step)),
+  );
+  return [
+    h("h2.waiting", translated(`waiting.${code}`, message, steps[0]?.stepKey, labels?.join(", "))),
+    reason === "approval" ? steps.map(question) : h("p.spaced", runIds.map(runLink), untilMs && relative(untilMs)),
+  ];
+}
+
+function history({ lastSuccess, changes = {}, definitionChanged }) {
+  if (!lastSuccess) return [[t("Last success"), t("Never")]];
+  const when = [runLink(lastSuccess.runId), relative(lastSuccess.finishedAtMs)];
+  if (lastSuccess.later) return [[t("Has succeeded since"), when]];
+  const names = (title, list) => list?.length && h("div", title, list.map((name) => h("code", name)));
+  const changed = [
+    names(t("Definition"), changes.keys) || (definitionChanged && t("Definition")),
+    names(t("Parameters"), changes.params),
+    names(t("Secrets"), changes.secrets),
+  ];
+  return [[t("Last success"), when], [t("Changed since"), changed.some(Boolean) ? changed : t("Not its definition")]];
+}

@@ -1,0 +1,38 @@
+// Asking before a change. A refusal shows in the dialog, so that nothing typed is lost.
+
+import { h, render } from "./dom.js";
+import { t } from "./language.js";
+import { button } from "./widgets.js";
+
+/** `submit` gets the form's fields, and the dialog closes once it has succeeded. */
+export function ask(page, { title, content, action, kind = "primary", submit }) {
+  if (page.signal.aborted || document.querySelector("dialog[open]")) return;
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  let busy = false;
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (busy) return;
+    busy = true;
+    try {
+      await submit(event.target.elements);
+      dialog.close();
+    } catch (error) {
+      draw(error.message);
+    }
+    busy = false;
+  }
+
+  const draw = (problem) => render(dialog, h("form", { onsubmit, autocomplete: "off", spellcheck: "false" },
+    h("h2", title),
+    content,
+    problem && h("p.notice.bad", { role: "alert" }, problem),
+    h("div.actions", h("button", { class: kind }, action), button(t("Close"), () => dialog.close())),
+  ));
+
+  draw();
+  dialog.ariaLabel = title;
+  dialog.onclose = () => dialog.remove();
+  page.signal.addEventListener("abort", () => dialog.close());
+  dialog.showModal();
+}

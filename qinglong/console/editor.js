@@ -1,0 +1,139 @@
+// Edit a task as TOML. The server checks each pause in typing, and a save never overwrites a change made meanwhile.
+
+import { request } from "./api.js";
+import { h } from "./dom.js";
+import { clock, relative } from "./format.js";
+import { t } from "./language.js";
+import { mayChange, reopen } from "./session.js";
+import { ID_PATTERN, button, card, field, heading } from "./widgets.js";
+
+const EXAMPLE = 'schedule = "30 3 * * *"\nrun = "echo hello"\n';
+const PAUSE_MS = 700;
+
+// Unsaved work outlasts a visit to another page, and an expired token.
+const drafts = new Map();
+addEventListener("beforeunload", (event) => drafts.size && event.preventDefault());
+
+export default async function (page, taskId) {
+  const check = async (body) => (await request("POST", `tasks/${taskId ?? "new"}/definition/check`, { body })).body;
+  const draft = drafts.get(taskId) ?? (await stored(taskId, check));
+  const initial = { ...draft };
+  let checked, timer, conflict, saving;
+
+  async function recheck() {
+    clearTimeout(timer);
+    const { toml } = draft;
+    const result = await check({ toml });
+    if (toml === draft.toml) checked = result;
+    return result;
+  }
+
+  function oninput({ target }) {
+    draft[target.name] = target.value;
+    drafts.set(taskId, draft);
+    clearTimeout(timer);
+    timer = setTimeout(() => page.signal.aborted || page.attempt(recheck, "check"), PAUSE_MS);
+    page.draw();
+  }
+
+  async function save(etag) {
+    const { valid, definition } = await recheck();
+    if (!valid) return showLine(lineOf(checked.problem, draft.toml));
+    if (!definition) throw new Error(t("This task is too large for the editor. Use qinglong apply."));
+    const id = taskId ?? draft.id.trim();
+    const headers = taskId ? { "If-Match": etag } : { "If-None-Match": "*" };
+    try {
+      await request("PUT", `tasks/${id}/definition`, { body: definition, headers });
+    } catch (error) {
+      if (error.status !== 412) throw error;
+      return void (conflict = true);
+    }
+    drafts.delete(taskId);
+    location.hash = `/tasks/${id}`;
+  }
+
+  async function submit(etag) {
+    if (saving) return;
+    [saving, conflict] = [true, false];
+    await page.attempt(() => save(etag));
+    saving = false;
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    submit(draft.etag);
+  }
+
+  function discard() {
+    drafts.delete(taskId);
+    reopen();
+  }
+
+  const title = taskId ? t("Edit {0}", taskId) : t("New task");
+  page.show(title, () => h("form", { onsubmit, oninput, spellcheck: "false", autocapitalize: "off" },
+    heading(title,
+      mayChange("task.write") && h("button.primary", t("Save")),
+      drafts.has(taskId) && button(t("Discard changes"), discard),
+    ),
+    conflict && h("p.notice.bad.spaced", { role: "alert" }, taskId
+      ? [t("This task has changed since you opened it."), button(t("Overwrite it"), () => submit("*"), "danger")]
+      : t("A task with this ID already exists.")),
+    !taskId && field(t("Task ID"), h("input.mono", { name: "id", value: initial.id, required: true, pattern: ID_PATTERN })),
+    h("div.editing", source(initial.toml, draft.toml, checked?.problem), preview(checked)),
+  ));
+  await page.attempt(recheck, "check");
+}
+
+async function stored(taskId, check) {
+  if (!taskId) return { id: "", toml: EXAMPLE };
+  const { body: definition, etag } = await request("GET", `tasks/${taskId}/definition`);
+  const { toml, problem } = await check({ definition });
+  if (!toml) throw new Error(problem?.message ?? t("This task is too large for the editor. Use qinglong apply."));
+  return { toml, etag };
+}
+
+function source(value, toml, problem) {
+  const count = toml.split("\n").length;
+  const line = problem && lineOf(problem, toml);
+  const described = { "aria-label": t("Definition"), "aria-invalid": `${!!problem}`, "aria-describedby": "problem" };
+  return h("div.source",
+    h("div.lines",
+      h("pre", { "aria-hidden": "true" }, Array.from({ length: count }, (_, index) => index + 1).join("\n")),
+      line && h("mark", { css: { top: `${line - 1}lh` } }),
+      h("textarea", { name: "toml", value, wrap: "off", rows: Math.max(count + 1, 14), ...described }),
+    ),
+    h("div", { id: "problem", role: "status" }, problem && h("p.notice.bad.spaced",
+      line && button(t("Line {0}", line), () => showLine(line), "link"),
+      problem.key && h("code", problem.key),
+      problem.message,
+    )),
+  );
+}
+
+function preview(checked) {
+  const { firings = [], timezone, valid } = checked ?? {};
+  return card("preview", t("Next firings"),
+    h("ol", firings.map((ms) => h("li", clock(ms, timezone), relative(ms)))),
+    h("p.quiet", firings.length ? timezone : valid && t("None by the clock.")),
+  );
+}
+
+/** The line of a problem. For a key, that which spells out most of its path: a guide for the eye, not a parser. */
+function lineOf({ line, key }, toml) {
+  if (line || !key) return line;
+  let [table, best, longest] = ["", undefined, 0];
+  toml.split("\n").forEach((text, index) => {
+    const [, header, name] = text.replace(/["'\s]/g, "").match(/^(?:\[([^\]]+)\](?:#.*)?$|([^#=]+)=)/) ?? [];
+    if (header) table = `${header}.`;
+    const path = name ? `${table}${name}.` : table;
+    if (path.length > longest && `${key}.`.toLowerCase().startsWith(path.toLowerCase())) [best, longest] = [index + 1, path.length];
+  });
+  return best;
+}
+
+function showLine(line = 1) {
+  const area = document.querySelector(".source textarea");
+  const end = area.value.split("\n", line).join("\n").length;
+  area.setSelectionRange(end, end);
+  area.focus();
+}

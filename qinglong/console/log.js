@@ -1,0 +1,167 @@
+// A window on a log of any size. It opens at the end and follows it, unless the reader has scrolled or selected.
+
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { size } from "./format.js";
+import { t } from "./language.js";
+import { LogText } from "./log-text.js";
+import { FINISHED } from "./page.js";
+import { mover } from "./widgets.js";
+
+const READ = 32 * 1024;
+const STRETCH = 2 * READ;
+const MOST_SHOWN = 16 * READ;
+// A stretch begins at a line's start if there is one this near, so the one before it overlaps by as much.
+const OVERLAP = 1024;
+
+export class Log {
+  attempt;
+  #box = Object.assign(document.createElement("pre"), { className: "output log", tabIndex: 0, ariaLabel: t("Log") });
+  /** What is shown: the bytes from the first of `pieces` to `end`. It reads on to `until`, which is Infinity to follow. */
+  #window;
+  #latest;
+  #saved;
+  #wake;
+
+  constructor(page, runPath) {
+    Object.assign(this, { page, runPath });
+    this.#wake = page.poll(() => this.#advance(), 1000);
+  }
+
+  get isHeld() {
+    const { scrollHeight, scrollTop, clientHeight } = this.#box;
+    const selection = getSelection();
+    const selected = !selection.isCollapsed && this.#box.contains(selection.anchorNode);
+    return selected || scrollHeight - scrollTop - clientHeight > 24;
+  }
+
+  follow(attempt) {
+    const before = this.attempt;
+    this.attempt = attempt;
+    if (attempt?.id !== before?.id) {
+      this.#latest = null;
+      this.#open(0, Infinity);
+    } else if (attempt?.status !== before?.status) this.#wake();
+  }
+
+  #open(from, until, toTop = false) {
+    this.#window = { from, end: from, until, toTop, pieces: [], text: new LogText(), last: new Text() };
+    this.#box.replaceChildren(this.#window.last);
+    this.#wake();
+  }
+
+  async #read(attemptId, offset) {
+    const reply = await get(`${this.runPath}/attempts/${attemptId}/log`, { offset, length: READ });
+    return { ...reply, ...reply.range, bytes: Uint8Array.from(atob(reply.content), (letter) => letter.charCodeAt(0)) };
+  }
+
+  async #advance() {
+    const shown = this.#window;
+    while (this.attempt && shown.end < shown.until) {
+      const reply = await this.#read(this.attempt.id, shown.end).catch((error) => {
+        if (error.status !== 410) throw error;
+        shown.last.data = error.message;
+      });
+      if (!reply || shown !== this.#window) break;
+      this.#latest = reply;
+      const following = shown.until === Infinity;
+      if (following && reply.totalBytes - reply.start > (shown.pieces.length ? MOST_SHOWN : 2 * STRETCH)) {
+        if (this.isHeld) shown.until = shown.end;
+        else this.#toEnd();
+        break;
+      }
+      this.#append(reply);
+      if (reply.endExclusive >= reply.totalBytes) return reply.complete || !following ? FINISHED : reply.totalBytes;
+    }
+    return FINISHED;
+  }
+
+  #append({ start, endExclusive, bytes }) {
+    if (!bytes.length) return;
+    const shown = this.#window;
+    const held = this.isHeld;
+    let text = "";
+    if (start > shown.end) {
+      text = `${shown.text.unfinished}\n⋯ ${t("{0} left out here: the log passed its cap", size(start - shown.end))} ⋯\n`;
+      shown.text = new LogText();
+      shown.until += start - shown.end;
+    } else if (start && !shown.pieces.length) bytes = bytes.subarray(bytes.subarray(0, OVERLAP).indexOf(10) + 1);
+    text += shown.text.add(bytes);
+    // Text is only ever added to, where it can be, since replacing it would end a selection.
+    const node = shown.last;
+    if (text) {
+      shown.last = this.#box.appendChild(new Text());
+      grow(node, text);
+    }
+    grow(shown.last, shown.text.unfinished);
+    shown.pieces.push({ start, node: text && node });
+    shown.end = endExclusive;
+    while (shown.pieces.length > 1 && this.#box.textContent.length > MOST_SHOWN) {
+      if (held && shown.until === Infinity) return void (shown.until = shown.end);
+      const { node: oldest } = shown.pieces.shift();
+      if (oldest) oldest.remove();
+      shown.from = shown.pieces[0].start;
+    }
+    this.page.draw();
+    if (!held && !shown.toTop) this.#box.scrollTop = this.#box.scrollHeight;
+  }
+
+  #toEnd() {
+    this.#open(Math.max(this.#latest.totalBytes - STRETCH, 0), Infinity);
+  }
+
+  #earlier() {
+    const { omittedAtOffset: gap, omittedBytes } = this.#latest.truncation;
+    const { from } = this.#window;
+    const until = from > gap && from <= gap + omittedBytes ? gap : from + OVERLAP;
+    this.#open(Math.max(until - STRETCH, 0), until);
+  }
+
+  #later() {
+    Object.assign(this.#window, { until: this.#window.end + STRETCH, toTop: true });
+    this.#wake();
+  }
+
+  async #download() {
+    const { id, stepKey } = this.attempt;
+    const { totalBytes } = this.#latest;
+    const parts = [];
+    for (let offset = 0; offset < totalBytes; ) {
+      this.#saved = `${Math.floor((offset / totalBytes) * 100)}%`;
+      const { start, endExclusive, bytes } = await this.#read(id, offset);
+      if (!bytes.length) break;
+      parts.push(start > offset ? `\n[${start - offset} bytes left out]\n` : "", bytes);
+      offset = endExclusive;
+    }
+    const href = URL.createObjectURL(new Blob(parts));
+    Object.assign(document.createElement("a"), { href, download: `${stepKey}-${id}.log` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  }
+
+  view() {
+    if (!this.attempt) return null;
+    const { from, end, until } = this.#window;
+    const { totalBytes: total = 0, complete = true } = this.#latest ?? {};
+    const behind = until !== Infinity && (end < total || !complete);
+    const download = () => this.page.attempt(() => this.#download().finally(() => (this.#saved = null)));
+    return [
+      h("div.log-tools",
+        !complete && !behind && h("span.tag.busy", t("Live")),
+        h("span.quiet", from || behind ? t("{0} to {1} of {2}", size(from), size(end), size(total)) : size(total)),
+        (from || behind) && [
+          mover(t("Top"), from && (() => this.#open(0, STRETCH, true))),
+          mover(t("Earlier"), from && (() => this.#earlier())),
+          mover(t("Later"), behind && (() => this.#later())),
+          mover(t("End"), () => this.#toEnd()),
+        ],
+        h("span", mover(this.#saved ?? t("Download"), total && !this.#saved && download)),
+      ),
+      this.#box,
+    ];
+  }
+}
+
+function grow(node, text) {
+  if (text.startsWith(node.data)) node.appendData(text.slice(node.length));
+  else node.data = text;
+}

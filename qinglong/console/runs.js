@@ -1,0 +1,64 @@
+// Runs, newest first.
+
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { clock, elapsed } from "./format.js";
+import { t } from "./language.js";
+import { RUN_STATUSES, badge, label, origin } from "./status.js";
+import { ID_PATTERN, Trail, heading, runLink, table } from "./widgets.js";
+
+export class RunList {
+  trail = new Trail();
+
+  constructor(filters) {
+    this.filters = filters;
+  }
+
+  async load() {
+    const { createdAtMs, runId } = this.trail.cursor ?? {};
+    this.reply = await get("history", { ...this.filters, after_created_at_ms: createdAtMs, after_run_id: runId });
+    return JSON.stringify(this.reply);
+  }
+
+  view(reload) {
+    const rows = this.reply?.runs.map((run) => [
+      run.id,
+      h("a.latest", { href: `#/runs/${run.id}` }, badge(run.status)),
+      h("a.name", { href: `#/tasks/${run.taskId}` }, run.taskId),
+      clock(run.createdAtMs),
+      elapsed(run),
+      origin(run),
+      runLink(run.id),
+    ]);
+    const headings = [t("Status"), t("Task"), t("Created"), t("Duration"), t("Trigger"), t("Run")];
+    return rows && [table("runs", headings, rows, t("No runs.")), this.trail.view(this.reply.next, reload)];
+  }
+}
+
+export default function (page, _, query) {
+  const initial = { task_id: query.get("task_id") ?? "", status: query.get("status") ?? "" };
+  const list = new RunList(initial);
+  const wake = page.poll(() => list.load(), 4000);
+
+  function narrow(event) {
+    event.preventDefault();
+    const form = event.currentTarget;
+    if (!form.reportValidity()) return;
+    list.filters = { task_id: form.task.value.trim(), status: form.status.value };
+    list.trail.cursors = [];
+    history.replaceState(null, "", `#/runs?${new URLSearchParams(list.filters)}`);
+    wake();
+  }
+
+  page.show(t("Runs"), () => [
+    heading(t("Runs")),
+    h("form.filters", { onchange: narrow, onsubmit: narrow },
+      h("input", { name: "task", value: initial.task_id, pattern: ID_PATTERN, placeholder: t("Task ID"), "aria-label": t("Task ID") }),
+      h("select", { name: "status", value: initial.status, "aria-label": t("Status") },
+        h("option", { value: "" }, t("Any status")),
+        RUN_STATUSES.map((value) => h("option", { value }, label(value))),
+      ),
+    ),
+    list.view(wake),
+  ]);
+}

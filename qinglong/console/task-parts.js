@@ -1,0 +1,46 @@
+// What the task list and a task's own page both show and do.
+
+import { get, request } from "./api.js";
+import { ask } from "./dialog.js";
+import { h } from "./dom.js";
+import { relative } from "./format.js";
+import { t, translated } from "./language.js";
+import { mayChange } from "./session.js";
+import { button, field } from "./widgets.js";
+
+export const schedule = (task) => (task.schedule.length ? task.schedule.map((each) => h("code", each)) : t("By hand"));
+
+export function nextFiring(task) {
+  if (!task.enabled) return h("span.tag", t("Disabled"));
+  if (task.scheduleError) return h("span.tag.bad", { title: task.scheduleError }, t("Schedule error"));
+  return task.nextFiringAtMs && relative(task.nextFiringAtMs);
+}
+
+export function lastNotRun({ lastNotRun: last }) {
+  if (!last?.latest) return null;
+  return t("The last firing started no run: {0}.", translated(`unfired.${last.reason}`, last.message, last.runId));
+}
+
+export function startButton(page, task, kind) {
+  return mayChange("run.start") && button(t("Start"), () => page.attempt(() => start(page, task)), kind);
+}
+
+async function start(page, { taskId, name }) {
+  const { revision, params } = await get(`tasks/${taskId}/params`);
+  // Sent again after a lost reply, it finds the run that it started.
+  const mutationId = crypto.getRandomValues(new Uint32Array(3)).join("-");
+  const defaults = Object.entries(params);
+  const control = (value, index) => h(/[\r\n]/.test(value) ? "textarea.mono" : "input.mono", { name: `p${index}`, value });
+  ask(page, {
+    title: t("Start {0}", name),
+    content: defaults.map(([key, value], index) => field(key, control(value, index))),
+    action: t("Start"),
+    async submit(fields) {
+      // A form turns every line ending into \n, which is no change of the user's.
+      const given = defaults.map(([key], index) => [key, fields[`p${index}`].value]);
+      const changed = given.filter(([key, value]) => value !== params[key].replace(/\r\n?/g, "\n"));
+      const body = { mutationId, expectedRevision: revision, params: Object.fromEntries(changed) };
+      location.hash = `/runs/${(await request("POST", `tasks/${taskId}/runs`, { body })).body.runId}`;
+    },
+  });
+}

@@ -1,0 +1,64 @@
+// One task: how it stands, why it failed or does not run, and its history.
+
+import { get, request } from "./api.js";
+import { diagnosisView } from "./diagnosis.js";
+import { ask } from "./dialog.js";
+import { h } from "./dom.js";
+import { clock } from "./format.js";
+import { t, translated } from "./language.js";
+import { RunList } from "./runs.js";
+import { mayChange } from "./session.js";
+import { strip } from "./status.js";
+import { lastNotRun, nextFiring, schedule, startButton } from "./task-parts.js";
+import { button, facts, heading } from "./widgets.js";
+
+export default function (page, taskId) {
+  const path = `tasks/${taskId}`;
+  const list = new RunList({ task_id: taskId });
+  let diagnosis, seen;
+
+  const wake = page.poll(async () => {
+    diagnosis = await get(`${path}/diagnosis`);
+    const state = JSON.stringify([diagnosis, list.trail.cursor]);
+    if (state !== seen) await list.load();
+    page.show(diagnosis.task?.name ?? taskId, view);
+    return (seen = state);
+  }, 4000);
+
+  const toggle = () => page.attempt(() => request("PUT", `${path}/enabled`, { body: { enabled: !diagnosis.task.enabled } }).then(wake));
+
+  const remove = () => ask(page, {
+    title: t("Delete {0}?", taskId),
+    content: h("p", t("Its waiting runs are cancelled. Its history stays.")),
+    action: t("Delete"),
+    kind: "danger",
+    submit: () => request("DELETE", `${path}/definition`).then(() => (location.hash = "/tasks")),
+  });
+
+  function view() {
+    const { task, notRunning } = diagnosis;
+    const obstacle = notRunning && (notRunning.reason === task?.lastNotRun?.reason && lastNotRun(task)
+      || translated(`idle.${notRunning.reason}`, notRunning.message, task?.scheduleError));
+    return [
+      heading(task?.name ?? taskId, task && [
+        startButton(page, task, "primary"),
+        mayChange("task.write") && [
+          h("a.button", { href: `#/${path}/edit` }, t("Edit")),
+          h("button", { onclick: toggle }, task.enabled ? t("Disable") : t("Enable")),
+          button(t("Delete"), remove, "danger"),
+        ],
+      ]),
+      task && facts(
+        [t("Task ID"), h("span.mono", taskId)],
+        [t("Schedule"), schedule(task)],
+        [t("Time zone"), task.timezone],
+        [t("Next firing"), task.enabled && task.nextFiringAtMs ? clock(task.nextFiringAtMs) : nextFiring(task)],
+        [t("Revision"), `${task.revision}`],
+        [t("Recent results"), task.recent.length && strip(task.recent)],
+      ),
+      obstacle && h("p.notice.wait", obstacle),
+      diagnosis.runId && diagnosisView(diagnosis, { linked: true }),
+      list.view(wake),
+    ];
+  }
+}

@@ -1,0 +1,56 @@
+// When each step waited and ran, a screenful at a time.
+
+import { now } from "./api.js";
+import { h } from "./dom.js";
+import { elapsed } from "./format.js";
+import { t } from "./language.js";
+import { mark, tone } from "./status.js";
+import { card, pager } from "./widgets.js";
+
+const ROWS = 20;
+
+export class Timeline {
+  #first = 0;
+  #chosen;
+
+  constructor(page, data, choose) {
+    Object.assign(this, { page, data, choose });
+  }
+
+  view(chosen) {
+    const steps = [...this.data.steps.values()];
+    if (chosen !== this.#chosen) {
+      const index = Math.max(steps.findIndex((step) => step.stepKey === chosen), 0);
+      [this.#chosen, this.#first] = [chosen, index - (index % ROWS)];
+    }
+    const turn = (first) => first >= 0 && first < steps.length && (() => {
+      this.#first = first;
+      this.page.draw();
+    });
+    return card("timeline", t("Timeline"),
+      steps.slice(this.#first, this.#first + ROWS).map((step) => this.#row(step)),
+      pager(turn(this.#first - ROWS), turn(this.#first + ROWS)),
+    );
+  }
+
+  #row(step) {
+    const { stepKey, attempts, readyAtMs, finishedAtMs } = step;
+    const spells = attempts.length ? attempts : [step].filter((each) => each.startedAtMs);
+    const waitedFrom = Math.min(readyAtMs ?? Infinity, spells[0]?.startedAtMs ?? Infinity);
+    const indent = { paddingLeft: `${(stepKey.split(".").length - 1) * 12}px` };
+    return h("button.row", { key: stepKey, "aria-pressed": `${stepKey === this.#chosen}`, onclick: () => this.choose(stepKey) },
+      h("span.key", { css: indent, title: stepKey }, mark(step.status), h("span", stepKey)),
+      h("span.track",
+        readyAtMs && this.#bar("waited", waitedFrom, finishedAtMs),
+        spells.map((spell) => this.#bar(tone(spell.status), spell.startedAtMs, spell.finishedAtMs)),
+      ),
+      h("small", elapsed({ startedAtMs: spells[0]?.startedAtMs, finishedAtMs })),
+    );
+  }
+
+  #bar(kind, from, to) {
+    const { createdAtMs, startedAtMs: start = createdAtMs, finishedAtMs: end = now() } = this.data.run;
+    const share = (ms) => Math.min(Math.max((ms - start) / (end - start || 1), 0), 1) * 100;
+    return h("i", { class: kind, css: { left: `${share(from)}%`, width: `${share(to ?? end) - share(from)}%` } });
+  }
+}

@@ -1,0 +1,58 @@
+// Pieces that several pages share.
+
+import { h } from "./dom.js";
+import { t } from "./language.js";
+
+export const ID_PATTERN = " *[A-Za-z0-9][\\w.\\-]{0,127} *";
+
+export const field = (label, control) => h("label.field", h("span", label), control);
+export const runLink = (id) => h("a.mono", { href: `#/runs/${id}` }, id.slice(0, 8));
+export const heading = (title, ...actions) => h("div.heading", h("h1", title), h("div.actions", actions));
+export const button = (label, onclick, kind) => h("button", { key: label, type: "button", class: kind, onclick }, label);
+
+export function card(kind, title, ...content) {
+  return h(`section.card.${kind}`, { "aria-label": title }, h("h2", title), content);
+}
+
+/** Pairs of a name and its value. Those with no value are left out. */
+export function facts(...pairs) {
+  const fact = ([name, value]) => value && h("div", { key: name }, h("dt", name), h("dd", value));
+  return h("dl.facts", pairs.map(fact));
+}
+
+/** Each row is its key followed by its cells. */
+export function table(kind, headings, rows, empty) {
+  if (!rows.length) return h("p.empty", empty);
+  return h(`table.${kind}`,
+    h("thead", h("tr", headings.map((text) => h("th", text)))),
+    h("tbody", rows.map(([key, ...cells]) => h("tr", { key }, cells.map((cell) => h("td", cell))))),
+  );
+}
+
+/** With no `onclick` it is disabled, but keeps the focus that a real `disabled` would lose. */
+export const mover = (label, onclick) => h("button", { "aria-disabled": !onclick, onclick: onclick || null }, label);
+
+export function pager(back, forward) {
+  return (back || forward) && h("div.pager", mover(t("Previous"), back), mover(t("Next"), forward));
+}
+
+/** The way back through a list that the API only pages forward. */
+export class Trail {
+  cursors = [];
+
+  get cursor() {
+    return this.cursors.at(-1);
+  }
+
+  /** `next` is the cursor of the page after this one, if there is one. */
+  view(next, reload) {
+    const go = (cursors) => () => {
+      this.cursors = cursors;
+      scrollTo(0, 0);
+      reload();
+    };
+    // A second click before the next page arrives must not add its cursor twice.
+    const onward = [...this.cursors.filter((each) => JSON.stringify(each) !== JSON.stringify(next)), next];
+    return pager(this.cursor && go(this.cursors.slice(0, -1)), next && go(onward));
+  }
+}
