@@ -2,6 +2,7 @@
 
 from hmac import compare_digest
 
+from qinglong.admission.batching import Batcher
 from qinglong.admission.throttle import FailureThrottle
 from qinglong.keys.ring import KeyRing
 from qinglong.keys.tokens import credential_id_of
@@ -12,73 +13,126 @@ from qinglong.store.base import Store
 from qinglong.store.reads import access
 from qinglong.store.reads.access import Credential
 
+#: A token's credential, the reason why it is rejected, or what kept us from knowing.
+_Finding = Credential | str | Exception
+
+
+class _Case:
+    __slots__ = ("credential", "record", "refusal", "request", "verdict")
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.record: AuditRecord | None = None
+        self.credential: Credential | None = None
+        self.refusal: QinglongError | None = None
+        #: Set last of all, so that a batch that breaks off admits nobody.
+        self.verdict: Credential | QinglongError | None = None
+
 
 class Gate:
     def __init__(self, store: Store, keys: KeyRing) -> None:
         self.store, self.keys = store, keys
         self._throttle = FailureThrottle()
+        # Requests that arrive together share one commit, and their lookups before and after it.
+        self._batcher = Batcher(self._admit_all)
 
     def admit(self, request: Request) -> Credential:
         """Returns only when the audit record is durable and the credential still stands."""
-        token = request.token or ""
-        credential_id = credential_id_of(token)
-        credential, rejection = self._authenticate(credential_id, token)
-        if credential is None or rejection:
-            raise self._rejected(request, rejection)
-        project = request.project or credential.project_id
-        denial = _denial(credential, project, request)
-        outcome, reason = ("denied", denial) if denial else ("allowed", f"role_{credential.role}")
-        # Filed under the token's project, so that one project's callers can neither fill nor appear in another's audit.
-        target = request.target if project == credential.project_id else f"project:{project}"
-        self._audit(request, credential.project_id, f"token:{credential.name}", outcome, reason, target)
-        if denial:
-            raise QinglongError(f"This token lacks {request.permission} in this project.", "forbidden", 403)
-        # The commit took time, in which the token may have been revoked, its role changed or its pepper withdrawn.
-        if self._authenticate(credential_id, token) != (credential, ""):
-            raise _authentication_unavailable()
+        self._batcher.submit(case := _Case(request))
+        if isinstance(case.verdict, Credential):
+            return case.verdict
+        raise case.verdict or _authentication_unavailable(None)
+
+    def _admit_all(self, cases: list[_Case]) -> None:
+        findings = self._authenticate_all(cases)
+        for case in cases:
+            self._judge(case, findings[case.request.token])
+        self._audit(cases)
+        # The commit took time, in which a token may have been revoked, its role changed or its pepper withdrawn.
+        findings = self._authenticate_all([case for case in cases if not case.refusal])
+        for case in cases:
+            if case.refusal:
+                case.verdict = case.refusal
+            elif (finding := findings[case.request.token]) == case.credential:
+                case.verdict = case.credential
+            else:
+                case.verdict = _authentication_unavailable(finding)
+
+    def _authenticate_all(self, cases: list[_Case]) -> dict[str | None, _Finding]:
+        return {token: self._authenticate(token) for token in {case.request.token for case in cases}}
+
+    def _authenticate(self, token: str | None) -> _Finding:
+        if not token:
+            return "token_absent"
+        if (credential_id := credential_id_of(token)) is None:
+            return "token_malformed"
+        try:
+            if (credential := access.credential(self.store, credential_id)) is None:
+                return "token_unknown"
+            if (digest := self.keys.digest(credential.key_id, token)) is None:
+                return "pepper_missing"
+            if not compare_digest(digest, credential.digest):
+                return "token_unknown"
+            if credential.revoked_at_ms is not None:
+                return "token_revoked"
+            if credential.expires_at_ms is not None and credential.expires_at_ms <= self.store.now():
+                return "token_expired"
+        except (QinglongError, TypeError) as error:
+            return error
         return credential
 
-    def _authenticate(self, credential_id: str | None, token: str) -> tuple[Credential | None, str]:
-        """The credential, and why it is rejected, if it is."""
-        if credential_id is None:
-            return None, "token_malformed" if token else "token_absent"
-        try:
-            credential = access.credential(self.store, credential_id)
-            if credential is None:
-                return None, "token_unknown"
-            digest = self.keys.digest(credential.key_id, token)
-            if digest is None:
-                return None, "pepper_missing"
-            if not compare_digest(digest, credential.digest):
-                return None, "token_unknown"
-            if credential.revoked_at_ms is not None:
-                return None, "token_revoked"
-            if credential.expires_at_ms is not None and credential.expires_at_ms <= self.store.now():
-                return None, "token_expired"
-        except (QinglongError, TypeError) as error:
-            raise _authentication_unavailable() from error
-        return credential, ""
+    def _judge(self, case: _Case, finding: _Finding) -> None:
+        if isinstance(finding, Credential):
+            self._apply_policy(case, finding)
+        elif isinstance(finding, str):
+            self._reject(case, finding)
+        else:
+            case.refusal = _authentication_unavailable(finding)
 
-    def _rejected(self, request: Request, reason: str) -> QinglongError:
-        excess = self._throttle.count_failure()
+    def _apply_policy(self, case: _Case, credential: Credential) -> None:
+        request, own = case.request, credential.project_id
+        project = request.project or own
+        if denial := _denial(credential, project, request):
+            case.refusal = QinglongError(_DENIALS[denial].format(request.permission), "forbidden", 403)
+        outcome, reason = ("denied", denial) if denial else ("allowed", f"role_{credential.role}")
+        # Filed under the token's project, so that one project's callers can neither fill nor appear in another's audit.
+        target = request.target if project == own else f"project:{project}"
+        case.credential = credential
+        case.record = AuditRecord(
+            own, request.id, request.operation, f"token:{credential.name}", outcome, reason, target, self.store.now()
+        )
+
+    def _reject(self, case: _Case, reason: str) -> None:
+        request, excess = case.request, self._throttle.count_failure()
         # Past the limit one record stands for the rest of the minute, so a flood cannot wear the flash.
         if excess <= 1:
-            reasons = f"{reason} rate_limited" if excess else reason
-            self._audit(request, request.project or "default", None, "authentication_rejected", reasons, None)
-        if excess:
-            return QinglongError("Too many failed authentications. Wait a minute.", "authentication_rate_limited", 429)
-        return QinglongError("A valid Bearer token is required.", "authentication_required", 401)
-
-    def _audit(
-        self, request: Request, project: str, subject: str | None, outcome: str, reasons: str, target: str | None
-    ) -> None:
-        try:
-            now = self.store.now()
-            self.store.append_audit(
-                AuditRecord(project, request.id, request.operation, subject, outcome, reasons, target, now)
+            project, reasons = request.project or "default", f"{reason} rate_limited" if excess else reason
+            case.record = AuditRecord(
+                project, request.id, request.operation, None, "authentication_rejected", reasons, None, self.store.now()
             )
+        case.refusal = (
+            QinglongError("Too many failed authentications. Wait a minute.", "authentication_rate_limited", 429)
+            if excess
+            else QinglongError("A valid Bearer token is required.", "authentication_required", 401)
+        )
+
+    def _audit(self, cases: list[_Case]) -> None:
+        try:
+            if records := [case.record for case in cases if case.record]:
+                self.store.append_audit(*records)
         except QinglongError as error:
-            raise QinglongError("The audit record could not be written.", "security_audit_unavailable") from error
+            for case in cases:
+                if case.record:
+                    case.refusal = QinglongError("The audit record could not be written.", "security_audit_unavailable")
+                    case.refusal.__cause__ = error
+
+
+# An unknown project and another's must read alike.
+_DENIALS = {
+    "other_project": "This token lacks {} in this project.",
+    "permission_missing": "This token lacks {} in this project.",
+    "project_archived": "The project is archived, so it allows only reads.",
+}
 
 
 def _denial(credential: Credential, project: str, request: Request) -> str:
@@ -91,5 +145,7 @@ def _denial(credential: Credential, project: str, request: Request) -> str:
     return ""
 
 
-def _authentication_unavailable() -> QinglongError:
-    return QinglongError("The credential could not be confirmed.", "authentication_unavailable")
+def _authentication_unavailable(finding: _Finding | None) -> QinglongError:
+    error = QinglongError("The credential could not be confirmed.", "authentication_unavailable")
+    error.__cause__ = finding if isinstance(finding, Exception) else None
+    return error

@@ -33,7 +33,7 @@ def create_app(gate: Gate, timezone: str, report: Callable[[str], None]) -> App[
     app = App(middleware=[_RouteChecks(decodes=gate.store.clustered)])
     by_path: dict[str, dict[str, Operation]] = {}
     for operation in (*READS.values(), *WRITES.values()):
-        by_path.setdefault(operation.path, {})[operation.method] = operation
+        by_path.setdefault(operation.path, {})[operation.method] = _unparsed(operation)
     routes = {
         **{path: _Operations(gate, timezone, methods) for path, methods in by_path.items()},
         "/livez": _Public(lambda: {"status": "alive"}),
@@ -47,6 +47,11 @@ def create_app(gate: Gate, timezone: str, report: Callable[[str], None]) -> App[
     app.add_error_handler(Exception, error_replies)
     app.add_error_handler(HTTPError, error_replies)
     return app
+
+
+def _unparsed(operation: Operation) -> Operation:
+    text = operation.text
+    return operation._replace(handler=lambda call: {"text": text(call)}) if text else operation
 
 
 class _RouteChecks:
@@ -88,7 +93,9 @@ class _Operations:
         if etag:
             response.set_header("ETag", etag)
         if operation.output is None:
-            response.content_type, response.text = PROMETHEUS, result["text"]
+            response.content_type = PROMETHEUS
+        if operation.text:
+            response.data = result["text"].encode()
         else:
             response.status, response.data = operation.status_of(result), json_bytes(result)
 

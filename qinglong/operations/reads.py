@@ -1,5 +1,6 @@
 """The operations that only read."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -65,24 +66,43 @@ def _get(
     return Operation(name, route, "GET", PROJECT + path, permission, summary, output, handler, **more)
 
 
+def _get_text(
+    name: str,
+    route: str,
+    path: str,
+    summary: str,
+    output: Shape,
+    projection: Callable[[Reader, str, Json], str],
+    **more: Any,
+) -> Operation:
+    def text(call: Call) -> str:
+        return projection(call.db, call.project, call.args)
+
+    return _get(name, route, path, "run.read", summary, output, lambda call: json.loads(text(call)), text=text, **more)
+
+
+def _metrics(call: Call) -> str:
+    return metrics.render(call.db, call.project)
+
+
 # fmt: off
 READS = {operation.name: operation for operation in (
-    _get("run.list", "run_list", "/runs", "run.read",
-         "List the project's runs, newest first.",
-         runs.RUN_PAGE, _projected(runs.list_runs), query=runs.RUN_QUERY, cursor=_RUN_CURSOR),
-    _get("run.get", "run_query", _RUN, "run.read",
-         "Get one run.",
-         runs.RUN_REPLY, _projected(runs.get_run)),
-    _get("run.events.list", "run_event_list", f"{_RUN}/events", "run.read",
-         "List a run's events in order.",
-         runs.EVENT_PAGE, _projected(runs.list_events), query=runs.EVENT_QUERY),
-    _get("run.steps.list", "run_step_list", f"{_RUN}/steps", "run.read",
-         "List a run's steps, by key, with each one's status and class of result.",
-         steps.STEP_PAGE, _projected(steps.list_steps), query=steps.STEP_QUERY,
-         cursor=("after_step_key", "after_step_run_id")),
-    _get("run.history", "run_history", "/history", "run.read",
-         "List runs, newest first, of one task or with one status.",
-         runs.RUN_PAGE, _projected(runs.list_runs), query=runs.HISTORY_QUERY, cursor=_RUN_CURSOR),
+    _get_text("run.list", "run_list", "/runs",
+              "List the project's runs, newest first.",
+              runs.RUN_PAGE, runs.list_runs, query=runs.RUN_QUERY, cursor=_RUN_CURSOR),
+    _get_text("run.get", "run_query", _RUN,
+              "Get one run.",
+              runs.RUN_REPLY, runs.get_run),
+    _get_text("run.events.list", "run_event_list", f"{_RUN}/events",
+              "List a run's events in order.",
+              runs.EVENT_PAGE, runs.list_events, query=runs.EVENT_QUERY),
+    _get_text("run.steps.list", "run_step_list", f"{_RUN}/steps",
+              "List a run's steps, by key, with each one's status and class of result.",
+              steps.STEP_PAGE, steps.list_steps, query=steps.STEP_QUERY,
+              cursor=("after_step_key", "after_step_run_id")),
+    _get_text("run.history", "run_history", "/history",
+              "List runs, newest first, of one task or with one status.",
+              runs.RUN_PAGE, runs.list_runs, query=runs.HISTORY_QUERY, cursor=_RUN_CURSOR),
     _get("run.graph", "run_graph", f"{_RUN}/graph", "run.read",
          "List a run's step keys and what each needs.",
          steps.GRAPH_PAGE, _projected(steps.read_graph), query=steps.GRAPH_QUERY),
@@ -128,6 +148,6 @@ READS = {operation.name: operation for operation in (
          _access),
     Operation("metrics.read", "metrics", "GET", "/metrics", "run.read",
               "Get the figures of the token's project as Prometheus text.",
-              None, lambda call: {"text": metrics.render(call.db, call.project)}),
+              None, lambda call: {"text": _metrics(call)}, text=_metrics),
 )}
 # fmt: on

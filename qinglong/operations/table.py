@@ -49,7 +49,7 @@ class Operation(NamedTuple):
     path: str
     permission: str
     summary: str
-    #: None for Prometheus text, which the handler returns under "text".
+    #: None for Prometheus text.
     output: Shape | None
     handler: Callable[[Call], Json]
     query: Record = EMPTY
@@ -63,6 +63,8 @@ class Operation(NamedTuple):
     versioned: bool = False
     #: Statuses beyond 200 and those of admission.
     statuses: Sequence[int] = ()
+    #: For a reply that is made as text: what HTTP can send without parsing it first.
+    text: Callable[[Call], str] | None = None
 
     def check_query(self, query: Json) -> None:
         try:

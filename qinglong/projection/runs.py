@@ -1,12 +1,10 @@
-"""Runs, and the events of one."""
+"""Runs, and the events of one. Each reply is JSON text."""
 
-from collections.abc import Sequence
-from operator import itemgetter
-
-from qinglong.model.shapes import COUNT, ID, TIME, Choice, Integer, Json, Record, Word
+from qinglong.model.shapes import COUNT, ID, TIME, Choice, Json, Record, Word
 from qinglong.model.states import ACTORS, ENDED_RUN, EVENT_TYPES, ORIGINS, RUN_STATUSES
-from qinglong.projection.pages import LIMIT, check_order, check_unique, checked, cut, limit_of, page_shape, untrusted
-from qinglong.store.base import Reader, Row
+from qinglong.projection.lean import NULL, Columns, LeanRows
+from qinglong.projection.pages import LIMIT, check_order, check_unique, limit_of, page_shape, untrusted
+from qinglong.store.base import Reader
 from qinglong.store.reads import runs
 
 RUN_STATUS = Choice(*RUN_STATUSES)
@@ -33,54 +31,55 @@ HISTORY_QUERY = Record({**RUN_QUERY.declared, "task_id?": ID, "status?": RUN_STA
 RUN_PAGE = page_shape("runs", RUN, {"next?": Record({"createdAtMs": TIME, "runId": ID})})
 RUN_REPLY = Record({"run": Record({"projectId": ID, **RUN.declared})})
 
-EVENT = Record(
-    {"sequence": Integer(1), "type": Choice(*EVENT_TYPES), "actorType": Choice(*ACTORS), "createdAtMs": TIME}
-)
+EVENT = Record({"sequence": COUNT, "type": Choice(*EVENT_TYPES), "actorType": Choice(*ACTORS), "createdAtMs": TIME})
 EVENT_QUERY = Record({"limit?": LIMIT, "after_sequence?": COUNT})
 EVENT_PAGE = page_shape("events", EVENT, {"nextAfterSequence": COUNT})
 
-_run_order = itemgetter("createdAtMs", "id")
+_RUNS, _EVENTS = LeanRows(RUN), LeanRows(EVENT)
+_ENDED = frozenset(f'"{status}"' for status in ENDED_RUN)
 
 
-def _checked_runs(rows: Sequence[Row], project: str) -> list[Json]:
-    items = checked(RUN, rows, project)
-    for run in items:
-        created: int = run["createdAtMs"]
-        started: int = run.get("startedAtMs", created)
-        ended = run["status"] in ENDED_RUN
-        if not created <= started <= run.get("finishedAtMs", started) or ended != ("finishedAtMs" in run):
+def _check_times(columns: Columns) -> list[int]:
+    """Returns the times of creation."""
+    created = list(map(int, columns["createdAtMs"]))
+    states = zip(columns["status"], created, columns["startedAtMs"], columns["finishedAtMs"], strict=True)
+    for status, created_at, started, finished in states:
+        started_at = created_at if started == NULL else int(started)
+        ended = finished != NULL
+        if started_at < created_at or ended != (status in _ENDED) or (ended and int(finished) < started_at):
             raise untrusted("a run whose times contradict its status")
-    return items
+    return created
 
 
-def list_runs(db: Reader, project: str, args: Json) -> Json:
+def list_runs(db: Reader, project: str, args: Json) -> str:
     limit = limit_of(args)
     after = (args["after_created_at_ms"], args["after_run_id"]) if "after_run_id" in args else None
-    items = _checked_runs(runs.page(db, project, after, limit + 1, args.get("task_id"), args.get("status")), project)
-    check_order(list(map(_run_order, items)), after, descending=True)
-    check_unique([run["id"] for run in items])
+    rows = runs.page(db, project, after, limit + 1, args.get("task_id"), args.get("status"))
+    columns, count = _RUNS.check(rows, project, limit)
+    order = list(zip(_check_times(columns), columns["id"], strict=True))
+    check_order(order, after and (after[0], f'"{after[1]}"'), descending=True)
+    check_unique(columns["id"])
     for name, field in (("task_id", "taskId"), ("status", "status")):
-        if name in args and any(run[field] != args[name] for run in items):
+        if name in args and columns[field].count(f'"{args[name]}"') != count:
             raise untrusted("a run outside the filter")
-    items, more = cut(items, limit)
-    if not more:
-        return {"runs": items, "hasMore": False}
-    return {"runs": items, "hasMore": True, "next": {"createdAtMs": items[-1]["createdAtMs"], "runId": items[-1]["id"]}}
+    rest = "false" if count <= limit else 'true,"next":{{"createdAtMs":{},"runId":{}}}'.format(*order[limit - 1])
+    return f'{{"runs":[{_RUNS.write(columns, min(count, limit))}],"hasMore":{rest}}}'
 
 
-def get_run(db: Reader, project: str, args: Json) -> Json:
-    items = _checked_runs(runs.one(db, project, args["runId"]), project)
-    if not items:
+def get_run(db: Reader, project: str, args: Json) -> str:
+    columns, count = _RUNS.check(runs.one(db, project, args["runId"]), project, 0)
+    if not count:
         raise runs.run_not_found()
-    if [run["id"] for run in items] != [args["runId"]]:
+    if columns["id"] != [f'"{args["runId"]}"']:
         raise untrusted("a foreign run")
-    return {"run": {"projectId": project, **items[0]}}
+    _check_times(columns)
+    return f'{{"run":{{"projectId":"{project}",{_RUNS.write(columns, 1)[1:]}}}'
 
 
-def list_events(db: Reader, project: str, args: Json) -> Json:
+def list_events(db: Reader, project: str, args: Json) -> str:
     seq, limit, after = runs.require(db, project, args["runId"]).seq, limit_of(args), args.get("after_sequence", 0)
-    items = checked(EVENT, runs.event_page(db, seq, after, limit + 1), seq)
-    if [event["sequence"] for event in items] != list(range(after + 1, after + 1 + len(items))):
+    columns, count = _EVENTS.check(runs.event_page(db, seq, after, limit + 1), seq, limit)
+    if list(map(int, columns["sequence"])) != list(range(after + 1, after + 1 + count)):
         raise untrusted("events out of order, repeated or with a gap")
-    items, more = cut(items, limit)
-    return {"events": items, "hasMore": more, "nextAfterSequence": after + len(items)}
+    kept, more = (limit, "true") if count > limit else (count, "false")
+    return f'{{"events":[{_EVENTS.write(columns, kept)}],"hasMore":{more},"nextAfterSequence":{after + kept}}}'

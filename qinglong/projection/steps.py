@@ -5,12 +5,12 @@ from operator import itemgetter
 from qinglong.model.limits import KIB, STEPS
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record
 from qinglong.model.states import ENDED_STEP, STEP_KINDS, STEP_STATUSES
+from qinglong.projection.lean import NULL, Columns, LeanRows
 from qinglong.projection.pages import (
     LIMIT,
     check_order,
     check_unique,
     checked,
-    cut,
     cut_to_fit,
     limit_of,
     page_shape,
@@ -45,16 +45,16 @@ NODE = Record({"stepKey": ID, "position": Integer(1, STEPS), "needs": ListOf(ID,
 GRAPH_QUERY = Record({"limit?": LIMIT, "after_step_key?": ID})
 GRAPH_PAGE = page_shape("steps", NODE, {"next?": Record({"stepKey": ID})})
 
-_step_order = itemgetter("stepKey", "id")
+_STEPS = LeanRows(STEP)
 _state = itemgetter("status", "createdAtMs", "readyAtMs", "startedAtMs", "finishedAtMs", "updatedAtMs", "resultCode")
 # A status, with whether it has a ready time, a start time, a finish time and a result code.
 _POSSIBLE = {
-    ("pending", False, False, False, False),
-    ("ready", True, False, False, False),
-    ("waiting_approval", True, False, False, False),
-    ("running", True, True, False, False),
+    ('"pending"', False, False, False, False),
+    ('"ready"', True, False, False, False),
+    ('"waiting_approval"', True, False, False, False),
+    ('"running"', True, True, False, False),
     *(
-        (status, ready, started, True, status != "succeeded")
+        (f'"{status}"', ready, started, True, status != "succeeded")
         for status in ENDED_STEP
         for ready, started in ((False, False), (True, False), (True, True))
     ),
@@ -62,28 +62,35 @@ _POSSIBLE = {
 _NEEDS_BYTES = 56 * KIB
 
 
-def _check_states(steps: list[Json]) -> None:
-    for status, created, ready, started, finished, updated, code in map(_state, steps):
-        if (status, ready is not None, started is not None, finished is not None, code is not None) not in _POSSIBLE:
+def _check_states(columns: Columns) -> None:
+    for status, created, ready, started, finished, updated, code in zip(*_state(columns), strict=True):
+        if (status, ready != NULL, started != NULL, finished != NULL, code != NULL) not in _POSSIBLE:
             raise untrusted("a step whose times or result contradict its status")
-        ready = created if ready is None else ready
-        started = ready if started is None else started
-        if not created <= ready <= started <= (started if finished is None else finished) <= updated:
+        ready = created if ready == NULL else ready
+        started = ready if started == NULL else started
+        finished = started if finished == NULL else finished
+        # Numbers of one length sort as text, which spares converting nearly all of them.
+        if len(created) == len(ready) == len(started) == len(finished) == len(updated):
+            ordered = created <= ready <= started <= finished <= updated
+        else:
+            ordered = int(created) <= int(ready) <= int(started) <= int(finished) <= int(updated)
+        if not ordered:
             raise untrusted("a step whose times are out of order")
 
 
-def list_steps(db: Reader, project: str, args: Json) -> Json:
+def list_steps(db: Reader, project: str, args: Json) -> str:
+    """As JSON text."""
     seq, limit = runs.require(db, project, args["runId"]).seq, limit_of(args)
     after = (args.get("after_step_key", ""), args.get("after_step_run_id", ""))
-    items = checked(STEP, runs.step_page(db, seq, after, limit + 1), seq)
-    _check_states(items)
-    order = list(map(_step_order, items))
-    check_order(order, after)
-    for column in zip(*order, strict=True):
-        check_unique(list(column))
-    items, more = cut(items, limit)
-    cursor = {"stepKey": items[-1]["stepKey"], "stepRunId": items[-1]["id"]} if more else None
-    return {"steps": items, "hasMore": more, "next": cursor}
+    columns, count = _STEPS.check(runs.step_page(db, seq, after, limit + 1), seq, limit)
+    _check_states(columns)
+    order = list(zip(columns["stepKey"], columns["id"], strict=True))
+    check_order(order, (f'"{after[0]}"', f'"{after[1]}"'))
+    check_unique(columns["stepKey"])
+    check_unique(columns["id"])
+    cursor = '{{"stepKey":{},"stepRunId":{}}}'.format(*order[limit - 1]) if count > limit else NULL
+    more = "true" if count > limit else "false"
+    return f'{{"steps":[{_STEPS.write(columns, min(count, limit))}],"hasMore":{more},"next":{cursor}}}'
 
 
 def _node(row: Row) -> Row:

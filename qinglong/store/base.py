@@ -4,6 +4,7 @@ Statements are written once, with `?` placeholders, in the SQL that SQLite and P
 Booleans are integers in both. Every failure is a StoreError.
 """
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ Row = Sequence[Any]
 Params = Sequence[Any]
 
 # What a wake-up is about, a letter each, so that a woken engine asks only what it needs to.
-WORK, CANCELS, SCHEDULES, ALERTS = TOPICS = ("w", "c", "s", "a")
+WORK, CANCELS, SCHEDULES, ALERTS, GROWTH = TOPICS = ("w", "c", "s", "a", "g")
 
 
 class Reader:
@@ -38,6 +39,10 @@ class Reader:
     def page(self, sql: str, params: Params, width: int) -> Sequence[Row]:
         """Like `rows`, for `width` columns of text and integers."""
         return self.rows(sql, params)
+
+    def page_text(self, sql: str, params: Params, width: int) -> str:
+        """The page as a JSON array of arrays, with no spaces."""
+        return json.dumps(self.rows(sql, params), separators=(",", ":"), check_circular=False)
 
     def now(self) -> int:
         raise NotImplementedError
@@ -110,8 +115,8 @@ class Store(Reader):
         """Commits durably on a clean exit, then runs `after_commit` and sends the wake-ups."""
         raise NotImplementedError
 
-    def append_audit(self, record: "AuditRecord") -> None:
-        """Returns once the record is durable."""
+    def append_audit(self, *records: "AuditRecord") -> None:
+        """Returns once the records are durable. They share one commit."""
         raise NotImplementedError
 
     def listen(self, owner_id: str) -> Wakeups:

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from threading import RLock, local
+from threading import local
 from typing import TYPE_CHECKING, TypeVar
 
 from psycopg.pq import TransactionStatus
 
 from qinglong.model.errors import StoreError
-from qinglong.store.audit import AuditRecord, AuditWriter, insert_audit
+from qinglong.store.audit import AuditRecord, insert_audit
 from qinglong.store.base import FORMAT_VERSION, Params, Row, Store, Transaction, Wakeups, check_format
 from qinglong.store.postgres_connection import Address, Connection, DisconnectedError, NoAnswerError
 from qinglong.store.postgres_logs import LogChunks
@@ -49,7 +49,6 @@ class PostgresStore(Store):
         self.logs = LogChunks(self)
         self._access = access
         self._clock = _Clock()
-        self._audit = AuditWriter(self._write_audit, RLock())
         self._thread = _ThreadState()
         self._commit_hung = False
         self._write_fault: StoreError | None = None
@@ -171,10 +170,7 @@ class PostgresStore(Store):
             raise StoreError(f"The database at {self.location} takes no writes: {cause}.")
         self._commit_hung = False
 
-    def append_audit(self, record: AuditRecord) -> None:
-        self._audit.append(record)
-
-    def _write_audit(self, records: Sequence[AuditRecord]) -> None:
+    def append_audit(self, *records: AuditRecord) -> None:
         with self._writing():
             connection = self._pool.take()
             try:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Literal
 
 from qinglong.model.errors import StoreError
-from qinglong.store.audit import AuditRecord, AuditWriter, insert_audit
+from qinglong.store.audit import AuditRecord, insert_audit
 from qinglong.store.base import (
     FORMAT_VERSION,
     Params,
@@ -50,7 +50,6 @@ class SqliteStore(Store):
         self.location = self.folder.path
         self.logs = LogFiles(self.folder.logs)
         self._lock = RLock()
-        self._audit = AuditWriter(self._write_audit, self._lock)
         self._write_fault: StoreError | None = None
         self._in_transaction = False
         if access == "create":
@@ -113,8 +112,11 @@ class SqliteStore(Store):
 
     def page(self, sql: str, params: Params, width: int) -> Sequence[Row]:
         # Fetching row by row gives up the GIL at every row. As one JSON value, a page gives it up once.
-        rows: list[Row] = json.loads(self.rows(_as_json(sql, width), params)[0][0])
+        rows: list[Row] = json.loads(self.page_text(sql, params, width))
         return rows
+
+    def page_text(self, sql: str, params: Params, width: int) -> str:
+        return str(self.rows(_as_json(sql, width), params)[0][0])
 
     def batches(self, sql: str) -> Iterator[Sequence[Row]]:
         """For results of any size, in a process with one thread."""
@@ -170,12 +172,9 @@ class SqliteStore(Store):
         if tx.topics:
             self.folder.wake(tx.topics)
 
-    def append_audit(self, record: AuditRecord) -> None:
-        self._audit.append(record)
-
-    def _write_audit(self, records: Sequence[AuditRecord]) -> None:
+    def append_audit(self, *records: AuditRecord) -> None:
         try:
-            self._run(*insert_audit(records))
+            self.rows(*insert_audit(records))
         except StoreError as error:
             self._note_write_fault(error)
             raise

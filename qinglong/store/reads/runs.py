@@ -69,13 +69,13 @@ def ids_with_prefix(db: Reader, project: str, prefix: str) -> list[str]:
     return [run_id for (run_id,) in db.rows(sql, (prefix, prefix + "\x7f", project))]
 
 
-def one(db: Reader, project: str, run_id: str) -> Sequence[Row]:
-    return db.rows(f"SELECT {_RUN} FROM runs WHERE id = ? AND project_id = ?", (run_id, project))
+def one(db: Reader, project: str, run_id: str) -> str:
+    return db.page_text(f"SELECT {_RUN} FROM runs WHERE id = ? AND project_id = ?", (run_id, project), 14)
 
 
 def page(
     db: Reader, project: str, after: tuple[int, str] | None, count: int, task_id: str | None, status: str | None
-) -> Sequence[Row]:
+) -> str:
     where, created = "project_id = ?", "created_at_ms"
     params: list[Any] = [project]
     if task_id:
@@ -92,7 +92,7 @@ def page(
         where += f" AND ({created}, id) < (?, ?)"
         params += after
     sql = f"SELECT {_RUN} FROM runs WHERE {where} ORDER BY {created} DESC, id DESC LIMIT ?"
-    return db.page(sql, (*params, count), 14)
+    return db.page_text(sql, (*params, count), 14)
 
 
 def active(db: Reader, project: str, task_id: str, count: int) -> list[RunRow]:
@@ -106,8 +106,8 @@ def active_counts(db: Reader, project: str) -> Sequence[Row]:
     return db.rows(sql, (project,))
 
 
-def event_page(db: Reader, seq: int, after: int, count: int) -> Sequence[Row]:
-    return db.page(
+def event_page(db: Reader, seq: int, after: int, count: int) -> str:
+    return db.page_text(
         """SELECT run_seq, sequence, type, actor, created_at_ms FROM events
         WHERE run_seq = ? AND sequence > ? ORDER BY sequence LIMIT ?""",
         (seq, after, count),
@@ -115,9 +115,9 @@ def event_page(db: Reader, seq: int, after: int, count: int) -> Sequence[Row]:
     )
 
 
-def step_page(db: Reader, seq: int, after: tuple[str, str], count: int) -> Sequence[Row]:
+def step_page(db: Reader, seq: int, after: tuple[str, str], count: int) -> str:
     # Keys are unique in a run, so their order is also that of (key, id).
-    return db.page(
+    return db.page_text(
         """SELECT run_seq, id, parent_id, step_key, kind, required, status, version, attempt_count, ready_at_ms,
         started_at_ms, finished_at_ms, result_code, created_at_ms, updated_at_ms FROM steps
         WHERE run_seq = ? AND step_key >= ? AND (step_key > ? OR id > ?) ORDER BY step_key LIMIT ?""",
