@@ -169,10 +169,6 @@ def _job(entry: _Entry, dialect: str, place: str) -> Job:
         if not (columns := re.fullmatch(r"([A-Za-z_][\w.-]*)\s+(.+)", command)):
             raise InputError("a system crontab needs a user and then a command after the time fields.")
         user, command = columns.groups()
-    # The very same job is known in any file. One that differs is taken for an edit only if the file is the same.
-    values = sorted((variable.name, variable.value) for variable in entry.variables.values())
-    edits = (f"{schedule} {command}", command, f"{schedule} # {entry.name or command}")
-    marks = (f"{user} {schedule} {command} {values}", *(f"{place} {user} {edit}" for edit in edits))
     if dialect != "busybox":
         command, stdin = _debian_command(command)
     else:
@@ -196,6 +192,10 @@ def _job(entry: _Entry, dialect: str, place: str) -> Job:
         env.setdefault("LOGNAME", user or pwd.getpwuid(os.geteuid()).pw_name)
     if env:
         table["env"] = env
+    # The very same job is known in any file. One that differs is taken for an edit only if the file is the same.
+    exact = repr([sorted((table | {"name": ""}).items()), [(variable.name, variable.value) for variable in secrets]])
+    edits = (f"{schedule} {command}", command, f"{schedule} # {entry.name or command}")
+    marks = (exact, *(f"{place} {user} {edit}" for edit in edits))
     source = f"line {entry.line}" + (f": {entry.name}" if entry.name else "")
     return Job(source, _stem(entry.name, command), marks, table, True, tuple(differences), secrets)
 
