@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from qinglong import __version__
 from qinglong.cli import arguments, settings
@@ -32,9 +32,13 @@ COMMANDS = {command: module for module, commands in _MODULES.items() for command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return exit_code_of(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+
+
+def exit_code_of(command: Callable[[], int]) -> int:
     try:
         _prepare_streams()
-        code = _dispatch(sys.argv[1:] if argv is None else argv)
+        code = command()
         sys.stdout.flush()
         return code
     except QinglongError as error:

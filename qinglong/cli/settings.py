@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import qinglong
 from qinglong.model.errors import InputError, suggestion
 from qinglong.model.limits import GIB, KIB, MIB
 from qinglong.model.shapes import ID, NEW_ID
@@ -203,6 +204,11 @@ def _default_data() -> str:
     return os.path.join(base if base.startswith("/") else os.path.expanduser("~/.local/share"), "qinglong")
 
 
+def _has_http() -> bool:
+    """The headless bundle leaves it out."""
+    return os.path.isdir(os.path.join(qinglong.__path__[0], "http"))
+
+
 def resolve(flags: Mapping[str, object]) -> Settings:
     return with_defaults(_given(flags))
 
@@ -222,7 +228,7 @@ def with_defaults(given: Mapping[str, Any]) -> Settings:
         **{name: given.get(name, default) for name, default in PROFILES[profile].items()},
         labels=given.get("label", []),
         node_name=given.get("node_name", os.uname().nodename),
-        headless=given.get("headless", False),
+        headless=given.get("headless", "listen" not in given and not _has_http()),
         no_worker=given.get("no_worker", False),
         grace_ms=given.get("grace", 10 * SECOND),
         lease_ms=given.get("lease", 30 * SECOND),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -88,6 +89,13 @@ def _value(value: Any) -> str:
 def _shaped(shape: Shape) -> Reader:
     def read(value: Any) -> Any:
         value = value.strip() if isinstance(value, str) else value
+        # A number or a switch in quotes can mean only one thing.
+        if (
+            shape is not NEW_ID
+            and isinstance(value, str)
+            and re.fullmatch("true|false|0|[1-9][0-9]{0,8}", value.lower())
+        ):
+            value = json.loads(value.lower())
         if not shape.accepts(value):
             raise InputError(f"must be {shape.expected}.")
         return value
