@@ -11,6 +11,7 @@ from qinglong.model.errors import InputError, NotFoundError, suggestion
 from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.shapes import NEW_ID
 from qinglong.model.units import parse_duration
+from qinglong.store.audit import new_id
 from qinglong.store.reads import access
 
 
@@ -28,22 +29,29 @@ def token(context: Context) -> int:
     return {"create": _create_token, "list": _list_tokens, "revoke": _revoke_token}[context.args.action](context)
 
 
-def _create_token(context: Context) -> int:
+def create_token(context: Context, role: str, name: str | None, expires: str | None) -> tuple[str, str]:
+    """The token's name, and the token."""
     from qinglong.cli.secrets import require_shared_key
     from qinglong.control import tokens
 
-    args, project = context.args, context.project()
-    if args.name is not None:
-        NEW_ID.check(args.name, "A token's name")
-    lifetime = None if args.expires is None else parse_duration(args.expires)
-    if lifetime == 0 or (args.expires or "").strip().isdecimal():
+    project = context.project()
+    if name is not None:
+        NEW_ID.check(name, "A token's name")
+    lifetime = None if expires is None else parse_duration(expires)
+    if lifetime == 0 or (expires or "").strip().isdecimal():
         raise InputError("--expires must be longer than zero and have a unit, like 90d or 12h.")
     require_shared_key(context)
+    name = name or f"{role}-{new_id()[:6]}"
     # An archived project can still be read, and that takes a token.
-    with context.change("token.create", args.name, even_archived=True) as tx:
-        name, secret = tokens.create(tx, context.keys, project, args.role, args.name, lifetime)
-    note(f"Created the {args.role} token {name} for project {project}. It is shown only this once.")
-    return answer(context, {"name": name, "role": args.role, "token": secret}, secret)
+    with context.change("token.create", name, even_archived=True) as tx:
+        return tokens.create(tx, context.keys, project, role, name, lifetime)
+
+
+def _create_token(context: Context) -> int:
+    role = context.args.role
+    name, secret = create_token(context, role, context.args.name, context.args.expires)
+    note(f"Created the {role} token {name} for project {context.project()}. It is shown only this once.")
+    return answer(context, {"name": name, "role": role, "token": secret}, secret)
 
 
 def _list_tokens(context: Context) -> int:

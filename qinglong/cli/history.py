@@ -28,7 +28,7 @@ from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES, RUN_STATUSES
 
-_ORIGINS = {"manual": "by hand", "scheduled_system": "by schedule", "boot": "at boot"}
+_ORIGINS = {"manual": "manual", "scheduled_system": "cron", "boot": "boot"}
 _TAIL_LINES = 12
 
 
@@ -67,11 +67,11 @@ def print_runs(listed: list[Json], now: int) -> None:
             status_cell(run["status"]),
             local_time(run["createdAtMs"]),
             _elapsed(run, now),
-            _ORIGINS[run["executionOrigin"]].removeprefix("by ").removeprefix("at "),
+            _ORIGINS[run["executionOrigin"]],
         )
         for run in listed
     ]
-    table(("RUN", "TASK", "STATUS", "CREATED", "TIME", "BY"), rows)
+    table(("RUN", "TASK", "STATUS", "CREATED", "TIME", "ORIGIN"), rows)
 
 
 def show_arguments(parser: argparse.ArgumentParser) -> None:

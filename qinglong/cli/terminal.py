@@ -114,6 +114,8 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], shrink: Seque
             widths[index] = max(widths[index] - excess, min(widths[index], 12))
     for row, row_sizes in list(zip(grid, sizes, strict=True))[0 if any(headings) and rows else 1 :]:
         print("  ".join(_padded(row[index], row_sizes[index], room) for index, room in widths.items()).rstrip())
+    # So that a note on stderr comes after it, also where both go into one pipe.
+    sys.stdout.flush()
 
 
 def _padded(pieces: list[tuple[str, str]], size: int, room: int) -> str:
