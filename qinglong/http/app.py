@@ -15,6 +15,7 @@ from qinglong.http.replies import (
     common_headers,
     error_body,
     json_bytes,
+    new_request_id,
     route_not_found,
 )
 from qinglong.model.errors import InputError, QinglongError
@@ -22,7 +23,6 @@ from qinglong.model.shapes import Json
 from qinglong.operations.reads import READS
 from qinglong.operations.table import PATH_SHAPES, Operation, perform
 from qinglong.operations.writes import WRITES
-from qinglong.store.audit import new_id
 from qinglong.store.base import Store
 
 _REQUEST_ID = "qinglong.request_id"
@@ -59,7 +59,7 @@ class _RouteChecks:
         self._decodes = decodes
 
     def process_request(self, request: Request, response: Response) -> None:
-        request.env[_REQUEST_ID] = request_id = new_id()
+        request.env[_REQUEST_ID] = request_id = new_request_id()
         response.set_headers(common_headers(request_id))
         inputs.check_target(request.env.get("REQUEST_URI") or request.relative_uri, self._decodes)
 
@@ -154,7 +154,7 @@ class _ErrorReplies:
             self._faults.note(error.code, cause)
         # Falcon refuses some methods before any middleware runs.
         if _REQUEST_ID not in request.env:
-            response.set_headers(common_headers(new_id()))
+            response.set_headers(common_headers(new_request_id()))
         if error.status in STATUS_HEADERS:
             response.set_header(*STATUS_HEADERS[error.status])
         response.status, response.data = error.status, error_body(error)

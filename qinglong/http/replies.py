@@ -1,5 +1,6 @@
 """What every reply carries, whether the application or the server gives it, and the log of faults."""
 
+import os
 from collections.abc import Callable
 from time import monotonic
 
@@ -13,10 +14,20 @@ JSON = "application/json"
 PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 STATUS_HEADERS = {401: ("WWW-Authenticate", "Bearer"), 429: ("Retry-After", "60"), 503: ("Retry-After", "1")}
 _QUIET_SECONDS = 60
+_request_ids: list[str] = []
 
 
 def common_headers(request_id: str) -> list[tuple[str, str]]:
     return [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff"), ("X-Request-Id", request_id)]
+
+
+def new_request_id() -> str:
+    """Drawn in bulk: each system call gives up the GIL, and getting it back under load costs more than the call."""
+    while True:
+        try:
+            return _request_ids.pop()
+        except IndexError:
+            _request_ids.extend(os.urandom(8 * 64).hex(" ", 8).split())
 
 
 def json_bytes(value: Json) -> bytes:

@@ -19,10 +19,9 @@ from waitress.channel import HTTPChannel
 from waitress.server import BaseWSGIServer
 from waitress.task import ErrorTask, ThreadedTaskDispatcher, WSGITask
 
-from qinglong.http.replies import JSON, STATUS_HEADERS, FaultLog, common_headers, error_body
+from qinglong.http.replies import JSON, STATUS_HEADERS, FaultLog, common_headers, error_body, new_request_id
 from qinglong.model.errors import QinglongError
 from qinglong.model.limits import BODY_BYTES, HEADER_BYTES, KIB
-from qinglong.store.audit import new_id
 
 #: To send a whole request, or to take a whole reply. Dripping does not extend it.
 TRANSFER_SECONDS = 20.0
@@ -55,7 +54,7 @@ class _Refusal:
         from http import HTTPStatus
 
         status = self._error.status
-        headers = [("Content-Type", JSON), *common_headers(new_id())]
+        headers = [("Content-Type", JSON), *common_headers(new_request_id())]
         headers += [STATUS_HEADERS[status]] if status in STATUS_HEADERS else []
         return f"{status} {HTTPStatus(status).phrase}", headers, error_body(self._error) if self._with_body else b""
 

@@ -11,6 +11,8 @@ from qinglong.model.shapes import BOOLEAN, Integer, Json, ListOf, Record, Shape
 from qinglong.store.base import Row
 
 LIMIT = Integer(1, LARGEST_PAGE)
+# What a page's items may take, beside its other fields.
+_ROOM = REPLY_BYTES - 1024
 _FLAGS = {0: False, 1: True}
 
 #: How every reply is encoded, and so measured.
@@ -76,10 +78,10 @@ def cut(items: list[Json], limit: int) -> tuple[list[Json], bool]:
     return items[:limit], len(items) > limit
 
 
-def cut_to_fit(items: list[Json], limit: int) -> tuple[list[Json], bool]:
-    """Like `cut`, for items large enough that a page may have to end early."""
+def cut_to_fit(items: list[Json], limit: int, at_most: int = REPLY_BYTES) -> tuple[list[Json], bool]:
+    """Like `cut`, where a page may have to end early. `at_most`, a known bound on its bytes, can spare measuring it."""
     items, more = cut(items, limit)
-    while len(items) > 1 and len(encode(items).encode()) > REPLY_BYTES - 1024:
+    while at_most > _ROOM and len(items) > 1 and len(encode(items).encode()) > _ROOM:
         items, more = items[: len(items) * 3 // 4], True
     return items, more
 

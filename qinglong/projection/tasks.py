@@ -2,6 +2,7 @@
 
 import json
 
+from qinglong.model.limits import REPLY_BYTES
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
 from qinglong.model.states import RECENT_RUNS
 from qinglong.projection import words
@@ -44,6 +45,7 @@ OVERVIEW = Record(
     }
 )
 OVERVIEW_PAGE = page_shape("tasks", OVERVIEW, {"next?": _CURSOR})
+_RECENT_COLUMN = 11
 
 
 def _overview_row(row: Row) -> Row:
@@ -61,9 +63,14 @@ def _overview_row(row: Row) -> Row:
     return *summary, expressions, zone, next_at, error, results, active_run, not_run
 
 
-def _page(items: list[Json], after: str, limit: int) -> Json:
+def _most_bytes(row: Row) -> int:
+    """Of a checked row's item. `recent` is JSON already; a character of other text takes at most six bytes."""
+    return 600 + 6 * sum(len(value) for value in row if type(value) is str) - 5 * len(row[_RECENT_COLUMN])
+
+
+def _page(items: list[Json], after: str, limit: int, at_most: int = REPLY_BYTES) -> Json:
     check_order([task["taskId"] for task in items], after)
-    items, more = cut_to_fit(items, limit)
+    items, more = cut_to_fit(items, limit, at_most)
     return {"tasks": items, "hasMore": more} | ({"next": {"taskId": items[-1]["taskId"]}} if more else {})
 
 
@@ -74,8 +81,9 @@ def list_tasks(db: Reader, project: str, args: Json) -> Json:
 
 def list_overview(db: Reader, project: str, args: Json) -> Json:
     limit, after = limit_of(args), args.get("after_task_id", "")
-    rows = [_overview_row(row) for row in tasks.page(db, project, after, limit + 1, overview=True)]
-    return _page(checked(OVERVIEW, rows, project), after, limit)
+    rows = tasks.page(db, project, after, limit + 1, overview=True)
+    items = checked(OVERVIEW, [_overview_row(row) for row in rows], project)
+    return _page(items, after, limit, sum(map(_most_bytes, rows)))
 
 
 def _only(items: list[Json], task_id: str) -> Json:
