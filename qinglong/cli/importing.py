@@ -16,6 +16,7 @@ from qinglong.importers.ledger import Ledger
 from qinglong.importers.merge import Merge
 from qinglong.importers.plan import CARRIED, DIFFERENT, KEPT, NOT_CARRIED, Item, Plan
 from qinglong.importers.staging import Moves, staging_folder
+from qinglong.model.definition import default_zone
 from qinglong.model.errors import InputError
 from qinglong.model.limits import TASK_FILE_BYTES
 from qinglong.model.text import counted
@@ -61,7 +62,11 @@ def import_(context: Context) -> int:
     # A default is not remembered, so that it follows the data folder when that is moved.
     ledger.home = None if home == os.path.realpath(default_home) else home
     if args.kind == "crontab":
-        return _import(context, _read_crontab(args), ledger, home, None)
+        plan = _read_crontab(args)
+        # Written out, so that applying the file from another shell or host moves no firing.
+        for job in plan.jobs:
+            job.table["timezone"] = job.table.get("timezone") or default_zone(context.timezone())
+        return _import(context, plan, ledger, home, None)
     _refuse_overlap(args.source, home, context.folder.path)
     with staging_folder(None if args.dry_run else home) as staging:
         plan = _read_panel(args, staging, home)

@@ -6,12 +6,13 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from qinglong.importers.busybox import busybox_reading
 from qinglong.importers.plan import CARRIED, Item, Job, Plan, Variable, slug
 from qinglong.model.errors import InputError
-from qinglong.model.limits import TASK_FILE_BYTES
+from qinglong.model.limits import TASK_FILE_BYTES, TASKS
 from qinglong.model.schedule import normalise
 from qinglong.model.shapes import Json
 from qinglong.model.text import one_line
@@ -45,7 +46,9 @@ def read_crontab(content: bytes, path: str | None, dialect: str | None) -> Plan:
     if b"\0" in content:
         raise InputError("The crontab is not UTF-8 text. If it was saved as UTF-16 or 'Unicode', save it as UTF-8.")
     text, plan = content.decode("utf-8-sig", "surrogateescape"), Plan()
-    entries = list(_entries(text, plan))
+    entries = list(islice(_entries(text, plan), TASKS + 1))
+    if len(entries) > TASKS:
+        raise InputError(f"The crontab has more than the limit of {TASKS:,} tasks.")
     places = [os.path.abspath(path), os.path.realpath(path)] if path else []
     dialect = dialect or _evident_dialect(text, places) or _harmless_dialect(entries)
     for entry in entries:
@@ -68,9 +71,9 @@ def _entries(text: str, plan: Plan) -> Iterator[_Entry]:
         line = written.lstrip("\ufeff").strip()
         try:
             if assignment := _ASSIGNMENT.fullmatch(line):
-                variables = variables | _assign(f"line {number}: {assignment[1][:40]}", *assignment.groups(), plan=plan)
+                variables |= _assign(f"line {number}: {assignment[1][:40]}", *assignment.groups(), plan=plan)
             elif line and not line.startswith("#"):
-                yield _Entry(number, _name(comment), *_split(line), variables)
+                yield _Entry(number, _name(comment), *_split(line), dict(variables))
         except InputError as error:
             plan.leave("variable" if assignment else "task", f"line {number}", error.message)
         comment = line.strip("#").strip() if line.startswith("#") else ""

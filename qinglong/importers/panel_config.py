@@ -34,7 +34,9 @@ def read_config(text: str, plan: Plan) -> Config:
             start = re.match(r"(export )?[\w.-]{0,24}", " ".join(words[:2]))
             reason = f"not a plain assignment, so it was not run ({start and start[0]}…)."
         if reason and line != reported:
-            plan.leave("other", f"config.sh line {line}", reason)
+            # An unclosed quote or heredoc takes the rest of the file with it.
+            last = line + "".join(words).rstrip().count("\n")
+            plan.leave("other", f"config.sh line {line}" + f" to {last}" * (last > line), reason)
             reported = line
     return config
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\."""
 _TOKEN = re.compile(
     rf"""[ \t]+|\\\n|\#[^\n]*
-    |(?P<heredoc>(?<!<)<<-?[ \t]*['"\\]?(?P<end>\w+)['"]?(?:.*?\n\t*(?P=end)(?=\n|\Z)|.*))
+    |(?P<heredoc>(?<!<)<<-?[ \t]*['"\\]?(?P<end>[A-Za-z_]\w*)['"]?(?:.*?\n\t*(?P=end)(?=\n|\Z)|.*))
     |(?P<operator>[0-9]?[<>]+&?|&>+|&&|\|\||[;&|()\n])
     |(?P<word>(?:{_QUOTED}|`[^`]*`|\$\([^()]*\)|[^ \t\n'"\\`;&|<>()])+)
     |(?P<unclosed>.+)""",

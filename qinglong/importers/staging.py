@@ -5,12 +5,18 @@ import os
 import tempfile
 from collections.abc import Callable
 
+from qinglong.model.errors import QinglongError
+
 
 def staging_folder(home: str | None) -> tempfile.TemporaryDirectory[str]:
     """On the filesystem of `home`: a router's /tmp is its memory, and moving in must be a rename."""
     while home and not os.path.isdir(home):
         home = os.path.dirname(home)
-    return tempfile.TemporaryDirectory(prefix=".qinglong-import-", dir=home)
+    try:
+        return tempfile.TemporaryDirectory(prefix=".qinglong-import-", dir=home)
+    except OSError as error:
+        place = home or "the temporary folder"
+        raise QinglongError(f"Cannot write in {place}: {error.strerror}. Choose another --data or --into.") from None
 
 
 class Moves:

@@ -141,7 +141,13 @@ def test_jobs_below_an_unknown_zone_are_not_moved_to_another():
 
 
 @pytest.mark.parametrize(
-    ("content", "words"), [(b"", "no job"), (b"no crontab for me\n", "no job"), (CRONTAB.encode("utf-16"), "UTF-16")]
+    ("content", "words"),
+    [
+        (b"", "no job"),
+        pytest.param(b"@daily x\n" * 10_001, "limit of 10,000", id="many"),
+        (b"no crontab for me\n", "no job"),
+        (CRONTAB.encode("utf-16"), "UTF-16"),
+    ],
 )
 def test_what_is_no_crontab_is_refused(content, words):
     with pytest.raises(InputError, match=words):

@@ -31,10 +31,11 @@ def test_literal_words_mean_what_they_mean_to_bash(tmp_path):
         ("if true; then\n  export A=1\nfi\nexport B=2", {"B": "2"}, [1, 2, 3]),
         ("case $1 in\n a.js)\n export A=1\n ;;\nesac\nexport B=2", {"B": "2"}, [1, 2, 3, 5]),
         ("f() {\nexport A=1\n}\nfunction g {\nexport C=1\n}\nexport B=2", {"B": "2"}, [1, 2, 3, 4, 5, 6]),
-        ("list=(\n a=1\n)\nexport B=2", {"B": "2"}, [1]),
-        ("cat <<'END'\nexport A=1\nEND\nexport B=2", {"B": "2"}, [1]),
-        ("false &&\n export A=1\nexport C=1 | cat\nD=1 run", {}, [1, 3, 4]),
-        ('export B=2\nexport A="unclosed\n', {"B": "2"}, [2]),
+        ("list=(\n a=1\n)\nexport B=2", {"B": "2"}, ["1 to 3"]),
+        ("A=$((1<<2))\nexport B=2", {"B": "2"}, [1]),
+        ("cat <<'END'\nexport A=1\nEND\nexport B=2", {"B": "2"}, ["1 to 3"]),
+        ("false &&\n export A=1\nexport C=1 | cat\nD=1 run", {}, ["1 to 2", 3, 4]),
+        ('export B=2\nexport A="unclosed\nexport C=3\n', {"B": "2"}, ["2 to 3"]),
     ],
 )
 def test_config_gives_literal_assignments_and_reports_the_rest(text, exported, reported):
