@@ -8,11 +8,11 @@ from qinglong.cli.context import Context
 from qinglong.cli.lookup import RUN_HELP, find_run, find_step, read_pages, require_store
 from qinglong.cli.terminal import (
     DIM,
+    PROGRESS,
     YELLOW,
-    clip,
-    columns,
     discard_output,
     duration,
+    explain,
     is_terminal,
     note,
     paint,
@@ -33,6 +33,10 @@ _OUTAGE_SECONDS = 120
 _STEP_ENDINGS = {f"step.{status}" for status in ENDED_STEP}
 
 
+def _remark(text: str) -> None:
+    explain(text, YELLOW)
+
+
 class _Source:
     """One attempt's log, as far as it has been read."""
 
@@ -49,14 +53,13 @@ class _Source:
 
 
 class _Screen:
-    """Jobs' output on stdout; our remarks and, on a terminal, one line of progress on stderr."""
+    """Jobs' output on stdout: as it is into a pipe, and as plain, labelled lines on a terminal."""
 
     def __init__(self, several_steps: bool, outlive_stdout: bool) -> None:
         self._several_steps, self._outlive_stdout = several_steps, outlive_stdout
         self._on_terminal = sys.stdout.isatty()
         self._last: _Source | None = None
         self._line_open = False
-        self._progress = ""
         self._label_width = 0
 
     def output(self, source: _Source, content: bytes, ended: bool = False) -> None:
@@ -68,7 +71,7 @@ class _Screen:
                 content, source.unfinished = content[:cut], content[cut:]
         if not content:
             return
-        self.progress("")
+        PROGRESS.show("")
         try:
             self._write(source, content)
             sys.stdout.flush()
@@ -92,20 +95,6 @@ class _Screen:
         label = paint(f"{source.step:<{self._label_width}} | ", DIM) if labelled else ""
         lines = plain(content.decode(errors="replace")).removesuffix("\n").split("\n")
         sys.stdout.write("".join(f"{label}{line}\n" for line in lines))
-
-    def remark(self, text: str) -> None:
-        self.progress("")
-        note(text, YELLOW)
-
-    def progress(self, text: str) -> None:
-        if text != self._progress:
-            self._progress = text
-            try:
-                line = paint(clip(text, (columns(sys.stderr) or 80) - 1), DIM, sys.stderr)
-                print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
-            except OSError:
-                # The terminal hung up. A foreground run must still be seen to its end.
-                return
 
 
 class Follower:
@@ -142,7 +131,7 @@ class Follower:
                         next_look = answered + 1
                         self._look_at_waiting()
                     if live:
-                        self._screen.progress(self._progress(run))
+                        PROGRESS.show(self._progress(run))
                 except StoreError:
                     # A failover or a busy store is no reason to lose sight of the run.
                     if time.monotonic() - answered > _OUTAGE_SECONDS:
@@ -151,7 +140,7 @@ class Follower:
                 pause = _SHORTEST_PAUSE if busy else min(pause * 1.3, _LONGEST_PAUSE)
                 time.sleep(pause)
         finally:
-            self._screen.progress("")
+            PROGRESS.show("")
 
     def _step_is_over(self) -> bool:
         step = self._step and runs.step(self._store, self._seq, self._step)
@@ -167,7 +156,7 @@ class Follower:
             # The status comes first: what is read after an attempt has ended is all of its log.
             attempt = runs.attempt(self._store, self._seq, source.number) if changed else None
             if attempt and attempt.log_retired:
-                self._screen.remark(f"[The output of {source.title} was removed to keep within --max-storage.]")
+                _remark(f"[The output of {source.title} was removed to keep within --max-storage.]")
             elif not self._context.args.json:
                 busy |= self._copy(source)
             if last or (attempt and attempt.status != "running"):
@@ -193,7 +182,7 @@ class Follower:
             log = self._store.logs.read(source.id, source.offset, _CHUNK)
             if (omitted := log.start - source.offset) > 0:
                 self._screen.output(source, b"", ended=True)
-                self._screen.remark(f"[{rough_size(omitted)} of the output of {source.title} is cut here: --log-cap.]")
+                _remark(f"[{rough_size(omitted)} of the output of {source.title} is cut here: --log-cap.]")
             self._screen.output(source, log.content)
             source.offset = max(source.offset, log.start + len(log.content))
             goal = 0 if not log.content else goal or log.total
@@ -206,9 +195,9 @@ class Follower:
         self._waiting = waiting
         if waiting and (subject := (waiting["reason"], waiting["steps"], waiting.get("untilMs"))) != self._announced:
             self._announced = subject
-            self._screen.remark(waiting["message"])
             for step in waiting["steps"] if waiting["reason"] == "approval" else ():
-                self._screen.remark(f"{step['question']}\n  qinglong approve {self._run_id} {step['stepKey']}")
+                _remark(f"{step['stepKey']} asks: {step.get('question', '')}")
+            _remark(waiting["message"])
 
     def _progress(self, run: Json) -> str:
         while self._counted_until < run["eventSequence"]:

@@ -23,6 +23,7 @@ from qinglong.cli.terminal import (
     say,
     status_cell,
     table,
+    wrapped,
 )
 from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.shapes import Json
@@ -93,7 +94,7 @@ def show(context: Context) -> int:
     say(f"run {run_id}, revision {run['taskRevision']}, {_ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
     print_steps(run, sorted(page["steps"], key=lambda step: positions.get(step["stepKey"], 0)), now)
     if run["status"] != "succeeded":
-        say("\n" + context.read("run.diagnose", runId=run_id)["summary"])
+        say("\n" + wrapped(context.read("run.diagnose", runId=run_id)["summary"], sys.stdout))
     return 0
 
 
@@ -168,10 +169,11 @@ def print_diagnosis(diagnosis: Json, now: int) -> None:
     if status := diagnosis.get("status"):
         heading += [paint(status, colour_of(status)), paint(f"run {diagnosis['runId']}", DIM)]
     print(*heading, sep="  ")
-    say(diagnosis["summary"])
+    say(wrapped(diagnosis["summary"], sys.stdout))
     for index, cause in enumerate(diagnosis["causes"]):
         if index:
-            say(f"\nStep {cause['stepKey']}: {cause['explanation']}. {cause.get('detail', '')}".rstrip())
+            particulars = " ".join(cause[field] for field in ("detail", "advice") if field in cause)
+            say("\n" + wrapped(f"Step {cause['stepKey']}: {cause['explanation']}. {particulars}".rstrip(), sys.stdout))
         if lines := cause.get("logTail", {}).get("text", "").rstrip().splitlines()[-_TAIL_LINES:]:
             say(f"\nThe output of {cause['stepKey']} ends with:", DIM)
             say("\n".join(f"  {line}" for line in lines))
@@ -189,8 +191,7 @@ def _facts(diagnosis: Json, now: int) -> Iterator[tuple[str, str]]:
     if "untilMs" in waiting:
         yield "Goes on", relative(waiting["untilMs"], now)
     for step in waiting["steps"] if waiting.get("reason") == "approval" else ():
-        yield "Question", step.get("question", "")
-        yield "Answer", f"qinglong approve {run_id} {step['stepKey']}   (or reject)"
+        yield f"{step['stepKey']} asks", step.get("question", "")
     if diagnosis.get("status") in FAILURES:
         for cause in diagnosis["causes"][:1]:
             if cause.get("logTail", {}).get("text"):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qinglong.cli.context import Context
-from qinglong.cli.terminal import note, print_json, say
+from qinglong.cli.terminal import explain, print_json, say
 from qinglong.model.errors import InputError, NotFoundError, suggestion
 from qinglong.model.limits import LARGEST_PAGE
 from qinglong.model.shapes import ID, Json
@@ -22,7 +22,7 @@ def store_or_note(context: Context) -> Store | None:
     """For lists, which are simply empty while there is no store."""
     context.project()
     if (store := context.existing_store()) is None:
-        note(_no_store(context))
+        explain(_no_store(context))
     return store
 
 
@@ -35,7 +35,7 @@ def require_store(context: Context) -> Store:
 
 def note_if_unserved(store: Store) -> None:
     if not owners.servers(store):
-        note(f"No server is serving {store.location}, so no schedule fires. Start one with 'qinglong serve'.")
+        explain(f"No server is serving {store.location}, so no schedule fires. Start one with 'qinglong serve'.")
 
 
 def is_task(context: Context, word: str, even_deleted: bool = True) -> bool:

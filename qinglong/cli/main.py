@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from qinglong import __version__
 from qinglong.cli import arguments, settings
 from qinglong.cli.context import Context
-from qinglong.cli.terminal import discard_output, note
+from qinglong.cli.terminal import discard_output, explain
 from qinglong.model.errors import InputError, QinglongError, suggestion
 
 _MODULES = {
@@ -67,7 +67,7 @@ def _fail(message: str, code: int) -> int:
         sys.stdout.flush()
     except OSError:
         discard_output()
-    note(f"qinglong: {message}")
+    explain(f"qinglong: {message}")
     return code
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import RUN_HELP, answer, find_run, find_step, find_task, require_store
-from qinglong.cli.terminal import DIM, colour_of, duration, note, print_json
+from qinglong.cli.terminal import DIM, colour_of, duration, explain, note, print_json
 from qinglong.control import runs
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
@@ -65,14 +65,12 @@ def _launch(context: Context, operation_id: str, target: str, start: Callable[[T
     run_id = reply["runId"]
     if context.args.detach:
         if not served:
-            note("The run is queued, and waits for a server: none is running. Start one with 'qinglong serve'.")
+            explain("The run is queued, and waits for a server: none is running. Start one with 'qinglong serve'.")
         return answer(context, reply, run_id)
     try:
         return _report(context, _follow(context, run_id))
     except KeyboardInterrupt:
-        note(
-            f"\nThe run goes on. Follow it with 'qinglong logs {run_id} -f', or end it with 'qinglong cancel {run_id}'."
-        )
+        explain(f"It goes on. End it with 'qinglong cancel {run_id}', or see 'qinglong logs {run_id} -f'.")
         return 130
 
 
@@ -94,9 +92,9 @@ def _report(context: Context, ended: Json) -> int:
     note(f"{ended['taskId']} {status.replace('_', ' ')} after {elapsed}.", colour_of(status))
     diagnosis = context.read("run.diagnose", runId=run_id)
     if status != "succeeded" or diagnosis["causes"]:
-        note(diagnosis["summary"])
+        explain(diagnosis["summary"])
     if status in FAILURES:
-        note(f"More: 'qinglong why {run_id}'. Once it is fixed: 'qinglong retry {run_id}'.", DIM)
+        explain(f"More: 'qinglong why {run_id}'. Once it is fixed: 'qinglong retry {run_id}'.", DIM)
     return int(status != "succeeded")
 
 

@@ -1,9 +1,11 @@
 """Lines, tables and times for people. Whatever a user wrote is made plain here, before any colour is added."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TextIO
 
 from qinglong.model.text import plain
@@ -51,12 +53,48 @@ def say(text: str, colour: str = "") -> None:
     print(paint(plain(text), colour))
 
 
+def _to_stderr(text: str) -> None:
+    """A terminal that hung up, or a closed pipe, must not turn into a failure of its own."""
+    with suppress(OSError):
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
 def note(text: str, colour: str = "") -> None:
-    """For the person, not for the pipe. A closed stderr must not turn into a failure of its own."""
-    try:  # noqa: SIM105
-        print(paint(plain(text), colour, sys.stderr), file=sys.stderr, flush=True)
-    except OSError:
-        pass
+    """For the person, not for the pipe."""
+    PROGRESS.show("")
+    _to_stderr(paint(plain(text), colour, sys.stderr) + "\n")
+
+
+class _Progress:
+    """The last line of a terminal, written over and over."""
+
+    _shown = ""
+
+    def show(self, text: str) -> None:
+        if text != self._shown:
+            self._shown = text
+            line = clip(text, (columns(sys.stderr) or 80) - 1)
+            _to_stderr(f"\r{line and paint(line, DIM, sys.stderr)}\x1b[K")
+
+
+PROGRESS = _Progress()
+
+
+def wrapped(sentences: str, stream: TextIO) -> str:
+    """Broken between words to fit a terminal. A quoted command stays whole, so that it can be copied."""
+    if (room := columns(stream)) is None or "\n" in sentences:
+        return sentences
+    lines = [""]
+    for word in re.findall(r"'qinglong [^']*'\S*|\S+", sentences):
+        if lines[-1] and width(f"{lines[-1]} {word}") >= min(room, 120):
+            lines.append("")
+        lines[-1] = f"{lines[-1]} {word}".lstrip()
+    return "\n".join(lines)
+
+
+def explain(sentences: str, colour: str = "") -> None:
+    note(wrapped(sentences, sys.stderr), colour)
 
 
 def discard_output() -> None:
