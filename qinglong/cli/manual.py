@@ -7,7 +7,7 @@ _COMMANDS = {
     "Define tasks": {
         "apply": ("Store task files, all or nothing", "apply tasks.toml", "apply --dry-run --prune tasks/*.toml"),
         "export": ("Print the stored tasks as a task file", "export > tasks.toml", "export backup"),
-        "import": ("Bring in a crontab or a QingLong 2 panel", "import crontab /etc/crontabs/root"),
+        "import": ("Bring in a crontab or a QingLong 2 panel", "import crontab -", "import qinglong2 data.tgz"),
         "enable": ("Let a task's schedule fire", "enable backup", "enable --all"),
         "disable": ("Stop a task's schedule", "disable backup"),
         "delete": ("Remove a task and keep its history", "delete backup"),
