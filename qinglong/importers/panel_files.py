@@ -50,6 +50,9 @@ class PanelFiles:
         self._folder = ""
 
     def read(self, source: str, progress: Progress) -> None:
+        if self._copy:
+            # Commands that need no script start there too.
+            self._make_folder(os.path.join(self.staging, "data", "scripts"))
         if os.path.isdir(source):
             self._read_folder(data_folder(source), progress)
         else:

@@ -240,3 +240,16 @@ def test_names_cannot_drive_the_terminal(site, tmp_path):
     report = site.cli("import", "qinglong2", source, "--dry-run").stdout
     assert "task 1 ab" in report
     assert "\x1b" not in report
+
+
+def test_a_command_that_needs_no_script_runs_from_a_default_backup(site, tmp_path):
+    import_panel(site, make_backup(tmp_path, {"Crontabs": [{"command": "echo hello"}]}, files={}))
+    assert output(site, "task-1") == "hello\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_what_root_imports_belongs_to_the_stores_owner(site, tmp_path):
+    site.data.mkdir()
+    os.chown(site.data, 12345, 12345)
+    import_panel(site, make_backup(tmp_path))
+    assert {path.stat().st_uid for path in site.data.rglob("*")} == {12345}
