@@ -2,9 +2,10 @@
 
 import json
 import subprocess
-import sys
 
-COMMAND = [sys.executable, "-m", "qinglong", "mcp"]
+from tests.support.site import QINGLONG
+
+COMMAND = [*QINGLONG, "mcp"]
 STATELESS = "2026-07-28"
 
 
@@ -59,3 +60,11 @@ class Host:
     def memory_kib(self, field):
         with open(f"/proc/{self.process.pid}/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith(field))
+
+
+def host_of(site, token, **variables):
+    return Host(site.env | {"QINGLONG_TOKEN": token} | variables)
+
+
+def without_nulls(value):
+    return json.loads(json.dumps(value), object_hook=lambda each: {k: v for k, v in each.items() if v is not None})

@@ -13,6 +13,7 @@ from qinglong.mcp import protocol
 from qinglong.mcp.stdio import LINE_VALUES
 from qinglong.model.limits import MCP_LINE_BYTES, MIB
 from tests.mcp.host import COMMAND, STATELESS, Host, envelope, request
+from tests.support.site import ROOT
 
 TOOLS = {
     *("run.list", "run.get", "run.events.list", "run.steps.list", "run.history"),
@@ -25,7 +26,7 @@ PONG = {"jsonrpc": "2.0", "id": 1, "result": {}}
 @pytest.fixture(scope="module")
 def env(tmp_path_factory):
     data = tmp_path_factory.mktemp("protocol") / "absent"
-    yield {**os.environ, "QINGLONG_DATA": str(data), "QINGLONG_SETTINGS": os.devnull, "QINGLONG_DATABASE": ""}
+    yield {**os.environ, "QINGLONG_DATA": str(data), "PYTHONPATH": str(ROOT)}
     assert not data.exists()
 
 
