@@ -27,7 +27,8 @@ class Claim(NamedTuple):
     spec: StepSpec
     variables: dict[str, str]
     masks: set[str]
-    fault: Outcome | None
+    fault: Outcome | None = None
+    timezone: str | None = None
 
     @property
     def id(self) -> str:
@@ -41,6 +42,10 @@ class Result(NamedTuple):
     outputs: dict[str, str] | None = None
     #: The secret values that the outputs hold.
     masks: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return attempt_id(self.place.run_id, self.number)
 
 
 class _Sources:
@@ -131,7 +136,9 @@ def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, s
         variables, fault = environment.variables(step), None
     except StepFault as error:
         variables, fault = {}, error.outcome
-    return Claim(place, number, step.attempt_count, step.spec, variables, environment.masks, fault)
+    return Claim(
+        place, number, step.attempt_count, step.spec, variables, environment.masks, fault, workflow.task.timezone
+    )
 
 
 def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor: str = "executor") -> bool:
@@ -156,9 +163,10 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         tasks.update(tx, place.project_id, place.task_id, {"log_bytes": log_bytes})
     if opened:
         workflow, step = opened
-        if stored:
+        workflow.end_attempt(step, outcome)
+        # Only the last attempt's outputs count.
+        if stored and step.finished_at_ms is not None:
             runs.put_outputs(tx, place.run_seq, place.step_key, *stored)
             workflow.run.bytes += len(stored[1])
-        workflow.end_attempt(step, outcome)
         workflows.save(tx, workflow)
     return True

@@ -94,7 +94,7 @@ class Environment:
         value = self._sources.secret(name)
         if value is None:
             raise StepFault("missing_secret", f"The secret {name} is not set. Set it with: qinglong secret set {name}")
-        self.masks.update(_maskable(value, separator))
+        self.masks.update(maskable(value, separator))
         return value
 
     def _secret_items(self, reference: Json) -> list[str]:
@@ -112,7 +112,7 @@ class Environment:
         return self._secret(reference["secret"], reference.get("split", "&"))
 
 
-def _maskable(value: str, separator: str) -> Iterator[str]:
+def maskable(value: str, separator: str = "&") -> Iterator[str]:
     """Scripts print a secret whole, trimmed, or one account or line at a time."""
     for part in {value, *value.split(separator), *value.split("&"), *value.split("\n"), *re.split("[&\n]", value)}:
         for form in (part, part.strip()):

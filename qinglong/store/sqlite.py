@@ -14,6 +14,7 @@ from qinglong.model.errors import StoreError
 from qinglong.store.audit import AuditRecord, insert_audit
 from qinglong.store.base import (
     FORMAT_VERSION,
+    GROWTH,
     Params,
     Row,
     Store,
@@ -52,6 +53,7 @@ class SqliteStore(Store):
         self._lock = RLock()
         self._write_fault: StoreError | None = None
         self._in_transaction = False
+        self._audited = 0
         if access == "create":
             self.folder.create()
         elif not self.folder.has_database():
@@ -179,6 +181,11 @@ class SqliteStore(Store):
             self._note_write_fault(error)
             raise
         self._write_fault = None
+        # A flood of reads must not outgrow the audit's share before retention next looks.
+        self._audited += len(records)
+        if self._audited >= 256:
+            self._audited = 0
+            self.folder.wake(GROWTH)
 
     def _note_write_fault(self, error: BaseException) -> None:
         if isinstance(error, StoreError) and error.code in ("store_read_only", "store_damaged"):

@@ -28,7 +28,13 @@ def drop_deferred(tx: Transaction, project: str, task_id: str) -> None:
 
 
 def soonest(db: Reader) -> Alert | None:
-    row = db.row(f"SELECT {', '.join(Alert._fields)} FROM alerts ORDER BY due_at_ms, seq LIMIT 1")
+    """A task's alerts reach each receiver in order, so "failed" never arrives after "works again"."""
+    row = db.row(
+        f"""SELECT {", ".join(Alert._fields)} FROM alerts WHERE NOT EXISTS (SELECT 1 FROM alerts AS earlier
+            WHERE earlier.project_id = alerts.project_id AND earlier.task_id = alerts.task_id
+            AND earlier.secret_name = alerts.secret_name AND earlier.seq < alerts.seq AND earlier.deferred = 0)
+        ORDER BY due_at_ms, seq LIMIT 1"""
+    )
     return Alert(*row) if row else None
 
 

@@ -61,9 +61,8 @@ def soonest(db: Reader, most: int) -> Sequence[Row]:
     return db.rows(sql, (most,))
 
 
-def planned_after(db: Reader, moment: int, most: int) -> Sequence[Row]:
-    sql = "SELECT project_id, id FROM tasks WHERE next_at_ms > ? AND planned_at_ms > ? LIMIT ?"
-    return db.rows(sql, (moment, moment, most))
+def planned_after(db: Reader, moment: int) -> Sequence[Row]:
+    return db.rows("SELECT project_id, id FROM tasks WHERE next_at_ms > ? AND planned_at_ms > ?", (moment, moment))
 
 
 def scheduled_zones(db: Reader) -> Sequence[Row]:

@@ -1,0 +1,22 @@
+"""What an engine is told at its start."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class EngineConfig(NamedTuple):
+    name: str
+    #: False for a foreground `run`, which schedules nothing.
+    serves: bool
+    slots: int
+    labels: list[str]
+    listen: str | None
+    log_cap: int
+    max_storage: int
+    grace_ms: int
+    lease_ms: int
+    wait_alert_ms: int
+    #: The TZ of jobs whose task names no zone.
+    timezone: str | None
+    #: Writes a line to the service's own log.
+    report: Callable[[str], None]

@@ -1,0 +1,66 @@
+"""The engine, put together: a supervisor on the main thread and a coordinator beside it."""
+
+import signal
+import threading
+from collections.abc import Callable
+
+from qinglong.engine.config import EngineConfig
+from qinglong.engine.coordinator import Coordinator
+from qinglong.engine.ledger import Ledger
+from qinglong.engine.membership import Membership
+from qinglong.engine.supervisor import Supervisor
+from qinglong.keys.ring import KeyRing
+from qinglong.store.audit import new_id
+from qinglong.store.base import Store, Transaction
+from qinglong.store.folder import DataFolder
+from qinglong.store.writes.queue import Scope
+
+
+class Engine:
+    """Use it as a context manager: `join` in a transaction, then `run`."""
+
+    def __init__(self, store: Store, keys: KeyRing, folder: DataFolder, config: EngineConfig) -> None:
+        self.owner_id = new_id()
+        self._ledger = Ledger(folder, self.owner_id)
+        self._wakeups = store.listen(self.owner_id)
+        self._supervisor = Supervisor(folder, self._ledger, config, lambda result: self._coordinator.receive(result))
+        self._membership = Membership(store, keys, folder, self._supervisor, config, self.owner_id)
+        self._coordinator: Coordinator = Coordinator(
+            store, keys, self._supervisor, self._membership, self._wakeups, config
+        )
+        self._thread = threading.Thread(target=self._coordinate, name="coordinator", daemon=True)
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._wakeups.close()
+        self._ledger.close()
+
+    def join(self, tx: Transaction) -> None:
+        self._membership.join(tx)
+
+    def confine(self, scope: Scope) -> None:
+        self._coordinator.dispatcher.scope = scope
+
+    def stop(self) -> None:
+        """Any thread. Start nothing more, and give running jobs the grace period. A second call cuts that short."""
+        self._coordinator.stop()
+        self._supervisor.order(self._supervisor.stop)
+
+    def run(self, on_signal: Callable[[], None], on_ready: Callable[[], None] = lambda: None) -> None:
+        """On the main thread, until stopped. `on_signal` must not wait for the store."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            # Under nohup, a hang-up is meant to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda *_: self._supervisor.order(on_signal))
+        self._thread.start()
+        on_ready()
+        self._supervisor.run()
+        self._thread.join()
+
+    def _coordinate(self) -> None:
+        try:
+            self._coordinator.run()
+        finally:
+            self._supervisor.close()

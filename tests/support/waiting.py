@@ -1,0 +1,27 @@
+"""Wait on conditions, never for a fixed time."""
+
+import time
+from pathlib import Path
+
+
+def wait_for(condition, what="the condition", timeout=60):
+    """Returns the condition's first true value."""
+    deadline, pause = time.monotonic() + timeout, 0.005
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.1)
+    return value
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
+    except OSError:
+        return False
+
+
+def pids_in(path, count=1):
+    """Waits until a job has written `count` pids to the file."""
+    wait_for(lambda: path.exists() and path.read_text().count("\n") >= count, f"{count} pids in {path}")
+    return [int(pid) for pid in path.read_text().split()]
