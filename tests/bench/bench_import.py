@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.bench.report import figure, heading
 from tests.importers.panel import make_backup
 
 TASKS, VARIABLES, ARCHIVE_BYTES, ROUNDS = 2000, 500, 100_000_000, 5
@@ -73,11 +74,12 @@ def main():
             importing.append(seconds)
             peaks.append(int(result.stderr.split()[-1]) / 1024)
         size = archive.stat().st_size
-    tar, took, peak = statistics.median(listing), statistics.median(importing), max(peaks)
-    print(f"archive {size / 1e6:.0f} MB; tar tzf {tar:.2f} s (medians of {ROUNDS})")
-    print(f"import {took:.2f} s, goal {3 * tar + 2:.2f} s; peak {peak:.1f} MiB, goal 40 MiB")
-    return 0 if took < 3 * tar + 2 and peak <= 40 else 1
+    tar = statistics.median(listing)
+    heading(f"Import of {TASKS:,} tasks and {VARIABLES} variables from a {size / 1e6:.0f} MB archive")
+    figure("tar tzf, median", tar, "s")
+    figure("import, median", statistics.median(importing), "s", at_most=round(3 * tar + 2, 2))
+    figure("peak memory", max(peaks), "MiB", at_most=40)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
