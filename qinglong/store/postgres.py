@@ -27,6 +27,12 @@ _TYPES = {
     "blob": "BYTEA",
     "clustered": "",
 }
+# One busy task or project can be all that ANALYZE samples. A page of a quiet one must still use its own index.
+_PLANNER_HINTS = (
+    """ALTER TABLE runs ALTER project_id SET (n_distinct = 20), ALTER task_id SET (n_distinct = 100),
+    ALTER status SET (n_distinct = 8)""",
+    "ALTER TABLE audit ALTER project_id SET (n_distinct = 100)",
+)
 _MIGRATION_LOCK = int.from_bytes(b"qinglong")
 _CLOCK = "SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
 _CLOCK_TRUSTED_US = 10_000_000
@@ -86,7 +92,7 @@ class PostgresStore(Store):
             tx.rows("SELECT pg_advisory_xact_lock(?)", (_MIGRATION_LOCK,))
             if (version := self._format_version()) == 0:
                 tx.execute("CREATE TABLE store_format AS SELECT 0 AS version")
-            for statement in upgrade_statements(version, _TYPES):
+            for statement in (*upgrade_statements(version, _TYPES), *_PLANNER_HINTS):
                 tx.execute(statement)
             tx.execute("UPDATE store_format SET version = ?", (FORMAT_VERSION,))
 

@@ -27,7 +27,7 @@ _ADAPTERS.register_loader("numeric", IntLoader)
 _SETTINGS = """
 SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
 SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off; SET max_parallel_workers_per_gather = 0;
-SET default_transaction_isolation = 'read committed';
+SET join_collapse_limit = 1; SET default_transaction_isolation = 'read committed';
 SET statement_timeout = {patience}; SET idle_in_transaction_session_timeout = {patience};
 SET lock_timeout = {lock}; SET tcp_user_timeout = {patience};
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply'

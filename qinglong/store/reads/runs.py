@@ -12,6 +12,8 @@ _RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, even
     created_at_ms, created_at_ms, started_at_ms, finished_at_ms"""
 _ATTEMPT = """run_seq, number, step_key, attempt, status, exit_code, signal, result_code, detail, started_at_ms,
     finished_at_ms, cpu_ms, peak_bytes, node"""
+# As an expression, the project cannot tempt a planner that has no statistics yet away from the index on id.
+_THIS_RUN = "id = ? AND project_id || '' = ?"
 
 
 class RunRow(NamedTuple):
@@ -37,7 +39,7 @@ def run_not_found() -> NotFoundError:
 
 def require(db: Reader, project: str, run_id: str) -> RunRow:
     """Another project's run is no run."""
-    row = db.row(f"{_RUN_ROW} WHERE id = ? AND project_id = ?", (run_id, project))
+    row = db.row(f"{_RUN_ROW} WHERE {_THIS_RUN}", (run_id, project))
     if row is None:
         raise run_not_found()
     if (row[1], row[2]) != (run_id, project):
@@ -70,7 +72,7 @@ def ids_with_prefix(db: Reader, project: str, prefix: str) -> list[str]:
 
 
 def one(db: Reader, project: str, run_id: str) -> str:
-    return db.page_text(f"SELECT {_RUN} FROM runs WHERE id = ? AND project_id = ?", (run_id, project), 14)
+    return db.page_text(f"SELECT {_RUN} FROM runs WHERE {_THIS_RUN}", (run_id, project), 14)
 
 
 def page(
