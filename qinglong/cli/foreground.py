@@ -41,7 +41,7 @@ def execute(
             except BaseException as error:
                 failures.append(error)
                 cancel()
-            engine.stop()
+            engine.wind_down()
 
         def cancel() -> None:
             with suppress(QinglongError), context.change("run.cancel", run.id) as tx:

@@ -43,9 +43,13 @@ class Engine:
     def confine(self, scope: Scope) -> None:
         self._coordinator.dispatcher.scope = scope
 
-    def stop(self) -> None:
-        """Any thread. Start nothing more, and give running jobs the grace period. A second call cuts that short."""
+    def wind_down(self) -> None:
+        """Any thread. Start no more jobs, and end when those under way have."""
         self._coordinator.stop()
+
+    def stop(self) -> None:
+        """Like `wind_down`, but jobs get only the grace period. A second call cuts that short."""
+        self.wind_down()
         self._supervisor.order(self._supervisor.stop)
 
     def run(self, on_signal: Callable[[], None], on_ready: Callable[[], None] = lambda: None) -> None:

@@ -156,7 +156,7 @@ def test_params_env_and_workdir(site):
         steps.s = { run = 'echo $WHO $WHERE $A $B *', env = { B = "step" }, workdir = "sub" }
     """)
     assert site.log(site.execute("t", WHO="you"), "s") == "you home task step here\n"
-    with pytest.raises(InputError, match="no parameter 'WHOM'. Did you mean 'WHO'"):
+    with pytest.raises(InputError, match=r"no parameter 'WHOM'\. Did you mean 'WHO'"):
         site.start("t", WHOM="x")
 
 
@@ -226,7 +226,7 @@ def test_retry_repeats_only_what_did_not_succeed(any_site):
         steps.list = { run = 'echo list >> ran; printf "N=%s\\n" a b c > $QINGLONG_OUTPUT' }
         steps.each.for_each = { output = "list.N" }
         steps.each.parallel = 1
-        steps.each.run = 'echo $QINGLONG_ITEM >> ran; echo D=$QINGLONG_ITEM > $QINGLONG_OUTPUT; [ -e fixed -o $QINGLONG_ITEM != b ]'
+        steps.each.run = 'I=$QINGLONG_ITEM; echo $I >> ran; echo D=$I > $QINGLONG_OUTPUT; [ -e fixed -o $I != b ]'
         steps.last = { run = 'echo $P $D', needs = ["each"] }
     """)
     run_id = any_site.execute("t", P="given")

@@ -1,0 +1,115 @@
+"""Firings and delays on a clock that jumps."""
+
+import pytest
+
+from qinglong.control import tasks
+from qinglong.model.states import Outcome
+from qinglong.model.units import DAY, HOUR, MINUTE, SECOND
+from qinglong.store.writes.access import archive_project
+from tests.support.stepper import NEW_YEAR
+
+
+def task(stepper, schedule, more=""):
+    stepper.site.apply(f'[tasks.t]\nrun = "true"\noverlap = "allow"\nschedule = "{schedule}"\n{more}')
+
+
+def fired(stepper):
+    return [row[0] - NEW_YEAR for row in stepper.site.store.rows("SELECT slot_ms FROM runs ORDER BY seq")]
+
+
+def overview(stepper):
+    return stepper.site.read("overview")["tasks"][0]
+
+
+@pytest.mark.parametrize("missed", ["skip", "once"])
+def test_an_hour_forward_under_a_5_s_schedule_makes_one_run(stepper, missed):
+    task(stepper, "*/5 * * * * *", f'missed = "{missed}"')
+    stepper.fire_at(NEW_YEAR + HOUR + 2 * SECOND)
+    assert fired(stepper) == [HOUR]
+    assert overview(stepper)["nextFiringAtMs"] == NEW_YEAR + HOUR + 5 * SECOND
+
+
+@pytest.mark.parametrize(
+    ("missed", "late", "expected"),
+    [("skip", MINUTE, [3 * HOUR]), ("skip", MINUTE + 1, []), ("once", 3 * DAY + HOUR, [3 * DAY + 3 * HOUR])],
+)
+def test_a_late_firing_runs_or_leaves_its_reason(stepper, missed, late, expected):
+    task(stepper, "0 3 * * *", f'missed = "{missed}"')
+    stepper.fire_at(NEW_YEAR + 3 * HOUR + late)
+    assert fired(stepper) == expected
+    assert overview(stepper).get("lastNotRun", {}).get("reason") == (None if expected else "missed")
+
+
+@pytest.mark.parametrize("step", [10 * SECOND, HOUR, 400 * DAY])
+@pytest.mark.parametrize("missed", ["skip", "once"])
+def test_a_slot_fires_once_though_the_clock_goes_back_and_returns(stepper, step, missed):
+    task(stepper, "0 3 * * *", f'missed = "{missed}"')
+    for now in (3 * HOUR, 3 * HOUR - step, 3 * HOUR + SECOND, DAY + 3 * HOUR):
+        stepper.fire_at(NEW_YEAR + now)
+    assert fired(stepper) == [3 * HOUR, DAY + 3 * HOUR]
+
+
+def test_schedules_resume_now_when_a_clock_that_was_years_ahead_is_corrected(stepper):
+    stepper.now = NEW_YEAR + 3650 * DAY
+    task(stepper, "* * * * *")
+    for now in (3650 * DAY + MINUTE, 0, MINUTE):
+        stepper.fire_at(NEW_YEAR + now)
+    assert fired(stepper) == [3650 * DAY + MINUTE, MINUTE]
+    latest = stepper.site.read("task.diagnose", taskId="t")["runId"]
+    assert stepper.site.run(latest)["createdAtMs"] == NEW_YEAR + MINUTE
+
+
+def test_a_run_ends_and_lists_though_the_clock_steps_back_in_its_retry_delay(stepper):
+    site = stepper.site
+    site.apply('[tasks.t]\nrun = "true"\nretries = 1')
+    run_id = site.start("t")
+    stepper.finish(stepper.claim(), Outcome("failed", "exit_nonzero"))
+    stepper.fire_at(NEW_YEAR - 400 * DAY)
+    assert stepper.claim() is None
+    stepper.now += 10 * SECOND
+    stepper.finish_all()
+    assert (site.run(run_id)["status"], site.steps(run_id)["main"]["finishedAtMs"]) == ("succeeded", NEW_YEAR)
+
+
+def test_retry_delays_double_up_to_an_hour(stepper):
+    stepper.site.apply('[tasks.t]\nrun = "true"\nretries = 11')
+    run_id, delays = stepper.site.start("t"), []
+    while stepper.finish(stepper.claim(), Outcome("lost", "lost")) and stepper.site.run(run_id)["status"] != "failed":
+        until = stepper.site.read("run.diagnose", runId=run_id)["waiting"]["untilMs"]
+        delays.append((until - stepper.now) // SECOND)
+        stepper.now = until
+    assert delays == [10, 20, 40, 80, 160, 320, 640, 1280, 2560, 3600, 3600]
+
+
+def test_jitter_delays_scheduled_runs_only(stepper):
+    task(stepper, "0 3 * * *", 'jitter = "3000d"')
+    stepper.fire_at(NEW_YEAR + 3 * HOUR)
+    assert stepper.claim() is None
+    by_hand = stepper.site.start("t")
+    assert stepper.claim().place.run_id == by_hand
+    stepper.now += 3000 * DAY
+    assert stepper.claim()
+
+
+def test_an_edit_does_not_lose_a_firing_that_is_due(stepper):
+    task(stepper, "0 3 * * *")
+    stepper.now = NEW_YEAR + 3 * HOUR + 1
+    task(stepper, "0 3 * * *", 'name = "Edited"')
+    stepper.fire_at(stepper.now)
+    assert fired(stepper) == [3 * HOUR]
+
+
+def test_a_disabled_task_neither_fires_nor_catches_up(stepper):
+    task(stepper, "0 3 * * *", 'missed = "once"')
+    stepper.site.change(tasks.switch, "default", "t", False)
+    stepper.fire_at(NEW_YEAR + DAY)
+    stepper.site.change(tasks.switch, "default", "t", True)
+    stepper.fire_at(NEW_YEAR + DAY + 1)
+    assert (fired(stepper), overview(stepper)["nextFiringAtMs"]) == ([], NEW_YEAR + DAY + 3 * HOUR)
+
+
+def test_an_archived_project_fires_nothing_and_says_so(stepper):
+    task(stepper, "0 3 * * *")
+    stepper.site.change(archive_project, "default")
+    stepper.fire_at(NEW_YEAR + 3 * HOUR)
+    assert (fired(stepper), overview(stepper)["lastNotRun"]["reason"]) == ([], "project_archived")
