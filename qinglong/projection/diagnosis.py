@@ -7,6 +7,7 @@ from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, VARIABLE, Json
 from qinglong.model.states import FAILURES, attempt_id
 from qinglong.projection import summary, words
 from qinglong.projection.attempts import DETAIL, EXIT_CODE, SIGNAL, TAIL, log_tail
+from qinglong.projection.faults import steps_at_fault
 from qinglong.projection.pages import encode, present, untrusted
 from qinglong.projection.runs import REVISION_TEXT, RUN_STATUS
 from qinglong.projection.steps import STEP_STATUS
@@ -125,7 +126,7 @@ def _obstacle(db: Reader, project: str, task: Json | None, has_run: bool) -> tup
 
 
 def _of_run(db: Reader, run: RunRow, task: TaskRow | None, particulars: bool, subject: str) -> Json:
-    steps = _steps_at_fault(db, run)
+    steps = steps_at_fault(db, run, _CAUSES + 1)
     causes = [_cause(db, run, step, particulars, index < _TAILS) for index, step in enumerate(steps[:_CAUSES])]
     skipped = runs.skipped_steps(db, run.seq, _SKIPPED + 1) if steps else []
     result = present(
@@ -145,23 +146,6 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, particulars: bool, su
     )
     result["summary"] = summary.of_run(result, subject)
     return result
-
-
-def _steps_at_fault(db: Reader, run: RunRow) -> list[StepRow]:
-    """Those that fail the run come first. A step that waits to be tried again counts too."""
-    steps = runs.faulty_steps(db, run.seq, _CAUSES + 1)
-    if run.finished_at_ms is None:
-        queued = (runs.step(db, run.seq, row[0]) for row in runs.queued_steps(db, run.seq, _CAUSES))
-        steps += [step for step in queued if step and step.attempt_count and step.status == "ready"]
-    # A required step inside an optional sub-workflow fails nothing else either.
-    outer_keys = {key for step in steps for key in _outer_keys(step.step_key)}
-    optional = {key for key in outer_keys if (outer := runs.step(db, run.seq, key)) and not outer.required}
-    steps = [step if optional.isdisjoint(_outer_keys(step.step_key)) else step._replace(required=0) for step in steps]
-    return sorted(steps, key=lambda step: not step.required)
-
-
-def _outer_keys(key: str) -> list[str]:
-    return [key[:index] for index, character in enumerate(key) if character == "."]
 
 
 def _cause(db: Reader, run: RunRow, step: StepRow, particulars: bool, with_tail: bool) -> Json:

@@ -7,6 +7,9 @@ from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES
 from qinglong.projection import words
 
+# Other codes come with a detail that says all that their class does, and more exactly.
+_CLASS_ADDS_TO_DETAIL = ("exit_nonzero", "killed", "out_of_memory", "out_of_pids", "lost", "spawn_failed")
+
 
 def of_run(diagnosis: Json, subject: str) -> str:
     status, causes = diagnosis["status"], diagnosis["causes"]
@@ -19,7 +22,7 @@ def of_run(diagnosis: Json, subject: str) -> str:
         sentences.append(f"{subject} failed because its records in the store were damaged. Run 'qinglong doctor'.")
     if causes:
         sentences += _cause(causes[0])
-    if others := [cause["stepKey"] for cause in causes[1:]]:
+    if others := [cause["stepKey"] + ("" if cause["required"] else " (optional)") for cause in causes[1:]]:
         sentences.append(f"Also failed: {words.listed(others, diagnosis['moreCauses'])}.")
     if skipped := [step["stepKey"] for step in diagnosis["skipped"]]:
         sentences.append(f"Skipped as a result: {words.listed(skipped, diagnosis['moreSkipped'])}.")
@@ -38,8 +41,9 @@ def _cause(cause: Json) -> list[str]:
     step = f"{'Step' if cause['required'] else 'Optional step'} {cause['stepKey']}"
     verb = {"timeout": "timed out", "lost": "was lost", "rejected": "was stopped"}.get(cause["resultCode"], "failed")
     tries = f" after {cause['attemptCount']} attempts" if cause["attemptCount"] > 1 else ""
-    sentences = [f"{step} {verb}{tries}: {cause['explanation']}."]
-    sentences += [cause[key] for key in ("detail", "advice") if key in cause]
+    explained = "detail" not in cause or cause["resultCode"] in _CLASS_ADDS_TO_DETAIL
+    sentences = [f"{step} {verb}{tries}" + (f": {cause['explanation']}." if explained else ".")]
+    sentences += [cause[key].removesuffix(".") + "." for key in ("detail", "advice") if key in cause]
     tail = cause.get("logTail")
     if tail and tail.get("retired"):
         sentences.append("Its log has been removed to save space.")

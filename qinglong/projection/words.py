@@ -52,8 +52,8 @@ _SIGNALS = {
     15: "SIGTERM: another process asked it to stop",
 }
 _EXIT_CODES = {
-    126: "check that the file has its execute bit (chmod +x) and is a program",
-    127: "check the spelling, and that the program is installed and on the server's PATH",
+    126: "not executable. Check that the file has its execute bit (chmod +x) and is a program",
+    127: "command not found. Check its spelling, and that it is installed and on the server's PATH",
 }
 _CANCELLATIONS = {
     "replaced": 'because a newer run replaced it (overlap = "replace")',
@@ -94,7 +94,7 @@ def particulars(attempt: AttemptRow) -> str | None:
     if signal:
         return f"Signal {signal} is {_SIGNALS[signal]}." if signal in _SIGNALS else f"It got signal {signal}."
     if code in _EXIT_CODES:
-        return f"Exit code {code}: {_EXIT_CODES[code]}."
+        return f"Exit code {code} means {_EXIT_CODES[code]}."
     if code and code - 128 in _SIGNALS:
         return f"Exit code {code} is how a shell reports signal {code - 128}, {_SIGNALS[code - 128]}."
     return f"Exit code {code}." if code else None
