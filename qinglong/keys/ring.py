@@ -2,9 +2,12 @@
 
 import json
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from qinglong.model.errors import QinglongError
+
+if TYPE_CHECKING:
+    from nacl.secret import Aead
 
 
 class KeyRingError(QinglongError):
@@ -83,21 +86,30 @@ class KeyRing:
 
     def seal(self, content: bytes, context: str) -> tuple[str, bytes]:
         """`context` says what the content is, so that it cannot be moved to another name or project."""
-        from nacl.secret import Aead
-
         key_id = self.active_id()
-        return key_id, bytes(Aead(self.keys()[key_id].cipher).encrypt(content, context.encode()))
+        return key_id, bytes(_cipher(self.keys()[key_id]).encrypt(content, context.encode()))
 
     def unseal(self, key_id: str, sealed: bytes, context: str) -> bytes:
-        from nacl.exceptions import CryptoError
-        from nacl.secret import Aead
-
         if not (key := self.keys().get(key_id)):
             raise KeyRingError(f"It is encrypted with key {key_id}, which {self.path} lacks.")
+        cipher = _cipher(key)
+        from nacl.exceptions import CryptoError
+
         try:
-            return Aead(key.cipher).decrypt(bytes(sealed), context.encode())
+            return cipher.decrypt(bytes(sealed), context.encode())
         except CryptoError:
             raise KeyRingError(f"It cannot be decrypted with key {key_id}: the key or the value is damaged.") from None
+
+
+def _cipher(key: Key) -> "Aead":
+    try:
+        from nacl.secret import Aead
+    except ImportError:
+        # A bundle takes it from the system.
+        raise KeyRingError(
+            "Secrets need PyNaCl 1.5 or later. Install the package python3-nacl (python3-pynacl on OpenWrt)."
+        ) from None
+    return Aead(key.cipher)
 
 
 def write_private(path: str, content: bytes) -> None:
