@@ -1,0 +1,56 @@
+# A bundle runs on the minor version of Python that built it. For another: make bundle PYTHON=python3.13 VENV=build/3.13
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+# Most tests wait on other processes, so more workers than cores is faster.
+WORKERS ?= 4
+
+# The tests start hundreds of interpreters, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# "compat" is a plain path entry. The default import hook would add its own imports to every process.
+INSTALL = $(BIN)/python -m pip install --quiet --config-settings editable_mode=compat --editable
+
+.PHONY: demo test lint budgets bundle bench arm64 prepare system-packages
+
+demo: $(VENV)/.run
+	$(BIN)/qinglong demo
+
+test: prepare lint
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -q -rs --durations 10
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+budgets: prepare
+	$(BIN)/python -m tests.bench.budgets
+
+bench: prepare
+	$(BIN)/python -m tests.bench
+
+bundle: $(VENV)/.cluster
+	$(BIN)/python -m deploy.bundle dist
+
+arm64: prepare
+	.ci/system-packages mmdebstrap qemu-user-static
+	$(BIN)/python -m tests.bench.bundle_arm64 build/arm64
+
+prepare: system-packages $(VENV)/.test
+
+system-packages:
+	@.ci/system-packages bubblewrap busybox chromium docker-compose git postgresql shellcheck systemd tzdata wrk
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("qinglong needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: setup.cfg | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.cluster: $(VENV)/.%: setup.cfg | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	@touch $@ $(VENV)/.run

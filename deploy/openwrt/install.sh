@@ -1,0 +1,69 @@
+#!/bin/sh
+# Installs or upgrades qinglong on OpenWrt, from the unpacked bundle that holds this script. Settings and data stay.
+# With --no-packages it leaves opkg and apk alone, for a firmware that has Python built in.
+set -eu
+umask 022
+
+here=$(dirname "$(readlink -f "$0")")
+bundle=${here%/*}
+home=/usr/lib/qinglong
+
+fail() {
+	echo "$1" >&2
+	exit 1
+}
+
+packages() {
+	# OpenWrt splits up Python's standard library.
+	echo python3-light python3-codecs python3-email python3-openssl python3-sqlite3 python3-urllib python3-pynacl
+	[ ! -d "$bundle/lib/falcon" ] || echo python3-asyncio python3-logging python3-uuid python3-xml
+	region=$(uci -q get 'system.@system[0].zonename' | cut -d/ -f1 | awk '{ print tolower($0) }')
+	case $region in
+	africa | america | asia | atlantic | europe | indian | pacific) echo zoneinfo-core "zoneinfo-$region" ;;
+	australia) echo zoneinfo-core zoneinfo-australia-nz ;;
+	"" | utc | etc) echo zoneinfo-core ;;
+	*) echo zoneinfo-all ;;
+	esac
+}
+
+install_packages() {
+	if command -v apk >/dev/null; then
+		apk update
+		packages | xargs apk add
+	else
+		opkg update
+		packages | xargs opkg install
+	fi
+}
+
+[ -f /etc/rc.common ] || fail "This installer is for OpenWrt. Elsewhere, move the bundle to /opt/qinglong and run its bin/qinglong."
+[ -x "$bundle/bin/qinglong" ] || fail "Run the copy of this script that is in a bundle. 'make bundle' builds them."
+case ${1:-} in
+"") install_packages ;;
+--no-packages) ;;
+*) fail "Usage: $0 [--no-packages]" ;;
+esac
+# A bundle for another Python, or a full disk, must not cost us the one that works.
+"$bundle/bin/qinglong" --version
+if [ "$bundle" != "$home" ]; then
+	rm -rf "$home.new"
+	cp -R "$bundle" "$home.new" || {
+		rm -rf "$home.new"
+		fail "Nothing was changed."
+	}
+	[ ! -x /etc/init.d/qinglong ] || /etc/init.d/qinglong stop
+	rm -rf "$home"
+	mv "$home.new" "$home"
+fi
+
+files=$home/openwrt/files
+ln -sf "$home/bin/qinglong" /usr/bin/qinglong
+mkdir -p /lib/upgrade/keep.d
+for file in etc/init.d/qinglong lib/upgrade/qinglong.sh lib/upgrade/keep.d/qinglong; do
+	cp "$files/$file" "/$file"
+done
+[ -f /etc/config/qinglong ] || cp "$files/etc/config/qinglong" /etc/config/
+
+/etc/init.d/qinglong enable
+/etc/init.d/qinglong start
+echo "Installed. 'qinglong health' says whether it is serving, and 'logread -e qinglong' shows its log."
