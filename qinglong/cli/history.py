@@ -117,8 +117,7 @@ def print_steps(run: Json, steps: list[Json], now: int) -> None:
     children: dict[str | None, list[Json]] = {}
     for step in steps:
         children.setdefault(step["parentStepRunId"], []).append(step)
-    start: int = run.get("startedAtMs", run["createdAtMs"])
-    end: int = run.get("finishedAtMs", now)
+    start, end = run.get("startedAtMs") or run["createdAtMs"], run.get("finishedAtMs") or now
     used = sum(max(map(len, column), default=0) for column in ([s["stepKey"] for s in steps], map(_remarks, steps)))
     room = max(8, min(40, (columns(sys.stdout) or 100) - used - 30))
     rows = [

@@ -1,5 +1,6 @@
 """The entry point: find the command, load only its module, and turn failures into one line and an exit code."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -32,7 +33,10 @@ COMMANDS = {command: module for module, commands in _MODULES.items() for command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return exit_code_of(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+    code = exit_code_of(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+    # Spares the exit its passes over every object, which are a tenth of a read command's time.
+    gc.freeze()
+    return code
 
 
 def exit_code_of(command: Callable[[], int]) -> int:
