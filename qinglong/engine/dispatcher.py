@@ -38,12 +38,17 @@ class Dispatcher:
         """The results at hand, each with the size of its log, which is now as safe as the result will be."""
         gathered = []
         for result in list(self.results):
-            self._store.logs.ship(self._supervisor.files, result.id, ended=True)
+            self._ship(result.id, ended=True)
             size = self._store.logs.size(result.id)
             if size and result.outcome.status != "succeeded" and not self._store.logs.ships:
                 self._sync_log(result.id)
             gathered.append((result, size))
         return gathered
+
+    def _ship(self, attempt: str, ended: bool) -> None:
+        # After an outage, every job may have its whole cap to copy.
+        self._membership.renew_if_due()
+        self._store.logs.ship(self._supervisor.files, attempt, ended)
 
     def _sync_log(self, attempt: str) -> None:
         """The log of a failure is the evidence, and the cause may be about to take the power too."""
@@ -119,5 +124,5 @@ class Dispatcher:
     def ship_logs(self) -> None:
         for attempt, job in list(self._supervisor.jobs.items()):
             if attempt in self.held and (total := job.log.saved_total) != self.held[attempt]:
-                self._store.logs.ship(self._supervisor.files, attempt, ended=False)
+                self._ship(attempt, ended=False)
                 self.held[attempt] = total

@@ -1,5 +1,6 @@
 """This engine's place among the owners: its row and lease, and the recovery of those that died."""
 
+import os
 from functools import partial
 from time import monotonic
 
@@ -13,7 +14,7 @@ from qinglong.model.states import Outcome, attempt_id
 from qinglong.model.text import counted
 from qinglong.store.base import WORK, Store, Transaction
 from qinglong.store.folder import DataFolder
-from qinglong.store.reads import owners
+from qinglong.store.reads import owners, runs
 from qinglong.store.reads.owners import Owner
 from qinglong.store.writes import queue
 
@@ -65,6 +66,11 @@ class Membership:
                 queue.register(tx, self.owner)
         self._extend(began)
 
+    def renew_if_due(self) -> None:
+        """For the middle of work that may outlast a lease."""
+        if self._store.clustered and monotonic() - self._renewed_at > self._lease / RENEWALS_A_LEASE:
+            self.renew()
+
     def _refreshed(self) -> Owner:
         lease_until = self._store.now() + self._config.lease_ms if self._store.clustered else None
         self.owner = self.owner._replace(lease_until_ms=lease_until, key_ids=" ".join(self._keys.keys()))
@@ -98,6 +104,8 @@ class Membership:
                     by_lease = self._store.clustered and owner.id not in ledgers
                     queue.remove_owner(tx, owner.id, tx.now() if by_lease else None)
                     tx.wake(WORK)
+        if ledgers and self._store.logs.ships:
+            self._discard_unwanted_logs()
         leaders = {marker: leader for entries in ledgers.values() for marker, leader in entries.items()}
         orphans = [
             held
@@ -120,3 +128,11 @@ class Membership:
             self._config.report(
                 f"Recovering {counted(len(orphans), 'attempt')} whose executor stopped without warning."
             )
+
+    def _discard_unwanted_logs(self) -> None:
+        """A node that died here left files for attempts that others have since declared lost."""
+        # Beside a Local store, the files may be that store's.
+        if not self._folder.has_database():
+            found = {name.partition(".")[0] for name in os.listdir(self._folder.logs)}
+            at_work = tuple(run_id for _, _, run_id, _ in runs.running_attempts(self._store))
+            self._supervisor.files.retire(attempt for attempt in found if not attempt.startswith(at_work))
