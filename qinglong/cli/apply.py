@@ -24,13 +24,15 @@ from qinglong.store.reads import access
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes.access import create_project
 
+_STDIN = "/dev/stdin"
+
 
 class _Rollback(Exception):
     pass
 
 
 def apply_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a task file")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a task file, or - for stdin")
     parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
     parser.add_argument("--prune", action="store_true", help="delete tasks that came from these files and left them")
 
@@ -38,6 +40,8 @@ def apply_arguments(parser: argparse.ArgumentParser) -> None:
 def apply(context: Context) -> int:
     args = context.args
     sources = {_source(path): path for path in args.files}
+    if args.prune and any(map(_is_stream, sources)):
+        raise InputError("--prune goes by the name of a file, and a pipe has none. Save it as a file first.")
     submitted = _read_files(sources, context.timezone())
     parsed = {task_id: Task(each.definition) for task_id, each in submitted.items()}
     context.project()
@@ -60,17 +64,21 @@ def apply(context: Context) -> int:
 
 def _source(path: str) -> str:
     """The file's own name is not resolved: a mounted ConfigMap links it to a new folder at every update."""
-    folder, name = os.path.split(path)
+    folder, name = os.path.split(_STDIN if path == "-" else path)
     return plain(os.path.join(os.path.realpath(folder), name))
+
+
+def _is_stream(source: str) -> bool:
+    """It has no folder, and its name says nothing of which file it carries."""
+    return source == _STDIN or source.startswith("/proc/")
 
 
 def _read_files(sources: Mapping[str, str], timezone: str) -> dict[str, Submitted]:
     submitted: dict[str, Submitted] = {}
     for source, path in sources.items():
         try:
-            with open(path, "rb") as file:
-                # A pipe has no folder of its own.
-                folder = os.path.realpath(os.path.dirname(path) if file.seekable() else ".")
+            with open(os.dup(0) if source == _STDIN else path, "rb") as file:
+                folder = os.path.realpath("." if _is_stream(source) else os.path.dirname(path))
                 definitions = parse_task_file(file.read(TASK_FILE_BYTES + 1), folder, timezone)
         except OSError as error:
             hint = f" Name the files in it, like {os.path.join(path, '*.toml')}." if os.path.isdir(path) else ""

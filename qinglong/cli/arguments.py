@@ -50,10 +50,22 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
         # Left to find the width, argparse imports shutil and with it three compression libraries.
         super().__init__(prog, max_help_position=28, width=80)
 
+    def _set_color(self, color: bool) -> None:
+        """Python 3.14 loads its colours, and with them dataclasses and inspect, even if it prints no help."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_theme", "_decolor"):
+            super()._set_color(False)  # type: ignore[misc]
+        return object.__getattribute__(self, name)
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"formatter_class": _Formatter, "allow_abbrev": False, **options})
+
+    def add_subparsers(self, **options: Any) -> Any:
+        # Without `prog`, argparse formats a usage line to find it.
+        return super().add_subparsers(prog=self.prog, **options)
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
         args, extra = self.parse_known_args(words)

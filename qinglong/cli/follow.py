@@ -28,7 +28,7 @@ from qinglong.projection.waiting import waiting_for
 from qinglong.store.reads import runs
 
 _CHUNK = 64 * KIB
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 _OUTAGE_SECONDS = 120
 _STEP_ENDINGS = {f"step.{status}" for status in ENDED_STEP}
 
@@ -119,7 +119,8 @@ class Follower:
     def follow(self) -> Json:
         """Until the run, or the one step, has ended. Returns the run."""
         pause, answered, next_look = _SHORTEST_PAUSE, time.monotonic(), time.monotonic() + 0.3
-        live = is_terminal(sys.stderr) and (sys.stdout.isatty() or self._context.args.json)
+        # What goes into a pipe may reach the same terminal at any moment, in the middle of the progress line.
+        live = is_terminal(sys.stderr) and (sys.stdout.isatty() or sys.stdout.seekable())
         try:
             while True:
                 try:

@@ -3,10 +3,20 @@
 import argparse
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 
 from qinglong.cli.arguments import whole_number
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import RUN_HELP, find_run, find_task, is_task, read_list, read_pages, require_store
+from qinglong.cli.lookup import (
+    RUN_HELP,
+    find_run,
+    find_task,
+    is_task,
+    read_list,
+    read_pages,
+    require_store,
+    step_positions,
+)
 from qinglong.cli.terminal import (
     BOLD,
     DIM,
@@ -86,9 +96,7 @@ def show(context: Context) -> int:
         print_json(reply | page)
         return 0
     run, now = reply["run"], require_store(context).now()
-    positions = {
-        node["stepKey"]: node["position"] for node in read_pages(context, "run.graph", "steps", runId=run_id)["steps"]
-    }
+    positions = step_positions(context, run_id)
     print(paint(run["taskId"], BOLD), paint(run["status"], colour_of(run["status"])), _elapsed(run, now), sep="  ")
     created = f"{local_time(run['createdAtMs'])} ({relative(run['createdAtMs'], now)})"
     say(f"run {run_id}, revision {run['taskRevision']}, {_ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
@@ -99,51 +107,59 @@ def show(context: Context) -> int:
 
 
 def _tree(children: dict[str | None, list[Json]], parent: str | None, indent: str) -> Iterator[tuple[str, Json]]:
-    siblings = children.get(parent, [])
+    siblings = children[parent]
+    middle, last = ((glyphs("├ ", "| "), glyphs("│ ", "| ")), (glyphs("└ ", "` "), "  ")) if parent else [("", "")] * 2
     for step in siblings:
-        fork, stem = (glyphs("└ ", "` "), "  ") if step is siblings[-1] else (glyphs("├ ", "| "), glyphs("│ ", "| "))
-        yield (indent + fork if parent else ""), step
-        yield from _tree(children, step["id"], indent + stem if parent else "")
+        fork, stem = last if step is siblings[-1] else middle
+        yield indent + fork, step
+        if step["id"] in children:
+            yield from _tree(children, step["id"], indent + stem)
 
 
 def _remarks(step: Json) -> str:
-    code = step["resultCode"] if step["resultCode"] != step["status"] else None
-    tries = f"{step['attemptCount']} attempts" if step["attemptCount"] > 1 else None
-    carried = step["status"] == "succeeded" and step["startedAtMs"] is None and step["kind"] != "approval"
-    return ", ".join(filter(None, (code, tries, "carried over" * carried, "optional" * (not step["required"]))))
+    remarks = [] if step["resultCode"] in (None, step["status"]) else [step["resultCode"]]
+    if step["attemptCount"] > 1:
+        remarks.append(f"{step['attemptCount']} attempts")
+    if step["status"] == "succeeded" and step["readyAtMs"] is None:
+        remarks.append("carried over")
+    return ", ".join(remarks if step["required"] else [*remarks, "optional"])
 
 
 def print_steps(run: Json, steps: list[Json], now: int) -> None:
-    children: dict[str | None, list[Json]] = {}
+    children: dict[str | None, list[Json]] = {None: []}
     for step in steps:
         children.setdefault(step["parentStepRunId"], []).append(step)
     start, end = run.get("startedAtMs") or run["createdAtMs"], run.get("finishedAtMs") or now
-    used = sum(max(map(len, column), default=0) for column in ([s["stepKey"] for s in steps], map(_remarks, steps)))
+    remarks = {step["stepKey"]: _remarks(step) for step in steps}
+    used = sum(max(map(len, column), default=0) for column in (remarks, remarks.values()))
     room = max(8, min(40, (columns(sys.stdout) or 100) - used - 30))
     rows = [
         (
-            [(branch, DIM), (step["stepKey"], "")],
+            branch + step["stepKey"],
             status_cell(step["status"]),
             _elapsed(step, now),
-            _bar(step, start, max(end, start + 1), room),
-            _remarks(step),
+            _timeline(step, start, max(end, start + 1), room),
+            remarks[step["stepKey"]],
         )
         for branch, step in _tree(children, None, "")
     ]
     table(("STEP", "STATUS", "TIME", "TIMELINE", "NOTE"), rows)
 
 
-def _bar(step: Json, start: int, end: int, room: int) -> Cell:
-    """Dots while the step waited, then a bar while it ran."""
+def _timeline(step: Json, start: int, end: int, room: int) -> Cell:
     if step["readyAtMs"] is None:
         return ""
-    finished = step["finishedAtMs"] or end
-    moments = (step["readyAtMs"], step["startedAtMs"] or finished, finished)
-    ready, began, ended = (max(0, min(room, round((moment - start) * room / (end - start)))) for moment in moments)
-    ready, began = min(ready, room - 1), min(began, room - 1)
-    length = max(1, ended - began) if step["startedAtMs"] else 0
-    waited = " " * ready + glyphs("·", ".") * (began - ready)
-    return [(waited, DIM), (glyphs("█", "#") * length, colour_of(step["status"]))]
+    finished, started, span = step["finishedAtMs"] or end, step["startedAtMs"], end - start
+    ready, began = (step["readyAtMs"] - start) * room // span, ((started or finished) - start) * room // span
+    return _bar(ready, began, (finished - start) * room // span if started else None, room, step["status"])
+
+
+@lru_cache(maxsize=64)
+def _bar(ready: int, began: int, ended: int | None, room: int, status: str) -> Cell:
+    """Dots while the step waited, then a bar while it ran."""
+    ready, began = (max(0, min(place, room - 1)) for place in (ready, began))
+    length = 0 if ended is None else max(1, min(ended, room) - began)
+    return (" " * ready + glyphs("·", ".") * (began - ready), DIM), (glyphs("█", "#") * length, colour_of(status))
 
 
 def why_arguments(parser: argparse.ArgumentParser) -> None:
@@ -195,4 +211,6 @@ def _facts(diagnosis: Json, now: int) -> Iterator[tuple[str, str]]:
         for cause in diagnosis["causes"][:1]:
             if cause.get("logTail", {}).get("text"):
                 yield "All output", f"qinglong logs {run_id} {cause['stepKey']}"
-        yield "Try again", f"qinglong retry {run_id}"
+        # A retry would repeat the revision that failed.
+        again = f"run {diagnosis['taskId']}" if diagnosis.get("editedSince") else f"retry {run_id}"
+        yield "Try again", f"qinglong {again}"

@@ -5,7 +5,7 @@ from typing import Any
 from qinglong.cli.context import Context
 from qinglong.cli.terminal import explain, print_json, say
 from qinglong.model.errors import InputError, NotFoundError, suggestion
-from qinglong.model.limits import LARGEST_PAGE
+from qinglong.model.limits import LARGEST_PAGE, STEPS
 from qinglong.model.shapes import ID, Json
 from qinglong.store.base import Store
 from qinglong.store.reads import owners, runs, tasks
@@ -71,11 +71,16 @@ def find_run(context: Context, word: str) -> str:
     return found[0]
 
 
-def find_step(context: Context, run_id: str, word: str) -> str:
+def step_positions(context: Context, run_id: str) -> dict[str, int]:
+    """Each step's place in the order in which its task declares them."""
     store = require_store(context)
-    if ID.accepts(word) and runs.step(store, runs.require(store, context.project(), run_id).seq, word):
+    rows = runs.graph_page(store, runs.require(store, context.project(), run_id).seq, "", STEPS)
+    return {key: position for _, key, position, _ in rows}
+
+
+def find_step(context: Context, run_id: str, word: str) -> str:
+    if word in (keys := list(step_positions(context, run_id))):
         return word
-    keys = [node["stepKey"] for node in read_pages(context, "run.graph", "steps", runId=run_id)["steps"]]
     hint = suggestion(word, keys) or f" Its steps are: {', '.join(keys[:12])}{' and more' * (len(keys) > 12)}."
     raise NotFoundError(f"Run {run_id} has no step {word[:130]!r}.{hint}")
 

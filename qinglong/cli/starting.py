@@ -48,6 +48,8 @@ def retry_arguments(parser: argparse.ArgumentParser) -> None:
 
 def retry(context: Context) -> int:
     run_id, project = find_run(context, context.args.run), context.project()
+    if (diagnosis := context.read("run.diagnose", runId=run_id)).get("editedSince"):
+        explain(f"A retry repeats the task as it was. For its edits since, use 'qinglong run {diagnosis['taskId']}'.")
     return _launch(context, "run.retry", run_id, lambda tx, owner_id: runs.retry(tx, project, run_id, owner_id))
 
 
@@ -94,7 +96,7 @@ def _report(context: Context, ended: Json) -> int:
     if status != "succeeded" or diagnosis["causes"]:
         explain(diagnosis["summary"])
     if status in FAILURES:
-        explain(f"More: 'qinglong why {run_id}'. Once it is fixed: 'qinglong retry {run_id}'.", DIM)
+        explain(f"More: 'qinglong why {run_id}'. To repeat what failed: 'qinglong retry {run_id}'.", DIM)
     return int(status != "succeeded")
 
 

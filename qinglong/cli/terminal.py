@@ -27,9 +27,16 @@ def is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
+def _wants_colour(stream: TextIO) -> bool:
+    return not os.environ.get("NO_COLOR") and is_terminal(stream)
+
+
+def _coloured(text: str, colour: str) -> str:
+    return f"\x1b[{colour}m{text}\x1b[0m" if text and colour else text
+
+
 def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
-    wanted = colour and not os.environ.get("NO_COLOR") and is_terminal(stream or sys.stdout)
-    return f"\x1b[{colour}m{text}\x1b[0m" if wanted else text
+    return _coloured(text, colour) if _wants_colour(stream or sys.stdout) else text
 
 
 def colour_of(status: str) -> str:
@@ -75,7 +82,7 @@ class _Progress:
         if text != self._shown:
             self._shown = text
             line = clip(text, (columns(sys.stderr) or 80) - 1)
-            _to_stderr(f"\r{line and paint(line, DIM, sys.stderr)}\x1b[K")
+            _to_stderr(f"\r{paint(line, DIM, sys.stderr)}\x1b[K")
 
 
 PROGRESS = _Progress()
@@ -120,7 +127,7 @@ def _escaped(char: str) -> str:
 
 
 def width(text: str) -> int:
-    if text.isascii():
+    if text.isascii() or text.lstrip("·█├└│ ").isascii():
         return len(text)
     from unicodedata import category, east_asian_width
 
@@ -136,31 +143,36 @@ def clip(text: str, most: int) -> str:
     return text + glyphs("…", "~")
 
 
-def _pieces(cell: Cell) -> list[tuple[str, str]]:
-    pieces = [(cell, "")] if isinstance(cell, str) else cell
-    return [(plain(text).replace("\n", " ").replace("\t", " "), colour) for text, colour in pieces]
+def _measured(cell: Cell, coloured: bool) -> tuple[str, int]:
+    """The cell as it is printed, and its width."""
+    text = cell if isinstance(cell, str) else "".join([piece for piece, _ in cell])
+    if not text.isprintable():
+        text = plain(text).replace("\n", " ").replace("\t", " ")
+    elif coloured and not isinstance(cell, str):
+        return "".join([_coloured(piece, colour) for piece, colour in cell]), width(text)
+    return text, width(text)
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], shrink: Sequence[str] = ()) -> None:
-    """Columns with nothing in them are left out. On a narrow terminal those in `shrink` give way, in that order."""
-    grid = [[[(heading, BOLD)] for heading in headings], *([_pieces(cell) for cell in row] for row in rows)]
-    sizes = [[sum(width(text) for text, _ in cell) for cell in row] for row in grid]
-    widths = {index: max(column) for index, column in enumerate(zip(*sizes, strict=True)) if any(column[1:])}
+    """Columns with nothing in them are left out. On a narrow terminal those in `shrink` (plain text) give way."""
+    coloured, grid = _wants_colour(sys.stdout), {}
+    for index, cells in enumerate(zip(*rows, strict=True)):
+        column = [cell if isinstance(cell, str) else tuple(cell) for cell in cells]
+        # Long tables repeat themselves, so each different cell is measured once.
+        known = {cell: _measured(cell, coloured) for cell in set(column)}
+        if any(size for _, size in known.values()):
+            heading = [_measured(((headings[index], BOLD),), coloured)] if any(headings) else []
+            grid[index] = heading + [known[cell] for cell in column]
+    widths = {index: max(size for _, size in column) for index, column in grid.items()}
     for index in map(headings.index, shrink):
         excess = sum(widths.values()) + 2 * (len(widths) - 1) - (columns(sys.stdout) or sys.maxsize)
         if excess > 0 and index in widths:
-            widths[index] = max(widths[index] - excess, min(widths[index], 12))
-    for row, row_sizes in list(zip(grid, sizes, strict=True))[0 if any(headings) and rows else 1 :]:
-        print("  ".join(_padded(row[index], row_sizes[index], room) for index, room in widths.items()).rstrip())
+            room = widths[index] = max(widths[index] - excess, min(widths[index], 12))
+            grid[index] = [cell if cell[1] <= room else _measured(clip(cell[0], room), False) for cell in grid[index]]
+    padded = ([text + " " * (widths[index] - size) for text, size in column] for index, column in grid.items())
+    sys.stdout.writelines("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
     # So that a note on stderr comes after it, also where both go into one pipe.
     sys.stdout.flush()
-
-
-def _padded(pieces: list[tuple[str, str]], size: int, room: int) -> str:
-    if size > room:
-        pieces = [(clip("".join(text for text, _ in pieces), room), pieces[0][1])]
-        size = width(pieces[0][0])
-    return "".join(paint(text, colour) for text, colour in pieces if text) + " " * (room - size)
 
 
 def duration(ms: int) -> str:

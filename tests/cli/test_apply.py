@@ -69,6 +69,13 @@ def test_an_export_applies_as_unchanged_from_another_folder_and_zone(site):
     assert changes(site, "elsewhere/all.toml", "--timezone=Asia/Tokyo") == {"one": "unchanged", "two": "unchanged"}
 
 
+def test_tasks_from_stdin_start_in_the_current_folder_and_cannot_prune(site):
+    site.cli("apply", "-", input=ONE)
+    assert site.read("task.definition.get", taskId="one")["workdir"] == str(site.root)
+    site.cli("apply", "/dev/stdin", "--prune", input=TWO, code=2)
+    assert task_ids(site) == ["one"]
+
+
 def test_a_zone_without_a_name_is_never_guessed(site):
     site.write("a.toml", ONE)
     assert "--timezone" in site.cli("apply", "a.toml", code=2, env={"TZ": "XYZ-7:13"}).stderr

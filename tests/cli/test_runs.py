@@ -72,6 +72,14 @@ def test_a_failure_is_shown_explained_and_retried(site):
     assert "carried over" in site.cli("show", "flow").stdout
 
 
+def test_after_an_edit_the_advice_is_to_run_not_retry(site):
+    site.apply("[tasks.t]\nrun = 'false'")
+    site.cli("run", "t", code=1)
+    site.apply("[tasks.t]\nrun = 'true'")
+    assert site.cli("why", "t").stdout.endswith("qinglong run t\n")
+    assert "'qinglong run t'" in site.cli("retry", "t", code=1).stderr
+
+
 def test_json_is_the_body_of_the_route(any_site):
     site = any_site
     site.apply(TASKS)
