@@ -164,9 +164,10 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
     if opened:
         workflow, step = opened
         workflow.end_attempt(step, outcome)
+        workflow.run.bytes += workflows.text_room(place.step_key, outcome.detail, outcome.code)
         # Only the last attempt's outputs count.
         if stored and step.finished_at_ms is not None:
             runs.put_outputs(tx, place.run_seq, place.step_key, *stored)
-            workflow.run.bytes += len(stored[1])
+            workflow.run.bytes += len(stored[1]) + min(len(stored[1]) // 2, 1024) + 2 * len(place.step_key) + 40
         workflows.save(tx, workflow)
     return True

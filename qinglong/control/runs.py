@@ -116,10 +116,10 @@ def cancel(tx: Transaction, project: str, run_id: str) -> Json:
     return {"status": "accepted", "runId": run_id}
 
 
-def cancel_all(tx: Transaction, project: str, task_id: str, reason: str, actor: str, started: bool = True) -> None:
-    """Newest first, so that none gets its turn on the way. Without `started`, those under way carry on."""
+def cancel_all(tx: Transaction, project: str, task_id: str, reason: str, actor: str, running: bool = True) -> None:
+    """Newest first, so that none gets its turn on the way. Without `running`, only those that wait."""
     for row in reversed(run_reads.active(tx, project, task_id, 2 * WAITING_RUNS)):
-        if not row.cancel_requested and (started or row.status == "queued"):
+        if not row.cancel_requested and (running or row.status != "running"):
             _cancel(tx, row, reason, actor)
             tx.loaded.pop(row.id, None)
 

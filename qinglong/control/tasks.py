@@ -153,5 +153,5 @@ def _delete(tx: Transaction, project: str, task_id: str) -> Change:
     row = task_reads.require(tx, project, task_id)
     cleared = dict.fromkeys(("source", "file_enabled", "calls", "boot", "skip_reason", "alert_state"))
     tasks.update(tx, project, task_id, None, deleted=1, enabled=0, **cleared, **firing.plan(None, None, tx.now()))
-    runs.cancel_all(tx, project, task_id, "task_deleted", "user", started=False)
+    runs.cancel_all(tx, project, task_id, "task_deleted", "user", running=False)
     return Change(task_id, "deleted", row.revision, [], False, None)

@@ -22,7 +22,9 @@ _committed: dict[str, Workflow] = {}
 _CACHED_RUNS, _CACHED_STEPS = 32, 3072
 
 # Measured room in SQLite, indexes included.
-_RUN_BYTES, _STEP_BYTES, _ATTEMPT_BYTES, _EVENT_BYTES = 560, 130, 130, 46
+_RUN_BYTES, _STEP_BYTES, _ATTEMPT_BYTES, _EVENT_BYTES = 400, 100, 110, 40
+# A step's or attempt's row with more text than this spills into a page of its own.
+_ROW_TEXT_BYTES, _PAGE_BYTES = 110, 1024
 
 
 class DamagedRunError(StoreError):
@@ -104,12 +106,21 @@ def pass_turn(tx: Transaction, project: str, task_id: str) -> None:
         tx.wake(WORK)
 
 
+def text_room(*texts: str | None) -> int:
+    """The room that the text of one step's or attempt's row takes."""
+    size = len("".join(filter(None, texts)).encode(errors="replace"))
+    return size * 3 // 2 + (_PAGE_BYTES if size > _ROW_TEXT_BYTES else 0)
+
+
 def _save_ended(tx: Transaction, workflow: Workflow) -> None:
     run = workflow.run
     size = _RUN_BYTES + 5 * len(run.task_id) + 6 * len(run.project_id) + _EVENT_BYTES * run.event_sequence
-    size += sum(map(len, (*run.params.values(), *run.carried)))
+    if run.params or run.carried or run.mutation_id:
+        size += len(json.dumps([run.params, run.carried])) * 3 // 2 + 3 * len(run.mutation_id or "")
     for step in workflow.steps.values():
-        size += _STEP_BYTES + len(step.key) + step.attempt_count * (_ATTEMPT_BYTES + len(step.key))
+        needs = "" if step.is_item else " ".join(step.spec.needs)
+        size += _STEP_BYTES + text_room(step.key, needs, step.spec.approval, step.cause_key)
+        size += step.attempt_count * _ATTEMPT_BYTES + (_EVENT_BYTES + len(step.key) if step.result_code else 0)
     run.bytes = (run.bytes + size) * tx.store.bulk
     runs.save(tx, workflow)
 

@@ -37,10 +37,12 @@ def flood():
         """)
         site.execute("warm")
         pid = site.servers[0].pid
-        before, written = rss_mib(pid), proc_field(pid, "io", "wchar")
+        # A process's own count takes in its children's. That of the thread which writes the logs does not.
+        supervisor = f"{pid}/task/{pid}"
+        before, written = rss_mib(pid), proc_field(supervisor, "io", "wchar")
         run = site.run(site.execute("t"))
         figure("peak RSS above the RSS before", rss_mib(pid, "VmHWM") - before, "MiB", at_most=2)
-        figure("written to disk", (proc_field(pid, "io", "wchar") - written) / 2**20, "MiB")
+        figure("written to disk", (proc_field(supervisor, "io", "wchar") - written) / 2**20, "MiB")
         figure("rate", 2500 / ((run["finishedAtMs"] - run["startedAtMs"]) / 1000), "MB/s")
 
 

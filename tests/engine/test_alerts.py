@@ -116,8 +116,9 @@ def test_a_run_behind_hung_jobs_names_them_and_is_alerted(site, receiver):
 
 def test_a_firing_missed_while_the_service_was_down_is_alerted(site, receiver, monkeypatch):
     site.secret("HOOK", f"http://{receiver.place}")
+    an_hour_ago = site.store.now() - 3_600_000
     with monkeypatch.context() as patch:
-        patch.setattr(site.store, "now", lambda now=site.store.now(): now - 3_600_000)
+        patch.setattr(site.store, "now", lambda: an_hour_ago)
         site.apply('[tasks.t]\nrun = "true"\nnotify = ["HOOK"]\nschedule = "*/10 * * * *"')
     site.serve("--headless")
     assert events(receiver, 1) == ["firing_missed"]

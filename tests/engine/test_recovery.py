@@ -67,7 +67,8 @@ def test_a_stranger_that_reused_the_pid_is_left_alone(site):
         pid, started = identify(stranger.pid)
         record = f"""if True:
             from qinglong.engine.ledger import *
-            Ledger(DataFolder({str(site.data)!r}), "dead").record(Marker("r", "main", 1), Identity({pid}, {started - 1}))"""
+            ledger = Ledger(DataFolder({str(site.data)!r}), "dead")
+            ledger.record(Marker("r", "main", 1), Identity({pid}, {started - 1}))"""
         subprocess.run([QINGLONG[0], "-c", record], env=site.env, check=True)
         assert abandoned(site.folder) == {"dead": {Marker("r", "main", 1): (pid, started - 1)}}
         site.execute("t")

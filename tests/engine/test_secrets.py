@@ -21,7 +21,9 @@ def test_secrets_reach_only_the_steps_that_name_them_and_no_file(site):
         slowly = { run = 'printf pt_key=fir; sleep 0.2; printf st-account; printf " pt_key="', secrets = ["*"] }
         unnamed = { run = 'echo "${CK-unset}"' }
         picked = { run = 'echo "$X" > picked', env.X = { secret = "CK", split = "&", pick = "3-2" } }
-        each = { run = 'echo $CK $QINGLONG_ITEM; echo $CK >> each', for_each = { secret = "CK", split = "&" }, parallel = 1 }
+        each.run = 'echo $CK $QINGLONG_ITEM; echo $CK >> each'
+        each.for_each = { secret = "CK", split = "&" }
+        each.parallel = 1
         leaks = { run = 'echo "OUT=${CK%%&*}" > $QINGLONG_OUTPUT', secrets = ["CK"] }
         gets = { run = 'echo "$OUT"; echo "$OUT" > got', needs = ["leaks"] }
     """)
