@@ -56,7 +56,7 @@ class Deliveries:
         except KeyRingError as error:
             return self._settle(alert, error.message)
         if not url:
-            return self._settle(alert, f"The secret is not set. Set it with: qinglong secret set {alert.secret_name}")
+            return self._settle(alert, f"The secret is not set. Run 'qinglong secret set {alert.secret_name}'.")
         variables = {name: value for name, value in os.environ.items() if name.upper() in _PASSED_ON}
         # A bundle is not installed anywhere that Python looks.
         home = os.path.dirname(os.path.dirname(os.path.abspath(qinglong.__file__)))

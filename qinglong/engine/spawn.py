@@ -28,6 +28,8 @@ class OutputFile:
     def __init__(self, folder: str, attempt_id: str) -> None:
         self.path = f"{folder}/{attempt_id}.out"
         self._descriptor: int | None = None
+        #: Known after `take`. A shell goes on after a write that found no room.
+        self.cut_short = False
 
     def share_with(self, user: pwd.struct_passwd) -> None:
         """Another user cannot enter the data folder. We keep the file open, so it cannot be swapped for one of ours."""
@@ -42,6 +44,9 @@ class OutputFile:
             if self._descriptor is None:
                 self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             content = os.pread(self._descriptor, OUTPUT_BYTES + 1, 0)
+            if not content.endswith(b"\n") and (content or self.path.endswith(".out")):
+                disk = os.fstatvfs(self._descriptor)
+                self.cut_short = disk.f_blocks > 0 == disk.f_bavail
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
@@ -163,8 +168,8 @@ def _explain(error: OSError, program: str, workdir: str, search_path: str) -> St
         return StepFault("variable_too_large", "Its variables and arguments together are more than Linux allows.")
     if error.errno in (errno.ENOENT, errno.ENOTDIR):
         folders = [""] if "/" in program else search_path.split(":")
-        for path in (os.path.join(workdir, folder, program) for folder in folders):
-            if os.path.isfile(path):
+        for path in (os.path.join(folder, program) for folder in folders):
+            if os.path.isfile(os.path.join(workdir, path)):
                 fault = script_fault([path], workdir) or f"{program} exists, but its interpreter or loader does not."
                 return StepFault("command_not_found", fault)
         where = f"from {workdir}" if "/" in program else f"on the PATH {search_path}"

@@ -93,7 +93,7 @@ class Environment:
     def _secret(self, name: str, separator: str = "&") -> str:
         value = self._sources.secret(name)
         if value is None:
-            raise StepFault("missing_secret", f"The secret {name} is not set. Set it with: qinglong secret set {name}")
+            raise StepFault("missing_secret", f"The secret {name} is not set. Run 'qinglong secret set {name}'.")
         self.masks.update(maskable(value, separator))
         return value
 
