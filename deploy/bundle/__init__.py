@@ -34,7 +34,7 @@ HTTP = Part(
 )
 POSTGRES = Part(
     ("qinglong/store/postgres*",),
-    ("psycopg", "psycopg_pool", "typing_extensions"),
+    ("psycopg",) if sys.version_info >= (3, 13) else ("psycopg", "typing_extensions"),
     ("qinglong/store/postgres.py", "qinglong/cli/database_url.py"),
     "This bundle has no PostgreSQL support. Install the cluster bundle in its place "
     "(in a container, build the target cluster), or leave out --database.",
