@@ -47,7 +47,7 @@ class Coordinator:
         self._clock = ClockWatch(store)
         self._tidying: Iterator[None] | None = None
         self._round_at = self._ship_at = 0.0
-        self._has_started = self._stopping = self._short_of_space = False
+        self._has_started = self._stopping = self._short_of_space = self._tidy_again = False
         self._trouble: str | None = None
 
     def receive(self, result: Result) -> None:
@@ -165,14 +165,16 @@ class Coordinator:
             self._config.report(f"{where} {full if self._short_of_space else 'has room again.'}")
 
     def _tidy(self, is_due: bool) -> None:
-        if self._tidying is None and (is_due or self.dispatcher.grown_bytes > self._config.max_storage // 32):
-            self.dispatcher.grown_bytes = 0
-            self._tidying = retention.tidy(self._store, self._config.max_storage)
+        self._tidy_again |= is_due or self.dispatcher.grown_bytes > self._config.max_storage // 32
+        if self._tidying is None and self._tidy_again:
+            self.dispatcher.grown_bytes, self._tidy_again = 0, False
+            running = sum(min(job.log.total, self._config.log_cap) for job in list(self._supervisor.jobs.values()))
+            self._tidying = retention.tidy(self._store, self._config.max_storage, running)
         if self._tidying and next(self._tidying, True):
             self._tidying = None
 
     def _timeout(self) -> float:
-        if self._tidying:
+        if self._tidying or self._tidy_again:
             return 0
         moments = [None if self._deliveries.under_way or self._stopping else self._deliveries.due_at_ms]
         if not self._stopping:

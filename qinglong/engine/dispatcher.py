@@ -72,7 +72,7 @@ class Dispatcher:
             self.results.remove(result)
             self.held.pop(result.id, None)
             self._membership.recovering.discard(result.id)
-            self.grown_bytes += log_bytes + 2048 * self._store.bulk
+            self.grown_bytes += log_bytes + (2048 + sum(map(len, (result.outputs or {}).values()))) * self._store.bulk
 
         tx.after_commit.append(forget)
         return True

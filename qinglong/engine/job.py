@@ -85,6 +85,8 @@ class Job:
         outcome, outputs = self._outcome(), {}
         try:
             outputs = parse_outputs(self.output.take())
+            if self.output.cut_short:
+                raise StepFault("invalid_output", "The disk was full when it wrote to $QINGLONG_OUTPUT.")
         except StepFault as fault:
             if outcome.status == "succeeded":
                 outcome = outcome._replace(status="failed", code=fault.outcome.code, detail=fault.outcome.detail)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from time import monotonic
 
 from qinglong.model.limits import KIB
+from qinglong.store.base import GROWTH
 from qinglong.store.folder import LOG_FLOOR, DataFolder, private
 from qinglong.store.logs import TAIL_HEADER, LogFiles
 
@@ -67,6 +68,9 @@ class LogWriter:
     def _has_space(self) -> bool:
         if self.total < self._next_space_check:
             return True
+        if self.total:
+            # Older logs must make room for this one while it grows.
+            self._folder.wake(GROWTH)
         self._next_space_check = self.total + _CHECK_SPACE_EVERY
         return self._folder.free_bytes() >= LOG_FLOOR
 

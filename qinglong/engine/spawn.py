@@ -44,6 +44,7 @@ class OutputFile:
             if self._descriptor is None:
                 self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             content = os.pread(self._descriptor, OUTPUT_BYTES + 1, 0)
+            # The file that we make for another user is empty whether or not the job wrote to it.
             if not content.endswith(b"\n") and (content or self.path.endswith(".out")):
                 disk = os.fstatvfs(self._descriptor)
                 self.cut_short = disk.f_blocks > 0 == disk.f_bavail

@@ -110,6 +110,8 @@ class Store(Reader):
     location: str
     #: Bytes on disk for each byte that SQLite would use.
     bulk = 1
+    #: Room taken however little is stored: the reserve, the write-ahead log and the empty tables.
+    overhead = 0
 
     def transaction(self) -> AbstractContextManager[Transaction]:
         """Commits durably on a clean exit, then runs `after_commit` and sends the wake-ups."""

@@ -41,11 +41,13 @@ class DataFolder:
                 if not os.path.isdir(folder):
                     os.makedirs(folder, 0o700, exist_ok=True)
                     self.give_to_owner(folder)
-            if database and not self.has_database():
+            if not self.has_database():
                 # A folder that was made for us is usually open to all. One that we do not own stays as it is.
-                if set(os.listdir(self.path)) <= {"logs", "run", "lost+found"}:
+                names = {name for name in os.listdir(self.path) if not name.startswith(".qinglong-")}
+                if names <= {"logs", "run", "lost+found"}:
                     with suppress(PermissionError):
                         os.chmod(self.path, 0o700)
+            if database and not self.has_database():
                 # SQLite gives its side files the mode of this one.
                 os.close(os.open(self.database, os.O_CREAT | os.O_WRONLY, 0o600))
                 self.give_to_owner(self.database)

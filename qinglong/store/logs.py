@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from qinglong.model.errors import StoreError
+from qinglong.store.folder import DataFolder, private
 
 # A tail file begins with the offset of its first byte.
 TAIL_HEADER = 8
@@ -39,6 +40,11 @@ class Logs:
 
     def retire(self, attempt_ids: Iterable[str]) -> None:
         raise NotImplementedError
+
+    def shorten(self, attempt_id: str, keep: int) -> int:
+        """Cut an ended log down to `keep` bytes at each end. Returns the room that it now takes: 0 if it is gone."""
+        self.retire([attempt_id])
+        return 0
 
     def ship(self, files: "LogFiles", attempt_id: str, ended: bool) -> None:
         """Copy what is new in `files`. Safe to repeat; once `ended`, all of it, and the files are removed."""
@@ -84,6 +90,22 @@ class LogFiles(Logs):
             with suppress(OSError):
                 size += (os.stat(path).st_size // _BLOCK + 1) * _BLOCK
         return size
+
+    def shorten(self, attempt_id: str, keep: int) -> int:
+        try:
+            head, tail = self.read(attempt_id, 0, keep), self.read(attempt_id, -keep, keep)
+            # Removed first: on a full disk that makes the room, and a reader keeps the files that it has open.
+            self.retire([attempt_id])
+            for path, content in (
+                (self.tail_path(attempt_id), tail.start.to_bytes(TAIL_HEADER) + tail.content),
+                (self.head_path(attempt_id), b"" if head.start else head.content[: tail.start]),
+            ):
+                with open(path, "wb", opener=private) as file:
+                    file.write(content)
+                DataFolder(os.path.dirname(self.folder)).give_to_owner(path)
+        except (OSError, StoreError):
+            return super().shorten(attempt_id, keep)
+        return self.size(attempt_id)
 
     def retire(self, attempt_ids: Iterable[str]) -> None:
         for attempt_id in attempt_ids:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Literal
 
 from qinglong.model.errors import StoreError
+from qinglong.model.limits import MIB
 from qinglong.store.audit import AuditRecord, insert_audit
 from qinglong.store.base import (
     FORMAT_VERSION,
@@ -23,7 +24,7 @@ from qinglong.store.base import (
     check_format,
     missing_store,
 )
-from qinglong.store.folder import DataFolder, FifoWakeups
+from qinglong.store.folder import RESERVE, DataFolder, FifoWakeups
 from qinglong.store.logs import LogFiles
 
 #: "create" makes the store if need be; "audit" may only read and append audit records.
@@ -45,6 +46,7 @@ _ALSO_ALLOWED = ((sqlite3.SQLITE_INSERT, "audit"), (sqlite3.SQLITE_PRAGMA, "inte
 
 class SqliteStore(Store):
     clustered = False
+    overhead = RESERVE + 3 * MIB // 2
 
     def __init__(self, path: str, access: Access = "open") -> None:
         self.folder = DataFolder(path)
@@ -58,9 +60,24 @@ class SqliteStore(Store):
             self.folder.create()
         elif not self.folder.has_database():
             raise missing_store(self.location)
-        # Reading in WAL mode needs side files. Where there are none and none can be made, nobody is writing.
-        frozen = not (os.access(self.location, os.W_OK) or os.path.exists(f"{self.folder.database}-wal"))
-        uri = file_uri(self.folder.database, "immutable=1" if frozen else "mode=rw")
+        # Reading in WAL mode needs side files. Where none can be made, nobody is writing, and we read without them.
+        self._frozen_by = None if os.access(self.location, os.W_OK) or self._has_wal() else "store_read_only"
+        try:
+            self._open(access)
+        except StoreError as error:
+            if error.code != "store_full" or self._has_wal():
+                raise
+            self._frozen_by = error.code
+            self._open(access)
+
+    def _has_wal(self) -> bool:
+        try:
+            return os.path.getsize(f"{self.folder.database}-wal") > 0
+        except OSError:
+            return False
+
+    def _open(self, access: Access) -> None:
+        uri = file_uri(self.folder.database, "immutable=1" if self._frozen_by else "mode=rw")
         try:
             self._connection = sqlite3.connect(
                 uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False, cached_statements=96
@@ -68,12 +85,12 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise self._explain(error) from None
         try:
-            self._prepare(access, frozen)
+            self._prepare(access)
         except BaseException:
             self._connection.close()
             raise
 
-    def _prepare(self, access: Access, frozen: bool) -> None:
+    def _prepare(self, access: Access) -> None:
         version = self._format_version()
         if version == 0 and access != "create":
             raise missing_store(self.location)
@@ -83,7 +100,7 @@ class SqliteStore(Store):
             if access == "audit":
                 raise StoreError(f"The store at {self.location} needs an upgrade. Run 'qinglong tasks' once.")
             self._migrate()
-        elif access != "audit" and not frozen and self.rows("PRAGMA journal_mode")[0][0] != "wal":
+        elif access != "audit" and not self._frozen_by and self.rows("PRAGMA journal_mode")[0][0] != "wal":
             # A database out of a backup.
             self._migrate()
         if access == "audit":
@@ -227,7 +244,7 @@ class SqliteStore(Store):
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return self.damaged(str(error))
         if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
-            return self.folder.unwritable(str(error))
+            return self._full() if self._frozen_by == "store_full" else self.folder.unwritable(str(error))
         if name.startswith("SQLITE_IOERR_SHM"):
             return self._no_wal()
         if name.startswith("SQLITE_BUSY"):

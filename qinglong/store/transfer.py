@@ -9,6 +9,7 @@ from qinglong.model.errors import ConflictError, StoreError
 from qinglong.model.states import attempt_id
 from qinglong.store.base import FORMAT_VERSION, TOPICS, Reader, Row, Transaction
 from qinglong.store.logs import LogFiles
+from qinglong.store.reads.owners import RESTORED
 from qinglong.store.schema import upgrade_statements
 from qinglong.store.sqlite import TYPES, SqliteStore, file_uri, first_damage
 
@@ -54,6 +55,7 @@ def snapshot(store: SqliteStore, path: str) -> Iterator[Snapshot]:
             connection.execute("PRAGMA journal_mode = OFF")
             # None of them will be alive where this is restored, so their attempts are found lost.
             connection.execute("DELETE FROM owners")
+            connection.execute("UPDATE attempts SET owner_id = ? WHERE finished_at_ms IS NULL", (RESTORED,))
             yield Snapshot(connection)
     except sqlite3.Error as error:
         raise OSError(None, str(error)) from None

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from qinglong.store.base import Reader
 
+#: The owner of the attempts that a backup found running.
+RESTORED = "restored"
+
 
 class Owner(NamedTuple):
     id: str

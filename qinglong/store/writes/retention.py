@@ -48,9 +48,10 @@ def logs_of(db: Reader, seqs: Sequence[int]) -> Sequence[Row]:
     return db.rows(sql, seqs)
 
 
-def mark_log_retired(tx: Transaction, seq: int, number: int) -> bool:
-    sql = "UPDATE attempts SET log_bytes = 0, log_retired = 1 WHERE run_seq = ? AND number = ? AND log_bytes > 0"
-    return bool(tx.execute(sql, (seq, number)))
+def shrink_log(tx: Transaction, log: Old, size: int) -> bool:
+    """A size of 0 retires it. False if another node got there first."""
+    sql = "UPDATE attempts SET log_bytes = ?, log_retired = ? WHERE run_seq = ? AND number = ? AND log_bytes = ?"
+    return bool(tx.execute(sql, (size, int(not size), log.run_seq, log.number, log.bytes)))
 
 
 def delete_runs(tx: Transaction, seqs: Sequence[int]) -> int:
@@ -64,6 +65,13 @@ def delete_runs(tx: Transaction, seqs: Sequence[int]) -> int:
 def audit_range(db: Reader) -> tuple[int, int]:
     first, last = db.rows("SELECT (SELECT min(seq) FROM audit), (SELECT max(seq) FROM audit)")[0]
     return first or 0, last or 0
+
+
+def audit_text_length(db: Reader, seqs: Sequence[int]) -> int:
+    """The mean among those records of the text whose length is the caller's choice. The index repeats the project."""
+    sql = f"""SELECT avg(2 * length(project_id) + length(coalesce(subject, '')) + length(coalesce(target, '')))
+        FROM audit WHERE seq IN ({marks(len(seqs))})"""
+    return int(db.rows(sql, seqs)[0][0] or 0)
 
 
 def delete_audit_before(tx: Transaction, seq: int) -> None:
