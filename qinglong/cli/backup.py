@@ -62,6 +62,8 @@ def backup(context: Context) -> int:
         say(f"Restoring its secrets and tokens will need a copy of {keys.path}.")
     else:
         say("It holds the keys to your secrets: keep it private.")
+    if os.path.isdir(imported := os.path.join(context.folder.path, "imported")):
+        say(f"It holds no scripts. Copy {imported} too.")
     return 0
 
 
@@ -183,7 +185,8 @@ def _swap_in(context: Context, staged: DataFolder, keys: dict[str, Key], keep_ol
             raise
         # Only now, if a damaged key file was in the way.
         context.keys.adopt(keys)
-        KeyRing(aside.keys).adopt(old_keys)
+        if old_keys:
+            KeyRing(aside.keys).adopt(old_keys)
     for path in (folder.logs, aside.path, folder.path):
         sync_folder(path)
     if not keep_old:

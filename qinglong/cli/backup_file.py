@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 from qinglong import __version__
-from qinglong.keys.ring import KeyRing
+from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.limits import KIB
 from qinglong.store import transfer
@@ -147,6 +147,10 @@ def unpack(path: str, into: DataFolder) -> None:
     _read(path, into)
     if reason := transfer.unfit(into.database):
         raise _damaged(path, reason)
+    try:
+        KeyRing(into.keys).keys()
+    except KeyRingError:
+        raise _damaged(path, "its keys cannot be read") from None
 
 
 def _read(path: str, into: DataFolder | None) -> int:

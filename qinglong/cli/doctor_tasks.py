@@ -1,15 +1,17 @@
 """What `doctor` finds by reading each task: things it needs that are not there."""
 
 import os
-import pwd
 import re
 import shutil
 from collections.abc import Iterator
 from importlib.util import find_spec
 
 from qinglong.control import secrets
+from qinglong.engine.scripts import script_fault
+from qinglong.engine.spawn import account, expand_home
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.errors import InputError
+from qinglong.model.states import StepFault
 from qinglong.model.task import StepSpec, Task
 from qinglong.model.zones import load_zone
 from qinglong.store.base import Reader
@@ -36,13 +38,9 @@ def secret_lacks(db: Reader, keys: KeyRing, project: str, task: Task) -> Iterato
             continue
         if value is None:
             yield "secrets", f"The secret {name} is not set.", fix
-        elif name in task.notify and _needs_apprise(value) and not find_spec("apprise"):
+        elif name in task.notify and not re.match(r"(?i)\s*https?://", value) and not find_spec("apprise"):
             fix = 'Run pip install ".[notify]" in a clone, or use an http(s) URL.'
             yield "notify", f"Alerts to {name} need the notify extra.", fix
-
-
-def _needs_apprise(urls: str) -> bool:
-    return not all(url.lower().startswith(("http://", "https://")) for url in urls.split())
 
 
 def zone_lacks(task: Task) -> Iterator[Lack]:
@@ -56,24 +54,23 @@ def zone_lacks(task: Task) -> Iterator[Lack]:
 def step_lacks(task: Task, step: StepSpec, service_uid: int) -> Iterator[Lack]:
     """What a step's command needs of this machine."""
     try:
-        user = pwd.getpwnam(step.user) if step.user else pwd.getpwuid(service_uid)
-    except KeyError:
+        user = account(step.user or str(service_uid))
+    except StepFault as fault:
+        if step.user:
+            yield "users", str(fault), "Create the user, or change 'user'."
+            return
         user = None
-    if step.user and user is None:
-        yield "users", f"There is no user {step.user}.", "Create the user, or change 'user'."
-        return
     if user and service_uid not in (0, user.pw_uid):
         yield "users", f"Only root can run a job as {step.user}.", "Run the service as root, or remove 'user'."
     home = user.pw_dir if user and (step.user or service_uid != os.geteuid()) else os.path.expanduser("~")
-    workdir = _expand(step.workdir, home)
+    workdir = expand_home(step.workdir, home)
     if not os.path.isdir(workdir):
         yield "folders", f"The folder {workdir} does not exist.", "Create it, or change 'workdir'."
     elif (command := _command(step.run, home)) and (lack := _command_lack(task, step, command, workdir)):
         yield lack
-
-
-def _expand(path: str, home: str) -> str:
-    return home + path[1:] if path.partition("/")[0] == "~" else os.path.expanduser(path)
+    elif script := script_fault(step.run or [], workdir):
+        cause, _, fix = script.partition(". ")
+        yield "commands", f"{cause.rstrip('.')}.", fix or "Install it, or change that line."
 
 
 def _command(run: str | list[str] | None, home: str) -> str | None:
@@ -84,7 +81,7 @@ def _command(run: str | list[str] | None, home: str) -> str | None:
     # After "||" comes the author's own plan for a command that is missing.
     if word is None or f" {word[1]} " in _SHELL_WORDS or "||" in str(run):
         return None
-    return _expand(word[1], home)
+    return expand_home(word[1], home)
 
 
 def _command_lack(task: Task, step: StepSpec, command: str, workdir: str) -> Lack | None:
