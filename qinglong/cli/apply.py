@@ -11,8 +11,8 @@ from qinglong.cli.lookup import find_task, note_if_unserved, store_or_note
 from qinglong.cli.terminal import Cell, note, print_json, say, status_cell, table
 from qinglong.control import tasks
 from qinglong.control.tasks import Change, Submitted
-from qinglong.model.definition import DefinitionError
 from qinglong.model.errors import InputError
+from qinglong.model.fields import DefinitionError
 from qinglong.model.limits import TASK_FILE_BYTES, TASKS
 from qinglong.model.schedule import BOOT, iso_time
 from qinglong.model.shapes import Json

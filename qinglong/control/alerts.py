@@ -2,6 +2,7 @@
 
 import json
 
+from qinglong.model.reasons import CAUSES
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES
 from qinglong.model.units import HOUR
@@ -31,7 +32,8 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
         leaves = (step for step in workflow.steps.values() if step.status in FAILURES and not step.children)
         step = min(leaves, key=lambda step: (not step.required, step.finished_at_ms))
         payload |= {"stepKey": step.key, "resultCode": step.result_code}
-        event, message = "run_failed", f"Step {step.key} ended with {step.result_code}. See: qinglong why {run.id}"
+        cause = CAUSES.get(str(step.result_code), step.result_code)
+        event, message = "run_failed", f"Step {step.key} failed: {cause}. See: qinglong why {run.id}"
     else:
         del state["run_failed"]
         event, message = "run_recovered", f"Run {run.id} succeeded after a failure."

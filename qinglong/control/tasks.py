@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from qinglong.control import firing, runs, workflows
-from qinglong.model.definition import DefinitionError, check_expansion, encode, refuse_cycle
+from qinglong.model.definition import encode
 from qinglong.model.errors import ConflictError, InputError, suggestion
+from qinglong.model.expansion import check_expansion, refuse_cycle
+from qinglong.model.fields import DefinitionError
 from qinglong.model.limits import TASKS
 from qinglong.model.schedule import BOOT
 from qinglong.model.shapes import Json

@@ -2,126 +2,15 @@
 
 import json
 import os
-import re
-from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from qinglong.model import limits, schedule, variables, zones
+from qinglong.model import fields, limits, schedule, variables, zones
 from qinglong.model.errors import InputError, suggestion
-from qinglong.model.shapes import BOOLEAN, NEW_ID, Choice, Integer, Json, Shape
+from qinglong.model.expansion import check_expansion, refuse_cycle
+from qinglong.model.fields import DefinitionError, Reader, read_table
+from qinglong.model.shapes import BOOLEAN, NEW_ID, Integer, Json
 from qinglong.model.task import STEP_DEFAULTS, Task
 from qinglong.model.units import exact_duration, parse_duration
-
-Reader = Callable[[Any], Any]
-
-
-class DefinitionError(InputError):
-    """A fault at one key of a task."""
-
-    def __init__(self, path: tuple[str, ...], problem: str) -> None:
-        self.path, self.problem = path, problem
-        super().__init__(f"{self.key}: {problem}" if path else problem)
-
-    @property
-    def key(self) -> str:
-        return ".".join(part[:130] if part.isprintable() else ascii(part[:130]) for part in self.path)
-
-
-def _within(path: tuple[str, ...], error: InputError) -> DefinitionError:
-    if isinstance(error, DefinitionError):
-        return DefinitionError((*path, *error.path), error.problem)
-    return DefinitionError(path, error.message)
-
-
-def _at(key: str, read: Reader, value: Any) -> Any:
-    try:
-        return read(value)
-    except InputError as error:
-        raise _within((key,), error) from None
-
-
-def _entries(value: Any) -> Json:
-    if not isinstance(value, dict):
-        raise InputError("must be a table of keys and values.")
-    return value
-
-
-def read_table(value: Any, readers: Mapping[str, Reader]) -> Json:
-    table: Json = {}
-    for written, item in _entries(value).items():
-        key = written.strip().lower()
-        if key not in readers:
-            hint = suggestion(key[:64], readers) or f" The keys here are: {', '.join(readers)}."
-            raise DefinitionError((written,), f"unknown key.{hint}")
-        if key in table:
-            raise DefinitionError((written,), f"'{key}' is given twice.")
-        table[key] = _at(written, readers[key], item)
-    return {key: table[key] for key in readers if key in table}
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise InputError("must be text in quotes.")
-    variables.check_text(value, "The value")
-    return value
-
-
-def _word(value: Any) -> str:
-    if not (word := _text(value).strip()):
-        raise InputError("must not be empty.")
-    return word
-
-
-def _prose(longest: int) -> Reader:
-    def read(value: Any) -> str:
-        if len(text := _text(value).strip()) > longest:
-            raise InputError(f"is longer than the limit of {longest:,} characters.")
-        return text
-
-    return read
-
-
-def _value(value: Any) -> str:
-    """Whole numbers and booleans have one spelling as text; 1.10 or a date would not reach the job as written."""
-    return json.dumps(value) if isinstance(value, int) else _text(value)
-
-
-def _shaped(shape: Shape) -> Reader:
-    def read(value: Any) -> Any:
-        value = value.strip() if isinstance(value, str) else value
-        # A number or a switch in quotes can mean only one thing.
-        if (
-            shape is not NEW_ID
-            and isinstance(value, str)
-            and re.fullmatch("true|false|0|[1-9][0-9]{0,8}", value.lower())
-        ):
-            value = json.loads(value.lower())
-        if not shape.accepts(value):
-            raise InputError(f"must be {shape.expected}.")
-        return value
-
-    return read
-
-
-def _choice(*choices: str) -> Reader:
-    def read(value: Any) -> str:
-        if (word := _text(value).strip().lower()) not in choices:
-            raise InputError(f"must be {Choice(*choices).expected}.{suggestion(word[:64], choices)}")
-        return word
-
-    return read
-
-
-def _several(read: Reader, most: int = limits.STEPS) -> Reader:
-    """One value or a list of them, without repeats."""
-
-    def read_all(value: Any) -> list[Any]:
-        items = value if isinstance(value, list) else [value]
-        if len(items) > most:
-            raise InputError(f"has more than the limit of {most:,} entries.")
-        return list(dict.fromkeys(map(read, items)))
-
-    return read_all
 
 
 def _duration(value: Any) -> str:
@@ -135,35 +24,35 @@ def _timeout(value: Any) -> str:
 
 
 def _schedule(value: Any) -> str | list[str]:
-    expressions: list[str] = _several(lambda item: schedule.normalise(_prose(256)(item)), most=16)(value)
+    expressions: list[str] = fields.several(lambda item: schedule.normalise(fields.prose(256)(item)), most=16)(value)
     return expressions[0] if len(expressions) == 1 else expressions
 
 
 def _command(value: Any) -> str | list[str]:
     if isinstance(value, list) and value:
-        return [_word(value[0]), *map(_value, value[1:])]
+        return [fields.word(value[0]), *map(fields.scalar, value[1:])]
     if not isinstance(value, str) or not value.strip():
         raise InputError("must be a shell command in quotes, or a list of a program and its arguments.")
-    return _text(value)
+    return fields.text(value)
 
 
 def _variable_name(value: Any) -> str:
-    variables.check_name(name := _word(value))
+    variables.check_name(name := fields.word(value))
     return name
 
 
 def _secret_name(value: Any) -> str:
-    return "*" if _word(value) == "*" else _variable_name(value)
+    return "*" if fields.word(value) == "*" else _variable_name(value)
 
 
 def _separator(value: Any) -> str:
-    if not _text(value):
+    if not fields.text(value):
         raise InputError("must not be empty.")
     return str(value)
 
 
 def _pick(value: Any) -> str:
-    variables.parse_pick(selector := _value(value).strip())
+    variables.parse_pick(selector := fields.scalar(value).strip())
     return selector
 
 
@@ -179,11 +68,11 @@ def _secret_reference(value: Any) -> Json:
 def _variables(read: Reader) -> Reader:
     def read_all(value: Any) -> Json:
         table = {}
-        for written, item in _entries(value).items():
-            name = _at(written, _variable_name, written)
+        for written, item in fields.entries(value).items():
+            name = fields.at(written, _variable_name, written)
             if name in table:
                 raise DefinitionError((written,), f"'{name}' is given twice.")
-            table[name] = _at(written, read, item)
+            table[name] = fields.at(written, read, item)
             if isinstance(table[name], str):
                 variables.check_size(name, table[name])
         return dict(sorted(table.items()))
@@ -192,7 +81,7 @@ def _variables(read: Reader) -> Reader:
 
 
 def _output_reference(value: Any) -> str:
-    step, dot, name = _word(value).partition(".")
+    step, dot, name = fields.word(value).partition(".")
     if not dot:
         raise InputError('must name a step and its output, like "list.FILES".')
     return f"{_step_key(step)}.{_variable_name(name)}"
@@ -200,7 +89,7 @@ def _output_reference(value: Any) -> str:
 
 def _for_each(value: Any) -> list[str] | Json:
     if isinstance(value, list):
-        return [_value(item) for item in value]
+        return [fields.scalar(item) for item in value]
     if not isinstance(value, dict):
         raise InputError('must be a list, {output = "step.NAME"} or {secret = "NAME", split = "&"}.')
     if any(key.strip().lower() == "output" for key in value):
@@ -211,15 +100,15 @@ def _for_each(value: Any) -> list[str] | Json:
 
 
 def _step_key(value: Any) -> str:
-    if "." in (key := _word(value)) or not NEW_ID.accepts(key):
+    if "." in (key := fields.word(value)) or not NEW_ID.accepts(key):
         raise InputError("a step key is up to 128 letters, digits, - and _, starting with a letter or digit.")
     return key
 
 
 def _steps(value: Any) -> Json:
-    if not 0 < len(_entries(value)) <= limits.STEPS:
+    if not 0 < len(fields.entries(value)) <= limits.STEPS:
         raise InputError(f"must hold from 1 to {limits.STEPS:,} steps.")
-    steps = {_at(key, _step_key, key): _at(key, _step, step) for key, step in value.items()}
+    steps = {fields.at(key, _step_key, key): fields.at(key, _step, step) for key, step in value.items()}
     if len(steps) != len(value):
         raise InputError("has two steps whose keys differ only in spaces.")
     for key, step in steps.items():
@@ -235,47 +124,37 @@ def _steps(value: Any) -> Json:
     return steps
 
 
-def refuse_cycle(graph: Mapping[str, Collection[str]], verb: str) -> None:
-    from graphlib import CycleError, TopologicalSorter
-
-    try:
-        TopologicalSorter(graph).prepare()
-    except CycleError as error:
-        cycle = " -> ".join(error.args[1][::-1][:12])
-        raise InputError(f"these {verb} each other in a cycle: {cycle}. Remove one of the links.") from None
-
-
 _ACTIONS = ("run", "task", "approval")
 _STEP_KEYS: dict[str, Reader] = {
     "run": _command,
-    "task": _shaped(NEW_ID),
-    "approval": lambda value: _prose(1000)(_word(value)),
-    "needs": _several(_step_key),
-    "when": _choice("success", "failure", "always"),
-    "required": _shaped(BOOLEAN),
+    "task": fields.shaped(NEW_ID),
+    "approval": lambda value: fields.prose(1000)(fields.word(value)),
+    "needs": fields.several(_step_key),
+    "when": fields.choice("success", "failure", "always"),
+    "required": fields.shaped(BOOLEAN),
     "for_each": _for_each,
-    "parallel": _shaped(Integer(1, limits.STEPS)),
-    "retries": _shaped(Integer(0, limits.RETRIES)),
+    "parallel": fields.shaped(Integer(1, limits.STEPS)),
+    "retries": fields.shaped(Integer(0, limits.RETRIES)),
     "retry_delay": _duration,
     "timeout": _timeout,
-    "workdir": _word,
-    "user": lambda value: _word(_value(value)),
-    "secrets": _several(_secret_name),
-    "env": _variables(lambda value: _secret_reference(value) if isinstance(value, dict) else _value(value)),
+    "workdir": fields.word,
+    "user": lambda value: fields.word(fields.scalar(value)),
+    "secrets": fields.several(_secret_name),
+    "env": _variables(lambda value: _secret_reference(value) if isinstance(value, dict) else fields.scalar(value)),
 }
 _TASK_KEYS: dict[str, Reader] = {
-    "name": _prose(200),
-    "description": _prose(2000),
-    "enabled": _shaped(BOOLEAN),
+    "name": fields.prose(200),
+    "description": fields.prose(2000),
+    "enabled": fields.shaped(BOOLEAN),
     "schedule": _schedule,
-    "timezone": lambda value: zones.canonical_zone(_word(value)),
+    "timezone": lambda value: zones.canonical_zone(fields.word(value)),
     "jitter": _duration,
-    "overlap": _choice("skip", "queue", "replace", "allow"),
-    "missed": _choice("skip", "once"),
-    "notify": _several(_variable_name, most=16),
-    "runs_on": _several(_shaped(NEW_ID), most=16),
+    "overlap": fields.choice("skip", "queue", "replace", "allow"),
+    "missed": fields.choice("skip", "once"),
+    "notify": fields.several(_variable_name, most=16),
+    "runs_on": fields.several(fields.shaped(NEW_ID), most=16),
     **{key: read for key, read in _STEP_KEYS.items() if key not in ("needs", "when")},
-    "params": _variables(_value),
+    "params": _variables(fields.scalar),
     "steps": _steps,
 }
 
@@ -320,12 +199,12 @@ def _task(raw: Any, workdir: str | None, timezone: str) -> Json:
             if key in _STEP_KEYS and key not in STEP_DEFAULTS:
                 raise DefinitionError((key,), "cannot stand beside steps. Move it into a step.")
     if task.get("schedule"):
-        task["timezone"] = task.get("timezone") or _at("timezone", default_zone, timezone)
+        task["timezone"] = task.get("timezone") or fields.at("timezone", default_zone, timezone)
     # "~" stays as written: it is the home of whoever the job runs as.
     folder = task.get("workdir", workdir or "~")
     if not folder.startswith(("/", "~")):
         folder = os.path.join(workdir or "~", folder)
-    task["workdir"] = _at("workdir", _text, folder if folder.startswith("~") else os.path.normpath(folder))
+    task["workdir"] = fields.at("workdir", fields.text, folder if folder.startswith("~") else os.path.normpath(folder))
     task = {key: task[key] for key in _TASK_KEYS if key in task}
     if (size := len(encode(task).encode())) > limits.DEFINITION_BYTES:
         raise InputError(f"takes {size:,} bytes; the limit for one task is 60 KiB. Move long commands into scripts.")
@@ -340,31 +219,8 @@ def normalise_task(task_id: str, raw: Any, workdir: str | None, timezone: str) -
         NEW_ID.check(task_id, "a task id")
         return _task(raw, workdir, timezone)
     except InputError as error:
-        raise _within(("tasks", task_id), error) from None
+        raise fields.within(("tasks", task_id), error) from None
 
 
 def encode(definition: Json) -> str:
     return json.dumps(definition, ensure_ascii=False, separators=(",", ":"))
-
-
-def check_expansion(task: Task, called: Mapping[str, Task], depth: int = 0) -> tuple[int, int]:
-    """Refuse a task that would outgrow a run. Returns its number of steps and its longest key, once expanded."""
-    if depth > limits.SUBWORKFLOW_DEPTH:
-        raise InputError(f"nests sub-workflows deeper than the limit of {limits.SUBWORKFLOW_DEPTH}.")
-    count = longest = 0
-    for key, step in task.steps.items():
-        inner_count, inner_length = check_expansion(called[step.task], called, depth + 1) if step.task else (0, -1)
-        length = len(key) + 1 + inner_length
-        if isinstance(step.for_each, list):
-            inner_count = len(step.for_each) * (1 + inner_count)
-            length += 1 + len(str(len(step.for_each)))
-        elif step.for_each is not None:
-            inner_count += 1
-            length += 1 + len(str(limits.STEPS))
-        count += 1 + inner_count
-        longest = max(longest, length)
-        if count > limits.STEPS:
-            raise InputError(f"expands to more than the limit of {limits.STEPS:,} steps a run, children included.")
-        if length > limits.ID_LENGTH:
-            raise InputError(f"the children of step '{key}' would have keys over {limits.ID_LENGTH} characters.")
-    return count, longest

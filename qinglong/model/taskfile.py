@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qinglong.model.definition import DefinitionError, normalise_task, read_table
+from qinglong.model.definition import normalise_task
 from qinglong.model.errors import InputError
+from qinglong.model.fields import DefinitionError, read_table
 from qinglong.model.limits import TASK_FILE_BYTES, TASKS
 from qinglong.model.shapes import Json
 from qinglong.model.toml import parse_toml as parse_toml

@@ -1,10 +1,13 @@
 """The handlers that edit a task over HTTP."""
 
 import re
+from contextlib import suppress
+from typing import cast
 
 from qinglong.control import tasks
-from qinglong.model.definition import DefinitionError, normalise_task
+from qinglong.model.definition import normalise_task
 from qinglong.model.errors import InputError, QinglongError
+from qinglong.model.fields import DefinitionError
 from qinglong.model.limits import REPLY_BYTES
 from qinglong.model.schedule import firings
 from qinglong.model.shapes import BOOLEAN, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
@@ -12,6 +15,7 @@ from qinglong.model.task import Task
 from qinglong.operations.reads import DEFINITION
 from qinglong.operations.table import Call
 from qinglong.projection.pages import encode
+from qinglong.store.base import Store
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes import access
 
@@ -76,8 +80,9 @@ def check(call: Call) -> Json:
         raise InputError("The body needs exactly one of definition and toml.")
     try:
         as_toml = "toml" in call.body
-        raw = parse_toml(call.body["toml"].encode(errors="surrogatepass")) if as_toml else call.body["definition"]
+        raw = parse_toml(call.body["toml"].encode()) if as_toml else call.body["definition"]
         definition = _normalised(call, raw)
+        _rehearse(call, definition)
     except InputError as error:
         return {"valid": False, "problem": _problem(error), "firings": []}
     task = Task(definition)
@@ -85,6 +90,17 @@ def check(call: Call) -> Json:
     result |= {"timezone": task.timezone} if task.timezone else {}
     converted = {"definition": definition} if as_toml else {"toml": render_toml(definition)}
     return result | converted if len(encode(converted).encode()) < REPLY_BYTES - 1024 else result
+
+
+class _Rollback(Exception):
+    pass
+
+
+def _rehearse(call: Call, definition: Json) -> None:
+    """Some mistakes show only among the other tasks, such as a call to one that does not exist."""
+    with suppress(_Rollback), cast(Store, call.db).transaction() as tx:
+        tasks.apply(tx, call.project, {call.args["taskId"]: tasks.Submitted(definition, None)})
+        raise _Rollback
 
 
 def _problem(error: InputError) -> Json:

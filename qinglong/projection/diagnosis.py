@@ -2,6 +2,7 @@
 
 import json
 
+from qinglong.model import reasons
 from qinglong.model.limits import KIB, REPLY_BYTES
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, VARIABLE, Json, ListOf, Record, Text
 from qinglong.model.states import FAILURES, attempt_id
@@ -157,7 +158,7 @@ def _cause(db: Reader, run: RunRow, step: StepRow, particulars: bool, with_tail:
         "required": bool(step.required),
         "resultCode": code,
         "attemptCount": step.attempt_count,
-        "explanation": words.CAUSES.get(code, code),
+        "explanation": reasons.CAUSES.get(code, code),
     } | present(advice=words.ADVICE.get(code))
     if not particulars or attempt is None:
         return cause

@@ -2,10 +2,10 @@
 
 import json
 
+from qinglong.model import reasons
 from qinglong.model.limits import REPLY_BYTES
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
 from qinglong.model.states import RECENT_RUNS
-from qinglong.projection import words
 from qinglong.projection.pages import LIMIT, check_order, checked, cut_to_fit, limit_of, page_shape, present, untrusted
 from qinglong.projection.runs import RUN_STATUS
 from qinglong.store.base import Reader, Row
@@ -58,7 +58,7 @@ def _overview_row(row: Row) -> Row:
         raise untrusted("a malformed task") from None
     not_run = None
     if reason:
-        message = words.not_run(reason, run_id)
+        message = reasons.not_run(reason, run_id)
         not_run = present(reason=reason, message=message, atMs=at_ms, count=count, latest=bool(latest), runId=run_id)
     return *summary, expressions, zone, next_at, error, results, active_run, not_run
 

@@ -6,26 +6,6 @@ from qinglong.store.reads.runs import AttemptRow
 LISTED = 4
 START_A_SERVER = "Start one with 'qinglong serve'."
 
-# An observer sees these, so they name the class of cause and no exit code, command or output.
-CAUSES = {
-    "exit_nonzero": "its command reported an error",
-    "command_not_found": "a command that it calls was not found",
-    "not_executable": "a command that it calls is there but could not be executed",
-    "killed": "its process was ended by a signal",
-    "out_of_memory": "its process was killed, most likely because memory ran out",
-    "out_of_pids": "it could not start another process, because the limit on processes was reached",
-    "timeout": "it ran past its time limit",
-    "lost": "the service or machine that ran it stopped before it finished, so its result is unknown",
-    "missing_secret": "a secret that it needs is not set",
-    "secret_unreadable": "a secret that it needs cannot be decrypted with the keys at hand",
-    "missing_workdir": "its working folder is missing or cannot be entered",
-    "user_unavailable": "it could not be run as the user that it names",
-    "variable_too_large": "its variables are larger than Linux allows",
-    "invalid_output": "it wrote something other than NAME=value lines, or too much, to its output file",
-    "too_many_steps": "its children would pass the limits of a run",
-    "spawn_failed": "its process could not be started",
-    "rejected": "someone rejected the approval",
-}
 ADVICE = {
     "out_of_memory": "Make the job use less, or run fewer at once (--max-jobs).",
     "out_of_pids": "Run fewer jobs at once (--max-jobs), or raise the limit.",
@@ -59,19 +39,6 @@ _CANCELLATIONS = {
     "replaced": 'because a newer run replaced it (overlap = "replace")',
     "task_deleted": "because its task was deleted",
 }
-_NOT_RUN = {
-    "overlap": "run {run} was still active",
-    "queue_full": 'run {run} was already waiting (overlap = "queue" lets one wait)',
-    "missed": "it was over 60 s late: the service was down, or the clock jumped forward",
-    "too_many_waiting": "10,000 runs were already waiting",
-    "schedule_error": "its schedule could not be evaluated",
-    "project_archived": "its project is archived",
-    "cannot_start": "a task that it calls is missing or damaged",
-}
-
-
-def not_run(reason: str, run_id: str | None) -> str:
-    return _NOT_RUN.get(reason, "of {reason}").format(run=run_id, reason=reason)
 
 
 def cancellation(reason: str | None) -> str:

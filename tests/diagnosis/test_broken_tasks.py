@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from qinglong.projection import words
+from qinglong.model import reasons
 from tests.diagnosis.surfaces import squeezed
 from tests.mcp.host import host_of
 from tests.support.broken_tasks import BROKEN, write_broken_tasks
@@ -48,7 +48,7 @@ def test_viewer_learns_the_true_cause_and_observer_only_its_class(scene, name):
     assert broken.particulars in full["summary"] + full["causes"][0]["logTail"]["text"]
     assert squeezed(broken.particulars) in squeezed(scene.site.cli("why", name, code=None).stdout)
 
-    assert words.CAUSES[broken.code] in bare["summary"]
+    assert reasons.CAUSES[broken.code] in bare["summary"]
     assert broken.particulars not in json.dumps(bare)
     assert not re.search("Exit code|SIG|printed", bare["summary"])
     harmless = {"stepKey", "status", "required", "resultCode", "attemptCount", "explanation", "advice"}
@@ -75,4 +75,4 @@ def test_failures_that_the_run_tolerates_come_last(scene):
 
 def test_every_result_code_is_in_the_manual():
     manual = (ROOT / "docs/diagnosis.md").read_text()
-    assert [code for code in words.CAUSES if f"`{code}`" not in manual] == []
+    assert [code for code in reasons.CAUSES if f"`{code}`" not in manual] == []

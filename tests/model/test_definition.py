@@ -1,6 +1,7 @@
 import pytest
 
-from qinglong.model.definition import DefinitionError, normalise_task
+from qinglong.model.definition import normalise_task
+from qinglong.model.fields import DefinitionError
 
 
 def normalised(raw, task_id="t", timezone="UTC"):
