@@ -14,12 +14,14 @@ export default async function (page) {
   let withReads = true;
   let records, next;
 
+  const wanted = ({ outcome, operationId }) => withReads || outcome !== "allowed" || !READS.test(operationId);
+
   async function load() {
     const found = [];
     let cursor = trail.cursor;
     for (let count = 0; count < MOST_REQUESTS && found.length < PAGE_SIZE / 2; count += 1) {
       const reply = await get("audit", { limit: PAGE_SIZE, after_sequence: cursor });
-      found.push(...reply.records.filter((each) => withReads || each.outcome !== "allowed" || !READS.test(each.operationId)));
+      found.push(...reply.records.filter(wanted));
       cursor = reply.next?.sequence;
       if (!cursor) break;
     }
@@ -37,7 +39,8 @@ export default async function (page) {
   page.show(t("Audit"), () => [
     heading(t("Audit"), button(t("Reload"), reload)),
     h("label.filters", h("input", { type: "checkbox", onchange }), t("Only changes and refusals")),
-    table("audit", [t("Time"), t("Outcome"), t("Operation"), t("Target"), t("Caller"), t("Reasons")], records.map(row), t("No records here.")),
+    table("audit", [t("Time"), t("Outcome"), t("Operation"), t("Target"), t("Caller"), t("Reasons")],
+      records.map(row), t("No records here.")),
     trail.view(next, reload),
   ]);
 }

@@ -15,6 +15,7 @@ export function diagnosisView(diagnosis, { choose, decisions, linked }) {
   const step = (key) => (choose ? h("button.link.mono", { onclick: () => choose(key) }, key) : h("span.mono", key));
   const failed = tone(status) === "bad";
   const others = causes.slice(1).map((cause) => h("div", step(cause.stepKey), explanation(cause)));
+  const consequences = skipped.map((each) => step(each.stepKey));
   return h("section.card.diagnosis", { class: failed ? "bad" : "wait", "aria-label": t("Diagnosis") },
     status === "cancelled" && h("h2", translated(`cancel.${diagnosis.cancelReason}`, diagnosis.summary)),
     waiting && waitingView(waiting, decisions),
@@ -22,10 +23,11 @@ export function diagnosisView(diagnosis, { choose, decisions, linked }) {
     facts(
       [t("Latest run"), linked && runLink(diagnosis.runId)],
       [t("Also at fault"), others.length && [others, diagnosis.moreCauses && "…"]],
-      [t("Skipped as a consequence"), skipped.length && [skipped.map((each) => step(each.stepKey)), diagnosis.moreSkipped && "…"]],
+      [t("Skipped as a consequence"), skipped.length && [consequences, diagnosis.moreSkipped && "…"]],
       ...(failed ? history(diagnosis) : []),
     ),
-    failed && diagnosis.editedSince && h("p.quiet", t("The task has been edited since. A retry uses the old revision; a start, the new.")),
+    failed && diagnosis.editedSince
+      && h("p.quiet", t("The task has been edited since. A retry uses the old revision; a start, the new.")),
   );
 }
 
@@ -36,15 +38,16 @@ function causeView(cause) {
   const headline = cause.required
     ? t("Step {0} failed: {1}.", stepKey, explanation(cause))
     : t("Optional step {0} failed: {1}.", stepKey, explanation(cause));
+  const tail = logTail?.text.trimEnd().split("\n").slice(-TAIL_LINES).join("\n");
   const remarks = [
     detail(cause),
+    tail === "" && cause.exitCode && !logTail.retired && !logTail.truncated && t("It printed nothing."),
     attemptCount > 1 && t("It was tried {0} times.", attemptCount),
     translated(`advice.${cause.resultCode}`, cause.advice),
   ];
-  const tail = logTail?.text.trimEnd().split("\n").slice(-TAIL_LINES).join("\n");
   return [
     h("h2", mark(cause.status === "timed_out" ? cause.status : "failed"), headline),
-    h("p", remarks.filter(Boolean).join(" ")),
+    h("p", remarks.filter(Boolean).join(" ").replaceAll("。 ", "。")),
     tail && h("pre.output", tail),
   ];
 }
@@ -57,15 +60,19 @@ function detail({ detail, exitCode, signal }) {
 }
 
 function waitingView({ reason, message, steps, runIds, labels, untilMs }, decisions) {
+  if (reason === "approval") {
+    return steps.map((step) => h("div.question", { key: step.stepKey },
+      h("h2", mark("waiting_approval"), t("Step {0} waits for approval.", step.stepKey)),
+      h("p", step.question),
+      h("div.actions", decisions?.(step)),
+    ));
+  }
   const code = reason === "node" && labels?.length ? "label" : reason;
-  const question = (step) => h("div.question", { key: step.stepKey },
-    h("span.mono", step.stepKey),
-    h("p", step.question),
-    h("div.actions", decisions?.(step)),
-  );
+  const words = translated(`waiting.${code}`, message, steps[0]?.stepKey, labels?.join(", "));
+  const [headline, ...remedy] = words.split(/(?<=\.) /);
   return [
-    h("h2.waiting", translated(`waiting.${code}`, message, steps[0]?.stepKey, labels?.join(", "))),
-    reason === "approval" ? steps.map(question) : h("p.spaced", runIds.map(runLink), untilMs && relative(untilMs)),
+    h("h2.waiting", headline),
+    h("p.spaced", remedy.join(" "), runIds.map(runLink), untilMs && relative(untilMs)),
   ];
 }
 

@@ -2,7 +2,6 @@
 
 import { h, render } from "./dom.js";
 import { t } from "./language.js";
-import { button } from "./widgets.js";
 
 /** `submit` gets the form's fields, and the dialog closes once it has succeeded. */
 export function ask(page, { title, content, action, kind = "primary", submit }) {
@@ -27,7 +26,10 @@ export function ask(page, { title, content, action, kind = "primary", submit }) 
     h("h2", title),
     content,
     problem && h("p.notice.bad", { role: "alert" }, problem),
-    h("div.actions", h("button", { class: kind }, action), button(t("Close"), () => dialog.close())),
+    h("div.actions",
+      h("button", { class: kind }, action),
+      h("button", { type: "button", autofocus: kind === "danger", onclick: () => dialog.close() }, t("Close")),
+    ),
   ));
 
   draw();

@@ -17,7 +17,7 @@ class View {
 
 /** Children are views, strings, ready-made elements, lists of them, or falsy for nothing. */
 export function render(parent, ...children) {
-  const spare = Map.groupBy(parent.childNodes, (node) => (node instanceof Text ? "" : (drawn.get(node)?.identity ?? node)));
+  const spare = Map.groupBy(parent.childNodes, identityOf);
   const nodes = children.flat(Infinity).filter(Boolean).map((child) => {
     if (child instanceof View) return patch(spare.get(child.identity)?.shift() ?? create(child.name), child);
     if (child instanceof Node) return spare.get(child)?.shift() ?? child;
@@ -32,6 +32,8 @@ export function render(parent, ...children) {
     else parent.insertBefore(node, next);
   }
 }
+
+const identityOf = (node) => (node instanceof Text ? "" : (drawn.get(node)?.identity ?? node));
 
 function create(name) {
   const [tag] = name.split(".");

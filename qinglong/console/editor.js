@@ -4,8 +4,8 @@ import { request } from "./api.js";
 import { h } from "./dom.js";
 import { clock, relative } from "./format.js";
 import { t } from "./language.js";
-import { mayChange, reopen } from "./session.js";
-import { ID_PATTERN, button, card, field, heading } from "./widgets.js";
+import { mayChange, reopen, session } from "./session.js";
+import { ID_PATTERN, button, card, field, heading, mover } from "./widgets.js";
 
 const EXAMPLE = 'schedule = "30 3 * * *"\nrun = "echo hello"\n';
 const PAUSE_MS = 700;
@@ -16,7 +16,8 @@ addEventListener("beforeunload", (event) => drafts.size && event.preventDefault(
 
 export default async function (page, taskId) {
   const check = async (body) => (await request("POST", `tasks/${taskId ?? "new"}/definition/check`, { body })).body;
-  const draft = drafts.get(taskId) ?? (await stored(taskId, check));
+  const draftKey = `${session.project} ${taskId ?? ""}`;
+  const draft = drafts.get(draftKey) ?? (await stored(taskId, check));
   const initial = { ...draft };
   let checked, timer, conflict, saving;
 
@@ -30,7 +31,7 @@ export default async function (page, taskId) {
 
   function oninput({ target }) {
     draft[target.name] = target.value;
-    drafts.set(taskId, draft);
+    drafts.set(draftKey, draft);
     clearTimeout(timer);
     timer = setTimeout(() => page.signal.aborted || page.attempt(recheck, "check"), PAUSE_MS);
     page.draw();
@@ -41,14 +42,14 @@ export default async function (page, taskId) {
     if (!valid) return showLine(lineOf(checked.problem, draft.toml));
     if (!definition) throw new Error(t("This task is too large for the editor. Use qinglong apply."));
     const id = taskId ?? draft.id.trim();
-    const headers = taskId ? { "If-Match": etag } : { "If-None-Match": "*" };
+    const headers = taskId ? etag && { "If-Match": etag } : { "If-None-Match": "*" };
     try {
       await request("PUT", `tasks/${id}/definition`, { body: definition, headers });
     } catch (error) {
       if (error.status !== 412) throw error;
       return void (conflict = true);
     }
-    drafts.delete(taskId);
+    drafts.delete(draftKey);
     location.hash = `/tasks/${id}`;
   }
 
@@ -65,7 +66,7 @@ export default async function (page, taskId) {
   }
 
   function discard() {
-    drafts.delete(taskId);
+    drafts.delete(draftKey);
     reopen();
   }
 
@@ -73,12 +74,13 @@ export default async function (page, taskId) {
   page.show(title, () => h("form", { onsubmit, oninput, spellcheck: "false", autocapitalize: "off" },
     heading(title,
       mayChange("task.write") && h("button.primary", t("Save")),
-      drafts.has(taskId) && button(t("Discard changes"), discard),
+      mover(t("Discard changes"), drafts.has(draftKey) && discard),
     ),
     conflict && h("p.notice.bad.spaced", { role: "alert" }, taskId
-      ? [t("This task has changed since you opened it."), button(t("Overwrite it"), () => submit("*"), "danger")]
+      ? [t("This task has changed since you opened it."), button(t("Overwrite it"), () => submit(null), "danger")]
       : t("A task with this ID already exists.")),
-    !taskId && field(t("Task ID"), h("input.mono", { name: "id", value: initial.id, required: true, pattern: ID_PATTERN })),
+    !taskId && field(t("Task ID"),
+      h("input.mono", { name: "id", value: initial.id, required: true, pattern: ID_PATTERN })),
     h("div.editing", source(initial.toml, draft.toml, checked?.problem), preview(checked)),
   ));
   await page.attempt(recheck, "check");
@@ -112,9 +114,10 @@ function source(value, toml, problem) {
 
 function preview(checked) {
   const { firings = [], timezone, valid } = checked ?? {};
+  const none = valid ? t("None by the clock.") : t("Fix the error first.");
   return card("preview", t("Next firings"),
     h("ol", firings.map((ms) => h("li", clock(ms, timezone), relative(ms)))),
-    h("p.quiet", firings.length ? timezone : valid && t("None by the clock.")),
+    h("p.quiet", firings.length ? timezone : checked && none),
   );
 }
 
@@ -126,7 +129,8 @@ function lineOf({ line, key }, toml) {
     const [, header, name] = text.replace(/["'\s]/g, "").match(/^(?:\[([^\]]+)\](?:#.*)?$|([^#=]+)=)/) ?? [];
     if (header) table = `${header}.`;
     const path = name ? `${table}${name}.` : table;
-    if (path.length > longest && `${key}.`.toLowerCase().startsWith(path.toLowerCase())) [best, longest] = [index + 1, path.length];
+    const leadsThere = `${key}.`.toLowerCase().startsWith(path.toLowerCase());
+    if (leadsThere && path.length > longest) [best, longest] = [index + 1, path.length];
   });
   return best;
 }

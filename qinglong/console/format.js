@@ -7,9 +7,16 @@ import { locale, t } from "./language.js";
 const UNITS = [["day", 86_400_000], ["hour", 3_600_000], ["minute", 60_000], ["second", 1000]];
 const formats = {};
 
+/** A time in a zone other than the reader's names that zone. */
 export function clock(ms, timeZone) {
-  const options = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23", timeZone };
-  return (formats[locale + timeZone] ??= new Intl.DateTimeFormat(locale, options)).format(ms);
+  const options = { dateStyle: "medium", timeStyle: timeZone ? "long" : "medium", hourCycle: "h23", timeZone };
+  try {
+    return (formats[locale + timeZone] ??= new Intl.DateTimeFormat(locale, options)).format(ms);
+  } catch {
+    if (timeZone === "UTC") return `${ms}`;
+    // The server may know a zone that this browser does not.
+    return clock(ms, "UTC");
+  }
 }
 
 export function relative(ms) {
@@ -28,7 +35,9 @@ export function duration(ms) {
 }
 
 /** How long a run, step or attempt took, or has taken so far. */
-export const elapsed = ({ startedAtMs, finishedAtMs }) => (startedAtMs ? duration((finishedAtMs ?? now()) - startedAtMs) : "");
+export function elapsed({ startedAtMs, finishedAtMs }) {
+  return startedAtMs ? duration((finishedAtMs ?? now()) - startedAtMs) : "";
+}
 
 export function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 3);

@@ -22,14 +22,23 @@ export function graphView({ children }, chosen = "", choose) {
   });
   return card("graph", t("Steps"), scopes.map((key) => {
     const steps = children.get(key);
-    const drawn = steps.length <= MOST_DRAWN && (steps.some((step) => step.needs.length) || (!key && steps.length < 5));
-    return h("div.scope", { key }, key && h("span.mono.quiet", key), drawn ? drawing(steps, children, opens) : grid(steps, opens));
+    const hasShape = steps.some((step) => step.needs.length) || (!key && steps.length < 5);
+    const picture = hasShape && steps.length <= MOST_DRAWN ? drawing(steps, children, opens) : grid(steps, opens);
+    return h("div.scope", { key }, key && h("span.mono.quiet", key), picture);
   }));
+}
+
+/** A wide graph opens at the chosen step. */
+export function centreGraph() {
+  for (const node of document.querySelectorAll('.node[aria-pressed="true"]')) {
+    node.parentNode.scrollLeft = node.offsetLeft - (node.parentNode.clientWidth - WIDTH) / 2;
+  }
 }
 
 /** The timeline is the keyboard's way to these. */
 function grid(steps, opens) {
-  return h("div.grid", steps.map((step) => h("button", { ...opens(step), tabindex: -1 }, mark(step.status))));
+  const cell = (step) => h("button", { ...opens(step), tabindex: -1 }, mark(step.status));
+  return h("div.grid", { class: steps.length > 200 && "fine" }, steps.map(cell));
 }
 
 function drawing(steps, children, opens) {

@@ -17,14 +17,15 @@ const OVERLAP = 1024;
 export class Log {
   attempt;
   #box = Object.assign(document.createElement("pre"), { className: "output log", tabIndex: 0, ariaLabel: t("Log") });
-  /** What is shown: the bytes from the first of `pieces` to `end`. It reads on to `until`, which is Infinity to follow. */
+  /** What is shown: the bytes between `from` and `end`. It reads on to `until`, which is Infinity to follow. */
   #window;
   #latest;
   #saved;
   #wake;
 
-  constructor(page, runPath) {
-    Object.assign(this, { page, runPath });
+  /** A busy log is polled more often than its quiet run, so `onEnded` passes on the news. */
+  constructor(page, runPath, onEnded) {
+    Object.assign(this, { page, runPath, onEnded });
     this.#wake = page.poll(() => this.#advance(), 1000);
   }
 
@@ -63,6 +64,7 @@ export class Log {
         shown.last.data = error.message;
       });
       if (!reply || shown !== this.#window) break;
+      if (reply.complete && !this.#latest?.complete && this.attempt.status === "running") this.onEnded();
       this.#latest = reply;
       const following = shown.until === Infinity;
       if (following && reply.totalBytes - reply.start > (shown.pieces.length ? MOST_SHOWN : 2 * STRETCH)) {
@@ -82,7 +84,8 @@ export class Log {
     const held = this.isHeld;
     let text = "";
     if (start > shown.end) {
-      text = `${shown.text.unfinished}\n⋯ ${t("{0} left out here: the log passed its cap", size(start - shown.end))} ⋯\n`;
+      const notice = t("{0} left out here: the log passed its cap", size(start - shown.end));
+      text = `${shown.text.unfinished}\n⋯ ${notice} ⋯\n`;
       shown.text = new LogText();
       shown.until += start - shown.end;
     } else if (start && !shown.pieces.length) bytes = bytes.subarray(bytes.subarray(0, OVERLAP).indexOf(10) + 1);
@@ -113,8 +116,11 @@ export class Log {
   #earlier() {
     const { omittedAtOffset: gap, omittedBytes } = this.#latest.truncation;
     const { from } = this.#window;
-    const until = from > gap && from <= gap + omittedBytes ? gap : from + OVERLAP;
-    this.#open(Math.max(until - STRETCH, 0), until);
+    // The bytes that were left out take no room in a stretch.
+    const kept = from > gap ? Math.max(from - omittedBytes, gap) : from;
+    const back = Math.max(kept + OVERLAP - STRETCH, 0);
+    const start = back > gap ? back + omittedBytes : back;
+    this.#open(start, start + STRETCH);
   }
 
   #later() {
@@ -143,11 +149,12 @@ export class Log {
     const { from, end, until } = this.#window;
     const { totalBytes: total = 0, complete = true } = this.#latest ?? {};
     const behind = until !== Infinity && (end < total || !complete);
+    const whole = total ? size(total) : this.#latest && t("No output");
     const download = () => this.page.attempt(() => this.#download().finally(() => (this.#saved = null)));
     return [
       h("div.log-tools",
         !complete && !behind && h("span.tag.busy", t("Live")),
-        h("span.quiet", from || behind ? t("{0} to {1} of {2}", size(from), size(end), size(total)) : size(total)),
+        h("span.quiet", from || behind ? t("{0} to {1} of {2}", size(from), size(end), size(total)) : whole),
         (from || behind) && [
           mover(t("Top"), from && (() => this.#open(0, STRETCH, true))),
           mover(t("Earlier"), from && (() => this.#earlier())),

@@ -20,18 +20,19 @@ const root = document.documentElement;
 let page;
 let address = "#/tasks";
 
-async function open() {
+async function open(event) {
   const link = new URLSearchParams(location.hash.slice(1));
   if (link.has("token")) signIn(link.get("token"), link.get("project") ?? "default");
   if (location.hash.startsWith("#/")) address = location.hash;
   history.replaceState(null, "", address);
-  if (page) document.querySelector("main").focus({ preventScroll: true });
+  if (event?.newURL) document.querySelector("main").focus({ preventScroll: true });
   page?.close();
   const opening = (page = new Page());
   const [path, query] = address.slice(1).split("?");
   drawBar(path);
   const error = await opening.attempt(() => load(opening, path, new URLSearchParams(query)));
-  if (error) opening.show(t("Something went wrong"), () => h("button", { onclick: () => location.reload() }, t("Reload")));
+  const onclick = () => location.reload();
+  if (error) opening.show(t("Something went wrong"), () => h("p", h("button", { onclick }, t("Reload"))));
 }
 
 async function load(opening, path, query) {
@@ -62,7 +63,7 @@ function drawBar(path) {
       tab("/runs", t("Runs")),
       may("secret.manage") && tab("/secrets", t("Secrets")),
       may("audit.read") && tab("/audit", t("Audit")),
-      h("span.who", [access.projectId, access.archived && t("archived"), roles[access.role]].filter(Boolean).join(" · ")),
+      h("span.who", `${access.projectId} · ${roles[access.role]}`, access.archived && ` · ${t("archived")}`),
     ),
     h("div.tools",
       h("button.plain", { onclick: switchLanguage }, locale === "en" ? "中文" : "English"),

@@ -11,7 +11,7 @@ export class Page {
   #root = document.querySelector("main");
   #closing = new AbortController();
   #problems = new Map();
-  #view = () => h("p.empty", t("Loading…"));
+  #view = () => !this.#problems.size && h("p.empty", t("Loading…"));
   signal = this.#closing.signal;
 
   constructor() {

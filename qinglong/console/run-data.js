@@ -53,9 +53,14 @@ export class RunData {
 
   #arrange() {
     const attempts = Map.groupBy(this.#attempts, (attempt) => attempt.stepKey);
-    const steps = this.#listed.map((step) => ({ ...step, ...this.#nodes.get(step.stepKey), attempts: attempts.get(step.stepKey) ?? [] }));
+    const steps = this.#listed.map((step) => {
+      const own = attempts.get(step.stepKey) ?? [];
+      // The server restarts a step's clock at each retry.
+      const startedAtMs = own[0]?.startedAtMs ?? step.startedAtMs;
+      return { ...step, ...this.#nodes.get(step.stepKey), attempts: own, startedAtMs };
+    });
     this.children = Map.groupBy(steps.sort((a, b) => a.position - b.position), (step) => parentKey(step.stepKey));
-    const below = (key) => (this.children.get(key) ?? []).flatMap((step) => [[step.stepKey, step], ...below(step.stepKey)]);
-    this.steps = new Map(below(""));
+    const below = (key) => (this.children.get(key) ?? []).flatMap((step) => [step, ...below(step.stepKey)]);
+    this.steps = new Map(below("").map((step) => [step.stepKey, step]));
   }
 }

@@ -5,7 +5,7 @@ import { diagnosisView } from "./diagnosis.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { clock, elapsed } from "./format.js";
-import { graphView } from "./graph.js";
+import { centreGraph, graphView } from "./graph.js";
 import { t } from "./language.js";
 import { FINISHED } from "./page.js";
 import { RunData } from "./run-data.js";
@@ -17,7 +17,7 @@ import { button, facts, heading } from "./widgets.js";
 
 export default function (page, runId) {
   const data = new RunData(runId);
-  const panel = new StepPanel(page, data);
+  const panel = new StepPanel(page, data, () => wake());
   const timeline = new Timeline(page, data, choose);
   let name, chosen;
 
@@ -27,9 +27,11 @@ export default function (page, runId) {
     name ??= await get(`tasks/${data.run.taskId}`).then(({ task }) => task.name, () => data.run.taskId);
     // Until the reader chooses a step or takes hold of the log, the page follows the one that matters most.
     if (panel.isHeld) chosen ??= panel.key;
+    const first = !panel.key;
     if (!chosen) panel.select(mostTelling(data));
     panel.renew();
     page.show(name, view);
+    if (first) centreGraph();
     return data.run.finishedAtMs ? FINISHED : data.run.eventSequence;
   }, 1000);
 
@@ -64,17 +66,20 @@ export default function (page, runId) {
       kind,
       submit: () => post(`steps/${stepKey}/decision`, { decision }).then(wake),
     }), kind);
-    return mayChange("approval.decide") && [offer("approve", t("Approve"), "primary"), offer("reject", t("Reject"), "danger")];
+    return mayChange("approval.decide")
+      && [offer("approve", t("Approve"), "primary"), offer("reject", t("Reject"), "danger")];
   }
 
   function view() {
     const { run, diagnosis, steps } = data;
-    const several = steps.size > 1;
+    const title = h("a", { href: `#/tasks/${run.taskId}` }, name ?? run.taskId);
+    const retriable = run.finishedAtMs && run.status !== "succeeded";
+    const retried = steps.get(panel.key)?.attempts.length > 1;
     return [
       heading(
-        [h("a", { href: `#/tasks/${run.taskId}` }, name ?? run.taskId), h("span", { role: "status" }, badge(run.status))],
+        [title, h("span", { role: "status" }, badge(run.status))],
         !run.finishedAtMs && mayChange("run.stop") && button(t("Cancel run"), cancel, "danger"),
-        run.finishedAtMs && run.status !== "succeeded" && mayChange("run.retry") && button(t("Retry"), retry, "primary"),
+        retriable && mayChange("run.retry") && button(t("Retry"), retry, "primary"),
       ),
       diagnosisView(diagnosis, { choose, decisions }),
       facts(
@@ -84,8 +89,8 @@ export default function (page, runId) {
         [t("Duration"), elapsed(run)],
         [t("Revision"), run.taskRevision],
       ),
-      several && graphView(data, panel.key, choose),
-      h("div.columns", (several || steps.get(panel.key)?.attempts.length > 1) && timeline.view(panel.key), panel.view()),
+      steps.size > 1 && graphView(data, panel.key, choose),
+      h("div.columns", (steps.size > 1 || retried) && timeline.view(panel.key), panel.view()),
     ];
   }
 }

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { clock, elapsed } from "./format.js";
 import { t } from "./language.js";
 import { RUN_STATUSES, badge, label, origin } from "./status.js";
-import { ID_PATTERN, Trail, heading, runLink, table } from "./widgets.js";
+import { ID_PATTERN, Trail, heading, hint, runLink, table } from "./widgets.js";
 
 export class RunList {
   trail = new Trail();
@@ -53,7 +53,7 @@ export default function (page, _, query) {
   page.show(t("Runs"), () => [
     heading(t("Runs")),
     h("form.filters", { onchange: narrow, onsubmit: narrow },
-      h("input", { name: "task", value: initial.task_id, pattern: ID_PATTERN, placeholder: t("Task ID"), "aria-label": t("Task ID") }),
+      h("input", { name: "task", value: initial.task_id, pattern: ID_PATTERN, ...hint(t("Task ID")) }),
       h("select", { name: "status", value: initial.status, "aria-label": t("Status") },
         h("option", { value: "" }, t("Any status")),
         RUN_STATUSES.map((value) => h("option", { value }, label(value))),

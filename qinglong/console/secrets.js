@@ -19,7 +19,8 @@ export default async function (page) {
     content: [
       !name && field(t("Name"), h("input.mono", { name: "secret", required: true, pattern: " *[A-Za-z_]\\w* *" })),
       field(t("Value"), h("textarea.mono", { name: "content", rows: 3, required: true, autocapitalize: "off" })),
-      name && field(t("Only this &-separated item (optional)"), h("input", { name: "position", type: "number", min: 1 })),
+      name && field(t("Only this &-separated item (optional)"),
+        h("input", { name: "position", type: "number", min: 1 })),
     ],
     action: t("Save"),
     async submit({ secret, content, position }) {
@@ -43,7 +44,10 @@ export default async function (page) {
     name,
     h("span.mono", name),
     clock(updatedAtMs),
-    writable && h("div.actions", button(t("Replace"), () => set(name)), button(t("Delete"), () => remove(name), "danger")),
+    writable && h("div.actions",
+      button(t("Replace"), () => set(name)),
+      button(t("Delete"), () => remove(name), "danger"),
+    ),
   ];
   page.show(t("Secrets"), () => [
     heading(t("Secrets"), writable && button(t("Set a secret"), () => set(), "primary")),

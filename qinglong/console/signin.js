@@ -12,9 +12,10 @@ export default function (page) {
     signIn(token.value.trim(), project.value.trim());
     reopen();
   }
-  page.show(t("Sign in"), () => h("form.card.signin", { onsubmit },
+  page.show(t("Sign in"), () => h("form.card.signin", { onsubmit, autocomplete: "off" },
     h("h1", t("Sign in")),
-    session.expired && h("p.notice.bad", { role: "alert" }, t("That token has expired, or is not valid for this project.")),
+    session.expired
+      && h("p.notice.bad", { role: "alert" }, t("That token has expired, or is not valid for this project.")),
     h("p", t("Run this on the server and open the link that it prints, or paste a token.")),
     h("pre.output", "qinglong console"),
     field(t("Token"), h("input", { name: "token", type: "password", required: true, pattern: " *ql3c_[!-~]+ *" })),

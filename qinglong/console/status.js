@@ -33,7 +33,8 @@ export function badge(status) {
 
 /** Recent results, oldest first. The run list is the keyboard's way to them. */
 export function strip(recent) {
-  const cell = ({ runId, status }) => h("a", { key: runId, href: `#/runs/${runId}`, title: label(status), tabindex: -1 }, mark(status));
+  const cell = ({ runId, status }) =>
+    h("a", { key: runId, href: `#/runs/${runId}`, title: label(status), tabindex: -1 }, mark(status));
   return h("span.strip", recent.toReversed().map(cell));
 }
 

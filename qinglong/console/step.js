@@ -12,8 +12,8 @@ export class StepPanel {
   key;
   #chosenAttempt;
 
-  constructor(page, data) {
-    Object.assign(this, { page, data, log: new Log(page, data.path) });
+  constructor(page, data, onEnded) {
+    Object.assign(this, { page, data, log: new Log(page, data.path, onEnded) });
   }
 
   get isHeld() {
@@ -35,7 +35,9 @@ export class StepPanel {
     const step = this.data.steps.get(this.key);
     if (!step) return h("p.empty", t("Loading…"));
     const headings = [t("Attempt"), t("Status"), t("Duration"), t("Exit"), t("CPU time"), t("Peak memory"), t("Node")];
-    const absence = may("artifact.read") ? t("This step has no log of its own.") : t("Your role cannot read attempts or logs.");
+    const absence = may("artifact.read")
+      ? t("This step has no log of its own.")
+      : t("Your role cannot read attempts or logs.");
     return card("step", t("Step {0}", step.stepKey),
       !step.attempts.length && facts(
         [t("Status"), badge(step.status)],
@@ -56,9 +58,9 @@ export class StepPanel {
       h("button", { "aria-pressed": `${id === this.log.attempt?.id}`, onclick }, `#${attempt.attempt}`),
       h("span", { title: attempt.detail }, badge(attempt.status)),
       elapsed(attempt),
-      signal ? t("signal {0}", signal) : `${exitCode ?? attempt.resultCode ?? ""}`,
-      cpuMs >= 0 && duration(cpuMs),
-      peakMemoryBytes && size(peakMemoryBytes),
+      signal ? t("signal {0}", signal) : `${exitCode ?? attempt.resultCode ?? "–"}`,
+      cpuMs >= 0 ? duration(cpuMs) : "–",
+      peakMemoryBytes ? size(peakMemoryBytes) : "–",
       attempt.node,
     ];
   }

@@ -30,7 +30,8 @@ async function start(page, { taskId, name }) {
   // Sent again after a lost reply, it finds the run that it started.
   const mutationId = crypto.getRandomValues(new Uint32Array(3)).join("-");
   const defaults = Object.entries(params);
-  const control = (value, index) => h(/[\r\n]/.test(value) ? "textarea.mono" : "input.mono", { name: `p${index}`, value });
+  const control = (value, index) =>
+    h(/[\r\n]/.test(value) ? "textarea.mono" : "input.mono", { name: `p${index}`, value });
   ask(page, {
     title: t("Start {0}", name),
     content: defaults.map(([key, value], index) => field(key, control(value, index))),

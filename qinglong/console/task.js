@@ -25,7 +25,10 @@ export default function (page, taskId) {
     return (seen = state);
   }, 4000);
 
-  const toggle = () => page.attempt(() => request("PUT", `${path}/enabled`, { body: { enabled: !diagnosis.task.enabled } }).then(wake));
+  const toggle = () => page.attempt(async () => {
+    await request("PUT", `${path}/enabled`, { body: { enabled: !diagnosis.task.enabled } });
+    await wake();
+  });
 
   const remove = () => ask(page, {
     title: t("Delete {0}?", taskId),
@@ -37,6 +40,7 @@ export default function (page, taskId) {
 
   function view() {
     const { task, notRunning } = diagnosis;
+    const due = task?.enabled && task.nextFiringAtMs;
     const obstacle = notRunning && (notRunning.reason === task?.lastNotRun?.reason && lastNotRun(task)
       || translated(`idle.${notRunning.reason}`, notRunning.message, task?.scheduleError));
     return [
@@ -52,7 +56,7 @@ export default function (page, taskId) {
         [t("Task ID"), h("span.mono", taskId)],
         [t("Schedule"), schedule(task)],
         [t("Time zone"), task.timezone],
-        [t("Next firing"), task.enabled && task.nextFiringAtMs ? clock(task.nextFiringAtMs) : nextFiring(task)],
+        [t("Next firing"), nextFiring(task) && [due && clock(due, task.timezone), nextFiring(task)]],
         [t("Revision"), `${task.revision}`],
         [t("Recent results"), task.recent.length && strip(task.recent)],
       ),

@@ -7,7 +7,7 @@ import { t } from "./language.js";
 import { mayChange } from "./session.js";
 import { badge, strip, tone } from "./status.js";
 import { lastNotRun, nextFiring, schedule, startButton } from "./task-parts.js";
-import { Trail, heading, table } from "./widgets.js";
+import { Trail, heading, hint, table } from "./widgets.js";
 
 const FILTERS = {
   all: [() => t("All"), () => true],
@@ -76,12 +76,13 @@ export default function (page, _, query) {
     const found = matches();
     const more = found.length > PAGE_SIZE || (found.length === PAGE_SIZE && !complete);
     const none = known.length ? t("No task matches.") : t("No tasks yet. Add some with: qinglong apply FILE");
-    const choice = ([name, [text]]) => h("button", { "aria-pressed": `${name === filter}`, onclick: () => narrow(search, name) }, text());
+    const choice = ([name, [text]]) =>
+      h("button", { "aria-pressed": `${name === filter}`, onclick: () => narrow(search, name) }, text());
     const oninput = (event) => narrow(event.target.value, filter);
     return [
       heading(t("Tasks"), mayChange("task.write") && h("a.button.primary", { href: "#/new" }, t("New task"))),
       h("div.filters",
-        h("input", { type: "search", value: query.get("search"), placeholder: t("Search"), "aria-label": t("Search"), oninput }),
+        h("input", { type: "search", value: query.get("search"), oninput, ...hint(t("Search")) }),
         h("div.choices", Object.entries(FILTERS).map(choice)),
         short() && h("span.quiet", t("{0} read so far…", known.length)),
       ),
@@ -94,6 +95,7 @@ export default function (page, _, query) {
 
 function row(page, task) {
   const latest = task.activeRun ?? task.recent[0];
+  const ended = latest?.finishedAtMs && relative(latest.finishedAtMs);
   return [
     task.taskId,
     [
@@ -102,7 +104,7 @@ function row(page, task) {
       lastNotRun(task) && h("small.wait", lastNotRun(task)),
     ],
     latest
-      ? h("a.latest", { href: `#/runs/${latest.runId}` }, badge(latest.status), latest.finishedAtMs && relative(latest.finishedAtMs))
+      ? h("a.latest", { href: `#/runs/${latest.runId}` }, badge(latest.status), ended)
       : h("span.quiet", t("Never run")),
     strip(task.recent),
     schedule(task),

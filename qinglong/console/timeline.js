@@ -36,15 +36,16 @@ export class Timeline {
   #row(step) {
     const { stepKey, attempts, readyAtMs, finishedAtMs } = step;
     const spells = attempts.length ? attempts : [step].filter((each) => each.startedAtMs);
-    const waitedFrom = Math.min(readyAtMs ?? Infinity, spells[0]?.startedAtMs ?? Infinity);
+    const waitedFrom = Math.min(readyAtMs, step.startedAtMs ?? Infinity);
     const indent = { paddingLeft: `${(stepKey.split(".").length - 1) * 12}px` };
-    return h("button.row", { key: stepKey, "aria-pressed": `${stepKey === this.#chosen}`, onclick: () => this.choose(stepKey) },
+    const onclick = () => this.choose(stepKey);
+    return h("button.row", { key: stepKey, "aria-pressed": `${stepKey === this.#chosen}`, onclick },
       h("span.key", { css: indent, title: stepKey }, mark(step.status), h("span", stepKey)),
       h("span.track",
         readyAtMs && this.#bar("waited", waitedFrom, finishedAtMs),
         spells.map((spell) => this.#bar(tone(spell.status), spell.startedAtMs, spell.finishedAtMs)),
       ),
-      h("small", elapsed({ startedAtMs: spells[0]?.startedAtMs, finishedAtMs })),
+      h("small", elapsed(step)),
     );
   }
 

@@ -6,9 +6,11 @@ import { t } from "./language.js";
 export const ID_PATTERN = " *[A-Za-z0-9][\\w.\\-]{0,127} *";
 
 export const field = (label, control) => h("label.field", h("span", label), control);
+export const hint = (text) => ({ placeholder: text, "aria-label": text });
 export const runLink = (id) => h("a.mono", { href: `#/runs/${id}` }, id.slice(0, 8));
 export const heading = (title, ...actions) => h("div.heading", h("h1", title), h("div.actions", actions));
-export const button = (label, onclick, kind) => h("button", { key: label, type: "button", class: kind, onclick }, label);
+export const button = (label, onclick, kind) =>
+  h("button", { key: label, type: "button", class: kind, onclick }, label);
 
 export function card(kind, title, ...content) {
   return h(`section.card.${kind}`, { "aria-label": title }, h("h2", title), content);
@@ -30,7 +32,8 @@ export function table(kind, headings, rows, empty) {
 }
 
 /** With no `onclick` it is disabled, but keeps the focus that a real `disabled` would lose. */
-export const mover = (label, onclick) => h("button", { "aria-disabled": !onclick, onclick: onclick || null }, label);
+export const mover = (label, onclick) =>
+  h("button", { type: "button", "aria-disabled": !onclick, onclick: onclick || null }, label);
 
 export function pager(back, forward) {
   return (back || forward) && h("div.pager", mover(t("Previous"), back), mover(t("Next"), forward));

@@ -1,0 +1,55 @@
+"""Chromium on the console of a real edge server. Every tab is watched for what must never happen in any test."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.console.tab import Tab
+
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--disable-quic",
+]
+PATIENCE_MS = 60_000
+
+
+# For each module, since Playwright keeps an event loop running, under which other tests could not start their own.
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on the PATH")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def server(site):
+    return site.serve("--profile", "edge")
+
+
+@pytest.fixture
+def open_tab(browser, site, server):
+    """Signs in with `role`, if any. `hurried` makes each of the page's timers fire at once."""
+    tabs = []
+
+    def open_tab(path="", role="admin", hurried=False, **options):
+        context = browser.new_context(**{"locale": "en-GB", "timezone_id": "UTC", **options})
+        context.set_default_timeout(PATIENCE_MS)
+        tabs.append(tab := Tab(context.new_page(), server.url, hurried))
+        if role:
+            tab.page.add_init_script(f"sessionStorage.token ??= {site.token(role)!r}")
+        tab.go(path)
+        return tab
+
+    yield open_tab
+    for tab in tabs:
+        tab.page.context.close()
+    assert [fault for tab in tabs for fault in tab.faults] == []

@@ -1,0 +1,66 @@
+"""One browser tab, with all that it has asked of the server."""
+
+from playwright.sync_api import expect
+
+from tests.support.waiting import wait_for
+
+_REPORT_VIOLATIONS = "addEventListener('securitypolicyviolation', (e) => reportError(new Error(e.violatedDirective)))"
+_HURRY = """{
+    const later = setTimeout;
+    window.delays = [];
+    window.setTimeout = (work, ms) => (delays.push(ms), later(work, 10));
+}"""
+# A headless browser never hides a tab by itself.
+_HIDE = """(value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+}"""
+
+
+class Tab:
+    def __init__(self, page, origin, hurried):
+        self.page, self.origin = page, origin
+        self.urls, self.faults = [], []
+        self.main = page.locator("main")
+        page.add_init_script(_REPORT_VIOLATIONS + (f";{_HURRY}" if hurried else ""))
+        page.on("pageerror", lambda error: self.faults.append(f"page error: {error}"))
+        page.on("request", self._asked)
+        page.on("response", self._answered)
+
+    def _asked(self, request):
+        self.urls.append(request.url)
+        if not request.url.removeprefix("blob:").startswith(self.origin + "/"):
+            self.faults.append(f"outside request: {request.url}")
+
+    def _answered(self, response):
+        if response.status == 403 or response.status >= 500 or (response.status >= 400 and "/api/" not in response.url):
+            self.faults.append(f"{response.status}: {response.url}")
+
+    def calls(self, part=""):
+        """The API requests so far. The round trip lets their events arrive first."""
+        self.page.evaluate("0")
+        return [url for url in self.urls if "/api/" in url and part in url]
+
+    def wait_for_calls(self, more, part=""):
+        wanted = len(self.calls(part)) + more
+        wait_for(lambda: len(self.calls(part)) >= wanted, f"{more} more requests")
+
+    def go(self, path):
+        self.page.goto(f"{self.origin}/#/{path}" if path else self.origin)
+
+    def hide(self, hidden=True):
+        self.page.evaluate(_HIDE, hidden)
+
+    def button(self, name, within="main"):
+        return self.page.locator(within).get_by_role("button", name=name, exact=True)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
+    def confirm(self, name):
+        """Press a button, and the one of the same name in its dialog."""
+        self.button(name).click()
+        self.button(name, "dialog").click()
+
+    def shows(self, text, within="main"):
+        expect(self.page.locator(within)).to_contain_text(text)

@@ -1,0 +1,99 @@
+"""What the pages say, and that users' text stays text."""
+
+import json
+
+from playwright.sync_api import expect
+
+from qinglong.model import reasons
+from qinglong.model.states import RECENT_RUNS
+from qinglong.projection import words
+from tests.console.test_files import CHINESE
+from tests.support.broken_tasks import BROKEN, write_broken_tasks
+
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script></textarea>\"'&amp;{0}$&"
+
+
+def test_the_run_page_leads_with_the_true_cause_in_both_languages(site, open_tab):
+    site.apply(write_broken_tasks(site.root).read_text())
+    started = {name: site.start(name) for name in BROKEN}
+    english, chinese = open_tab(role="viewer"), open_tab(role="viewer", locale="zh-CN")
+    for name, broken in BROKEN.items():
+        for tab in (english, chinese):
+            tab.go(f"runs/{site.wait(started[name])['id']}")
+            expect(tab.page.locator("h1 a")).to_have_text(name)
+        english.shows(f"Step {broken.step} failed: {reasons.CAUSES[broken.code]}", ".heading + .diagnosis h2")
+        english.shows(broken.particulars, ".diagnosis")
+        chinese.shows(f"步骤 {broken.step} 失败：{CHINESE[f'cause.{broken.code}']}", ".diagnosis h2")
+    chinese.go(f"runs/{started['crash']}")
+    chinese.shows("SIGSEGV：程序崩溃", ".diagnosis")
+
+
+def test_it_says_what_changed_and_what_a_run_waits_for(site, open_tab):
+    site.apply("[tasks.sync]\nrun = 'true'\n[tasks.gpu]\nrun = 'true'\nruns_on = 'gpu'")
+    good = site.execute("sync")
+    site.apply("[tasks.sync]\nrun = 'false'")
+    site.execute("sync")
+    tab = open_tab()
+    tab.page.locator("a.latest").click()
+    tab.shows(f"Last success{good[:8]}", ".diagnosis")
+    tab.shows("Changed sinceDefinitionrun", ".diagnosis")
+    tab.go(f"runs/{site.start('gpu')}")
+    tab.shows("has the label gpu", ".diagnosis")
+    tab.button("中文", "#bar").click()
+    tab.shows("没有带标签 gpu 的服务", ".diagnosis")
+    tab.page.reload()
+    tab.shows("排队中", "h1")
+    tab.go("runs/0123456789abcdef")
+    tab.shows("没有这条运行记录")
+
+
+def test_markup_stays_text_and_long_text_fits_a_phone(site, open_tab):
+    text, long_id = json.dumps(MARKUP + "W" * 100), "w" * 120
+    site.apply(f"""
+        [tasks.{long_id}]
+        name = {text}
+        params = {{ P = {text} }}
+        steps.{long_id} = {{ run = 'printf "\\033[31m%s\\033[0m\\n10%%\\r100%%\\n" "$P"; exit 1', required = false }}
+        steps.ask = {{ needs = ["{long_id}"], approval = {text} }}
+    """)
+    site.apply(f"[tasks.busy]\nrun = 'true'\nschedule = '{','.join(map(str, range(0, 60, 2)))} 0 1 1 *'")
+    for _ in range(RECENT_RUNS):
+        site.execute("busy")
+    site.secret("S" * 100, "value")
+    run_id = site.wait(site.start(long_id), "waiting_approval")["id"]
+    tab = open_tab(viewport={"width": 360, "height": 640})
+
+    def check(within, wanted=MARKUP):
+        tab.shows(wanted, within)
+        assert tab.page.locator("main img, main script, dialog img, dialog script").count() == 0
+        assert tab.page.evaluate("document.documentElement.scrollWidth") <= 360, within
+
+    check(".tasks")
+    tab.button("Start").last.click()
+    check("dialog")
+    expect(tab.page.get_by_label("P", exact=True)).to_have_value(json.loads(text))
+    tab.go(f"runs/{run_id}")
+    for part in ("h1", ".question", ".diagnosis .output", ".log"):
+        check(part)
+    assert tab.page.locator(".log").text_content() == f"{json.loads(text)}\n100%\n"
+    assert MARKUP in tab.page.title()
+    for path, within, wanted in (
+        (f"tasks/{long_id}", ".runs", long_id),
+        ("runs", ".filters + .runs", long_id),
+        ("secrets", ".secrets", "SSS"),
+        ("audit", ".audit", long_id),
+        (f"tasks/{long_id}/edit", ".preview", "None by the clock"),
+    ):
+        tab.go(path)
+        check(within, wanted)
+    tab.page.get_by_label("Definition").fill(f"{json.dumps(MARKUP)} = 1")
+    check("#problem")
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(open_tab):
+    tab = open_tab(color_scheme="dark")
+    body = tab.page.locator("body")
+    expect(body).to_have_css("background-color", "rgb(16, 21, 24)")
+    tab.button("Light or dark", "#bar").click()
+    tab.page.reload()
+    expect(body).to_have_css("background-color", "rgb(244, 246, 247)")

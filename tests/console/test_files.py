@@ -1,0 +1,60 @@
+"""What can be told from the console's files alone."""
+
+import json
+import re
+from pathlib import Path
+
+import qinglong
+from qinglong.model import reasons
+from qinglong.projection import words
+from qinglong.projection.waiting import WAITING
+
+FILES = {path.name: path.read_text() for path in (Path(qinglong.__file__).parent / "console").iterdir()}
+MODULES = {name: text for name, text in FILES.items() if name.endswith(".js")}
+_STRING = r'"(?:[^"\\]|\\.)*"'
+ENTRIES = [tuple(map(json.loads, pair)) for pair in re.findall(rf"({_STRING}): ({_STRING}),", FILES["chinese.js"])]
+CHINESE = dict(ENTRIES)
+CODED = {key for key in CHINESE if re.fullmatch(r"[a-z]+\.\w+", key)}
+
+
+def test_the_console_is_under_100_kib():
+    assert sum(len(text.encode()) for text in FILES.values()) < 100 * 1024
+
+
+def test_every_english_text_has_its_chinese_and_none_is_left_over():
+    calls = [call for text in MODULES.values() for call in re.findall(rf"\bt\(({_STRING}|.)", text)]
+    assert {json.loads(call) for call in calls} == set(CHINESE) - CODED
+    assert len(ENTRIES) == len(CHINESE)
+
+
+def test_both_languages_fill_in_the_same_values():
+    for english in set(CHINESE) - CODED:
+        assert sorted(re.findall(r"\{\d\}", english)) == sorted(re.findall(r"\{\d\}", CHINESE[english])), english
+
+
+def test_every_code_that_the_server_words_has_its_chinese():
+    codes = {
+        "cause": reasons.CAUSES,
+        "advice": words.ADVICE,
+        "signal": words._SIGNALS,
+        "exit": words._EXIT_CODES,
+        "cancel": words._CANCELLATIONS,
+        "unfired": words._NOT_RUN,
+        "waiting": set(WAITING.shapes["reason"].schema()["enum"]) - {"approval"},
+    }
+    assert {f"{kind}.{code}" for kind, each in codes.items() for code in each} - CODED == set()
+
+
+def test_nothing_parses_text_as_markup():
+    sinks = r"innerHTML|outerHTML|insertAdjacentHTML|setHTML|srcdoc|DOMParser|document\.write|createContextualFragment"
+    assert [name for name, text in MODULES.items() if re.search(sinks, text)] == []
+
+
+def _imported(name):
+    return {name}.union(*map(_imported, re.findall(r'from "\./(.+?)"', MODULES[name])))
+
+
+def test_no_page_asks_for_more_files_at_once_than_the_edge_profile_admits():
+    """Behind an HTTP/2 proxy, a browser does not stop at six connections."""
+    frame = _imported("main.js")
+    assert max(len(frame) + 3, *(len(_imported(name) - frame) for name in MODULES)) <= 4 + 12

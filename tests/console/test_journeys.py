@@ -1,0 +1,198 @@
+"""What people come to the console to do."""
+
+import re
+
+from playwright.sync_api import expect
+
+from qinglong.control import secrets, tokens
+from qinglong.store.writes.access import archive_project
+
+RELEASE = """
+    [tasks.release]
+    params = { TARGET = "staging", NOTES = "one\\r\\ntwo" }
+    steps.build.run = 'echo "built for $TARGET"; printf %s "$NOTES" > notes'
+    steps.ask = { needs = ["build"], approval = "Ship it?" }
+    steps.ship = { needs = ["ask"], run = "test -e fixed || { echo no route; exit 3; }" }
+    steps.tell = { needs = ["ship"], run = "true" }
+"""
+
+
+def test_the_link_signs_in_and_its_token_goes_nowhere_else(site, server, open_tab):
+    site.apply("[tasks.ddns]\nrun = 'true'")
+    printed = site.cli_json("console", "--role", "operator")
+    token = re.search("token=([^&]+)", printed["url"])[1]
+    tab = open_tab(role=None)
+    tab.shows("qinglong console")
+    tab.page.goto(printed["url"])
+    tab.shows("ddns")
+    assert tab.page.url == f"{server.url}/#/tasks"
+    tab.page.reload()
+    tab.shows("default · operator", "#bar")
+    assert token not in " ".join([*tab.calls(), server.log, tab.page.evaluate("JSON.stringify(localStorage)")])
+    assert tab.page.context.cookies() == []
+
+    site.change(tokens.revoke, "default", printed["name"])
+    tab.link("Runs").click()
+    tab.shows("That token has expired")
+    tab.page.get_by_label("Token").fill(f" {site.token('viewer')} ")
+    tab.page.keyboard.press("Enter")
+    tab.shows("No runs.")
+    tab.button("Sign out", "#bar").click()
+    tab.shows("qinglong console")
+    assert tab.page.evaluate("sessionStorage.token") is None
+
+
+def test_start_with_parameters_approve_see_why_it_failed_and_retry(site, open_tab):
+    site.apply(RELEASE)
+    tab = open_tab(hurried=True)
+    tab.button("Start").click()
+    tab.page.get_by_label("TARGET").fill("production")
+    tab.page.keyboard.press("Enter")
+    tab.shows("Ship it?")
+    tab.shows("built for production", ".log")
+    assert (site.root / "notes").read_bytes() == b"one\r\ntwo"
+    tab.confirm("Approve")
+    tab.shows("Step ship failed")
+    tab.shows("Skipped as a consequencetell")
+    tab.shows("no route", ".log")
+    lefts = [node.bounding_box()["x"] for node in tab.page.locator(".node").all()]
+    assert len(lefts) == 4 and lefts == sorted(set(lefts))
+    tab.page.locator(".node", has_text="build").click()
+    tab.shows("built for production", ".log")
+
+    site.write("fixed", "")
+    tab.confirm("Retry")
+    tab.shows("Succeeded", "h1")
+    assert [run["status"] for run in site.runs()] == ["succeeded", "failed"]
+
+    tab.link("Runs").click()
+    expect(tab.page.locator("tbody tr")).to_have_count(2)
+    tab.page.get_by_label("Status").select_option("failed")
+    expect(tab.page.locator("tbody tr")).to_have_text([re.compile("Failed")])
+    tab.page.get_by_label("Task ID").fill("other")
+    tab.page.keyboard.press("Enter")
+    tab.shows("No runs.")
+
+
+def test_reject_and_cancel_by_keyboard_alone(site, open_tab):
+    site.apply(RELEASE + "[tasks.slow]\nrun = 'sleep 600'")
+    asking, slow = site.start("release"), site.start("slow")
+    tab = open_tab(f"runs/{asking}", hurried=True)
+
+    def press(name):
+        for _ in range(40):
+            if tab.page.evaluate("document.activeElement.textContent") == name:
+                return tab.page.keyboard.press("Enter")
+            tab.page.keyboard.press("Tab")
+        raise AssertionError(f"Tab does not reach {name}")
+
+    for run_id, action, outcome in ((asking, "Reject", "rejected"), (slow, "Cancel run", "cancelled")):
+        tab.go(f"runs/{run_id}")
+        expect(tab.button(action)).to_be_visible()
+        press(action)
+        expect(tab.button("Close", "dialog")).to_be_focused()
+        press(action)
+        tab.shows(outcome, ".diagnosis")
+    assert [site.wait(each)["status"] for each in (asking, slow)] == ["failed", "cancelled"]
+
+
+def test_create_edit_disable_and_delete_a_task(site, open_tab):
+    tab = open_tab(hurried=True)
+    tab.link("New task").click()
+    tab.page.get_by_label("Task ID").fill("report")
+    source = tab.page.get_by_label("Definition")
+    source.fill('[steps.a]\nrun = "true"\n\n[steps.b]\nrun = "true"\nneds = ["a"]\n')
+    tab.shows("Line 6steps.b.nedsunknown key. Did you mean 'needs'?", "#problem")
+    source.fill('run = "true"\nname = \n')
+    tab.shows("Line 2", "#problem")
+    tab.button("Save").click()
+    expect(source).to_be_focused()
+    source.fill('run = "true"\nschedule = "15 4 1 1 *"\ntimezone = "Asia/Shanghai"\n')
+    expect(tab.page.locator(".preview li")).to_have_text([re.compile(r"Jan 1, \d+, 04:15:00 GMT\+8")] * 5)
+    tab.button("Save").click()
+    tab.button("Disable").click()
+    tab.shows("The task is disabled")
+
+    tab.link("Edit").click()
+    expect(source).to_have_value(re.compile("15 4 1 1"))
+    source.fill(source.input_value().replace('"true"', '"echo mine"'))
+    tab.link("Runs").click()
+    tab.shows("No runs.")
+    tab.page.go_back()
+    site.apply("[tasks.report]\nrun = 'echo theirs'")
+    tab.button("Save").click()
+    tab.shows("has changed since you opened it")
+    assert site.read("task.definition.get", taskId="report")["run"] == "echo theirs"
+    tab.button("Overwrite it").click()
+    tab.shows("Revision3")
+    assert site.read("task.definition.get", taskId="report")["run"] == "echo mine"
+
+    tab.go("new")
+    tab.page.get_by_label("Task ID").fill("report")
+    tab.button("Save").click()
+    tab.shows("already exists")
+    tab.button("Discard changes").click()
+    tab.go("tasks/report")
+    tab.confirm("Delete")
+    tab.shows("No tasks yet")
+
+
+def test_secrets_and_their_trace_in_the_audit(site, open_tab):
+    tab = open_tab("secrets")
+    tab.button("Set a secret").click()
+    tab.page.get_by_label("Name").fill("COOKIE")
+    tab.page.get_by_label("Value").fill("first&second\n")
+    tab.button("Save", "dialog").click()
+    tab.button("Replace").click()
+    tab.page.get_by_label("Value").fill("third")
+    tab.page.get_by_label("item").fill("9")
+    tab.button("Save", "dialog").click()
+    tab.shows("has 2 items", "dialog")
+    tab.page.get_by_label("item").fill("1")
+    tab.button("Save", "dialog").click()
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    assert secrets.reveal(site.store, site.keys, "default", "COOKIE") == "third&second"
+    assert "third" not in tab.page.content()
+    tab.confirm("Delete")
+    tab.shows("No secrets.")
+    tab.link("Audit").click()
+    tab.shows("secret.list")
+    tab.page.get_by_label("Only changes and refusals").check()
+    expect(tab.page.locator("tbody td:nth-child(3)")).to_have_text(["secret.delete", *["secret.put"] * 3])
+
+
+def test_each_role_is_offered_what_it_may_do_and_no_more(site, open_tab):
+    site.apply(RELEASE + "[tasks.broken]\nrun = 'echo private words; exit 42'")
+    failed, asking = site.execute("broken"), site.start("release")
+    site.wait(asking, "waiting_approval")
+    added = {
+        "observer": {"Tasks", "Runs"},
+        "viewer": {"Download"},
+        "operator": {"Start", "Retry", "Cancel run"},
+        "admin": {"Secrets", "Audit", "New task", "Edit", "Disable", "Delete", "Approve", "Reject"},
+    }
+    pages = {"tasks": "release", "tasks/broken": "Last success", f"runs/{asking}": "Timeline"}
+    pages[f"runs/{failed}"] = "Step main failed"
+
+    def offered(tab):
+        names = set()
+        for path, text in pages.items():
+            tab.go(path)
+            tab.shows(text)
+            if path.startswith("runs"):
+                expect(tab.page.locator(".step")).to_be_visible()
+            names |= set(tab.page.locator("a, button").all_inner_texts())
+        return names & set().union(*added.values())
+
+    allowed = set()
+    for role, names in added.items():
+        allowed |= names
+        tab = open_tab(role=role)
+        assert offered(tab) == allowed, role
+        text = tab.main.inner_text()
+        assert ("private words" in text, "Exit code 42" in text) == (role != "observer",) * 2
+        tab.go("audit")
+        tab.shows("access.get" if role == "admin" else "Your role does not allow")
+
+    site.change(archive_project, "default")
+    assert offered(open_tab()) == {"Tasks", "Runs", "Download", "Secrets", "Audit"}
