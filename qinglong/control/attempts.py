@@ -89,8 +89,8 @@ def _open(tx: Transaction, place: Place, actor: str) -> tuple[Workflow, Step] | 
 
 
 def claim(tx: Transaction, keys: KeyRing, owner: Owner, place: Place) -> Claim | bool:
-    """Take a step from the queue. True: it needed no process, or is gone. False: another node is busy with its task."""
-    if not tasks.lock(tx, place.project_id, place.task_id, wait=False):
+    """Take a step from the queue. True: it needed no process, or is gone. False: another node was there first."""
+    if not queue.lock_if_queued(tx, place):
         return False
     if not (opened := _open(tx, place, "executor")):
         return True

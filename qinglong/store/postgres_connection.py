@@ -172,6 +172,8 @@ class Connection:
             return StoreError(f"The {database} is busy ({cause}). Try again.", "store_busy")
         if state == "53100":
             return StoreError(f"The disk of the {database} is full. Free some space; nothing is lost.", "store_full")
+        if state == "42P07":
+            return StoreError(f"The {database} is in other use ({cause}). Give qinglong a database of its own.")
         if state == "42501":
             return StoreError(f"Our role in the {database} lacks a privilege ({cause}). Grant it.", "store_read_only")
         return StoreError(f"The {database} failed: {cause}.")

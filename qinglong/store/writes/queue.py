@@ -45,6 +45,13 @@ def claimable(db: Reader, owner: Owner, scope: Scope | None, now: int, count: in
     return [Place(*row) for row in rows]
 
 
+def lock_if_queued(tx: Transaction, place: Place) -> bool:
+    """Its task's lock, without waiting. Every node goes for a new step, so losing the race must cost little."""
+    sql = """SELECT 1 FROM tasks WHERE project_id = ? AND id = ?
+        AND EXISTS (SELECT 1 FROM queue WHERE run_seq = ? AND step_key = ?)"""
+    return tx.lock(sql, (place.project_id, place.task_id, place.run_seq, place.step_key), wait=False)
+
+
 def is_due(db: Reader, seq: int, position: int, now: int) -> bool:
     return bool(
         db.rows("SELECT 1 FROM queue WHERE run_seq = ? AND position = ? AND due_at_ms <= ?", (seq, position, now))
