@@ -2,8 +2,12 @@
 
 import os
 from binascii import crc32
+from collections.abc import Callable
+from functools import partial
 
 from falcon import Request, Response
+
+Responder = Callable[[Request, Response], None]
 
 FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "console")
 _TYPES = {
@@ -23,30 +27,22 @@ _HEADERS = {
 }
 
 
-class StaticFile:
-    methods = ("GET", "HEAD")
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-
-    def on_get(self, request: Request, response: Response) -> None:
-        with open(self._path, "rb") as file:
-            content = file.read()
-        response.set_headers(_HEADERS)
-        response.etag = etag = f"{len(content):x}-{crc32(content):x}"
-        if etag in (request.if_none_match or ()):
-            response.status = 304
-        else:
-            response.content_type, response.data = _TYPES[os.path.splitext(self._path)[1]], content
-
-    on_head = on_get
+def _serve(path: str, request: Request, response: Response) -> None:
+    with open(path, "rb") as file:
+        content = file.read()
+    response.set_headers(_HEADERS)
+    response.etag = etag = f"{len(content):x}-{crc32(content):x}"
+    if etag in (request.if_none_match or ()):
+        response.status = 304
+    else:
+        response.content_type, response.data = _TYPES[os.path.splitext(path)[1]], content
 
 
-def console_routes() -> dict[str, StaticFile]:
+def console_routes() -> dict[str, Responder]:
     """A route for each file, so that no part of a request ever becomes part of a path."""
     names = os.listdir(FOLDER) if os.path.isdir(FOLDER) else []
     return {
-        "/" if name == "index.html" else f"/console/{name}": StaticFile(os.path.join(FOLDER, name))
+        "/" if name == "index.html" else f"/console/{name}": partial(_serve, os.path.join(FOLDER, name))
         for name in names
         if os.path.splitext(name)[1] in _TYPES and not name.startswith(".")
     }

@@ -2,7 +2,6 @@
 
 import json
 import re
-from itertools import accumulate
 from math import isfinite
 from typing import Any
 
@@ -16,9 +15,9 @@ from qinglong.operations.table import Operation
 from qinglong.projection.pages import encode
 
 _CANONICAL = re.compile("0|[1-9][0-9]{0,15}")
-# Parsing recurses, and an empty list takes twenty times its text in memory. No body that we accept comes near either.
-_DEPTH, _CONTAINERS = 32, 16_384
-_NOT_A_BRACKET = r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++'
+# Parsing recurses, and a short value takes twenty times its text in memory. No definition that fits has more.
+_DEPTH, _VALUES = 32, 16_384
+_STRING_OR_MARK = r'"(?:[^"\\]++|\\.)*+"?|[][{},]'
 
 
 def check_target(target: str, decodes: bool) -> None:
@@ -26,7 +25,9 @@ def check_target(target: str, decodes: bool) -> None:
     if len(target) > URL_BYTES:
         raise QinglongError(f"The URL is longer than the limit of {URL_BYTES} bytes.", "url_too_long", 414)
     path = target.partition("?")[0]
-    if "//" in path and "//" in re.sub("^https?://", "", path):
+    if not path.startswith("/"):
+        path = re.sub("^https?://[^/]*", "", path)
+    if not path.startswith("/") or "//" in path:
         raise route_not_found()
     if "%" in path and (not decodes or "%2f" in path.lower()):
         raise route_not_found()
@@ -46,18 +47,15 @@ def read_query(operation: Operation, text: str, decodes: bool) -> Json:
     return query
 
 
-def bearer_token(header: str | None) -> str | None:
-    if header is None:
-        return None
+def bearer_token(header: str) -> str | None:
     scheme, _, token = header.partition(" ")
-    # Any other scheme is a malformed token rather than none, which the audit tells apart.
-    return token.lstrip(" ") if scheme.lower() == "bearer" else scheme
+    return token.lstrip(" ") if scheme.lower() == "bearer" else None
 
 
 def parse_body(content: bytes) -> Json:
     try:
         text = content.decode("utf-8-sig")
-        _check_nesting(text)
+        _check_cost(text)
         body = json.loads(text, object_pairs_hook=_without_duplicates, parse_float=_finite, parse_constant=_finite)
         if "\\u" in text:
             encode(body).encode()
@@ -72,14 +70,18 @@ def parse_body(content: bytes) -> Json:
     return body
 
 
-def _check_nesting(text: str) -> None:
-    if text.count("[") + text.count("{") <= _DEPTH:
+def _check_cost(text: str) -> None:
+    if text.count("[") + text.count("{") <= _DEPTH and text.count(",") < _VALUES:
         return
-    brackets = re.sub(_NOT_A_BRACKET, "", text, flags=re.DOTALL)
-    if max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0) > _DEPTH:
-        raise InputError(f"The body is nested more than {_DEPTH} deep.")
-    if len(brackets) > 2 * _CONTAINERS:
-        raise InputError(f"The body holds more than {_CONTAINERS} lists and objects.")
+    depth = values = 0
+    for token in re.finditer(_STRING_OR_MARK, text, re.DOTALL):
+        mark = text[token.start()]
+        depth += (mark in "[{") - (mark in "]}")
+        values += mark in "[{,"
+        if depth > _DEPTH:
+            raise InputError(f"The body is nested more than {_DEPTH} deep.")
+        if values > _VALUES:
+            raise InputError(f"The body holds more than {_VALUES:,} values.")
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> Json:

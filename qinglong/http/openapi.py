@@ -3,12 +3,11 @@
 import re
 
 from qinglong import __version__
-from qinglong.http.replies import JSON, STATUS_HEADERS
+from qinglong.http.replies import JSON, STATUS_HEADERS, json_bytes
+from qinglong.http.routes import ROUTES
 from qinglong.model.limits import MESSAGE_LENGTH
 from qinglong.model.shapes import CODE, ID, Choice, Json, Record, Shape, Text
-from qinglong.operations.reads import READS
 from qinglong.operations.table import PATH_SHAPES, Operation
-from qinglong.operations.writes import WRITES
 
 _ERRORS = {
     400: "The query or the body is not valid.",
@@ -29,23 +28,25 @@ _ADMISSION = (401, 403, 404, 429)
 _ANY_TEXT = {"type": "string"}
 
 
-def document() -> Json:
-    paths = {
+def document() -> bytes:
+    """Encoded a path at a time: as objects, the whole would take ten times the memory of its text."""
+    probes = {
         "/livez": _probe("live", "Say that the process serves.", "alive"),
         "/readyz": _probe("ready", "Say that the server is not draining and its store would take a write.", "ready"),
     }
-    for operation in (*READS.values(), *WRITES.values()):
-        paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation)
-    return {
+    paths = [json_bytes(probes)[1:-1]]
+    for path, methods in ROUTES.items():
+        paths.append(json_bytes({path: {method.lower(): _operation(each) for method, each in methods.items()}})[1:-1])
+    head = {
         "openapi": "3.1.0",
         "info": {"title": "qinglong", "version": __version__, "description": "Times are integer Unix milliseconds."},
-        "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
             "schemas": {"Error": Record({"code": CODE, "message": Text(MESSAGE_LENGTH)}).schema()},
             "responses": {f"Error{status}": _error(status) for status in _ERRORS},
         },
     }
+    return b'%b,"paths":{%b}}' % (json_bytes(head)[:-1], b",".join(paths))
 
 
 def _probe(name: str, summary: str, status: str) -> Json:

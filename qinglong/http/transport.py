@@ -198,7 +198,7 @@ class Transport(BaseWSGIServer):
     def __init__(self, app: Any, listening: socket.socket, threads: int, waiting: int, faults: FaultLog) -> None:
         self.faults, self.draining, self.next_deadline = faults, False, inf
         self._threads, self._capacity, self._accepted = threads, threads + waiting, 0
-        self._buffer_limit = max(4 * BODY_BYTES, self._capacity * 64 * KIB)
+        self._buffer_limit = max(3 * BODY_BYTES, self._capacity * 48 * KIB)
         self._answered: deque[_Channel] = deque()
         self._stop_by, self._paused_until = inf, 0.0
         self._sockets: dict[int, Any] = {}

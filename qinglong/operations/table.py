@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from qinglong.model.access import PERMISSIONS, Request
 from qinglong.model.errors import InputError, QinglongError, StoreError
-from qinglong.model.shapes import EMPTY, ID, VARIABLE, Json, Record, Shape
+from qinglong.model.shapes import EMPTY, ID, VARIABLE, Json, Record, Shape, Word
 from qinglong.store.base import Reader, Transaction
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from qinglong.keys.ring import KeyRing
 
 PROJECT = "/api/v3/projects/{projectId}"
-PATH_SHAPES: dict[str, Shape] = {
+PATH_SHAPES: dict[str, Word] = {
     **dict.fromkeys(("projectId", "runId", "taskId", "attemptId", "stepKey"), ID),
     "name": VARIABLE,
 }

@@ -7,7 +7,8 @@ from qinglong.model.limits import KIB, LOG_READ_BYTES
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, Record, Text
 from qinglong.model.states import ATTEMPT_STATUSES, DETAIL_LENGTH, attempt_id, attempt_number
 from qinglong.model.text import plain
-from qinglong.projection.pages import LIMIT, check_order, checked, cut_to_fit, limit_of, page_shape, present
+from qinglong.projection.faults import steps_at_fault
+from qinglong.projection.pages import LIMIT, check_order, checked, cut_to_fit, limit_of, page_shape, present, untrusted
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs
 from qinglong.store.reads.runs import AttemptRow, RunRow
@@ -65,7 +66,10 @@ def list_attempts(db: Reader, project: str, args: Json) -> Json:
         raise InputError("after_attempt_id is not an attempt of this run.", "invalid_run_attempt_list_query")
     rows = runs.attempt_page(db, run.seq, after, limit + 1)
     items = checked(ATTEMPT, [(seq, attempt_id(run.id, number), *rest) for seq, number, *rest in rows], run.seq)
-    check_order([row[1] for row in rows], after)
+    numbers = [row[1] for row in rows]
+    if not all(map(COUNT.accepts, numbers)):
+        raise untrusted("a malformed attempt")
+    check_order(numbers, after)
     items, more = cut_to_fit(items, limit)
     return {"attempts": items, "hasMore": more} | ({"next": {"attemptId": items[-1]["id"]}} if more else {})
 
@@ -110,7 +114,7 @@ def read_excerpt(db: Reader, project: str, args: Json) -> Json:
         step = runs.step(db, run.seq, args["step_key"])
         found = runs.attempt(db, run.seq, step.last_attempt) if step else None
     else:
-        faulty = [step.last_attempt for step in runs.faulty_steps(db, run.seq, 1)]
+        faulty = [step.last_attempt for step in steps_at_fault(db, run, 1)]
         found = (runs.attempt(db, run.seq, faulty[0]) if faulty else None) or runs.latest_attempt(db, run.seq)
     attempt = _found(found)
     return {

@@ -1,0 +1,47 @@
+"""The access table, written out here so that a slip in the operations tables shows."""
+
+import re
+
+import pytest
+
+from qinglong.operations.reads import READS
+from qinglong.operations.writes import WRITES
+from qinglong.store.writes.access import archive_project
+
+ADDED = {
+    "observer": """run.list run.get run.events.list run.steps.list run.history run.graph run.diagnose task.diagnose
+        task.list task.get overview access.get metrics.read""",
+    "viewer": "run.attempts.list run.log.read run.log.excerpt",
+    "operator": "run.start run.cancel run.retry task.params.get",
+    "admin": """task.definition.get task.definition.put task.definition.delete task.definition.check task.switch
+        secret.list secret.put secret.delete approval.decide audit.list""",
+}
+
+
+def admitted(api, token):
+    names = set()
+    for name, operation in (READS | WRITES).items():
+        path = re.sub(r"\{\w+}", "x", operation.path.replace("{projectId}", "default"))
+        status = api.request(operation.method, path, None, None, token=token).status_int
+        assert status in (200, 400, 403, 404)
+        names |= {name} if status != 403 else set()
+    return names
+
+
+@pytest.mark.parametrize("role", ADDED)
+def test_each_role_adds_to_the_one_before(api, role):
+    lower = list(ADDED)[: list(ADDED).index(role) + 1]
+    token = api.site.token(role)
+    assert admitted(api, token) == {name for each in lower for name in ADDED[each].split()}
+    assert api.get("access", token=token).json["role"] == role
+
+
+def test_a_token_of_another_project_is_admitted_only_to_its_own_metrics(api):
+    assert admitted(api, api.site.token(project="elsewhere")) == {"metrics.read"}
+
+
+def test_an_archived_project_allows_only_reads(any_api):
+    any_api.site.change(archive_project, "default")
+    assert admitted(any_api, any_api.token) == {*READS, "task.definition.check"}
+    assert any_api.get("access").json["archived"]
+    assert "archived" in any_api.post("tasks/job/runs", None, 403, "forbidden").json["message"]

@@ -1,0 +1,86 @@
+"""schemathesis makes requests from our document, valid and not, and holds each reply to it."""
+
+import json
+
+import pytest
+import schemathesis
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from qinglong.http.openapi import document
+from qinglong.http.server import HttpServer
+from qinglong.operations.reads import READS
+from qinglong.operations.writes import WRITES
+from tests.http.api import Api
+from tests.projection.play import FAILED, play
+from tests.support.site import Site
+
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_headers_conformance,
+    checks.response_schema_conformance,
+]
+FLOW = """
+[tasks.flow]
+schedule = "@daily"
+params = { A = "" }
+[tasks.flow.steps]
+bad = { run = "false" }
+ask = { approval = "Go on?" }
+after = { run = "true", needs = ["bad"] }
+"""
+SCHEMA = schemathesis.openapi.from_dict(json.loads(document()))
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("site"))
+    api = Api(site)
+    server = HttpServer(api.gate, "127.0.0.1:0", 2, 2, "UTC", api.reports.append)
+    server.start()
+    yield api, f"http://{server.address}"
+    server.join()
+    site.close()
+
+
+def real_names(site, operation):
+    """Random names would only ever be answered with 404."""
+    site.apply(FLOW)
+    site.secret("A", "value")
+    for run in site.runs():
+        site.cancel(run["id"])
+    run_id = site.start("flow")
+    play(site, logs={"bad": b"output"}, bad=FAILED)
+    if operation == "run.retry":
+        site.cancel(run_id)
+    names = {"projectId": "default", "runId": run_id, "taskId": "flow", "stepKey": "ask", "name": "A"}
+    return names | {"attemptId": site.attempts(run_id)[0]["id"]}
+
+
+def test_the_document_is_valid_openapi():
+    SCHEMA.validate()
+
+
+@pytest.mark.parametrize("name", ["live", "ready", *READS, *WRITES])
+def test_no_server_error_and_no_reply_that_departs_from_the_document(served, name):
+    api, url = served
+    operation, real, statuses = SCHEMA.find_operation_by_id(name), real_names(api.site, name), set()
+    takes_input = name in READS | WRITES and name != "metrics.read"
+    modes = list(GenerationMode) if takes_input else [GenerationMode.POSITIVE]
+
+    @settings(max_examples=25, phases=[Phase.generate])
+    @given(st.one_of([operation.as_strategy(mode) for mode in modes]), st.sampled_from([real, real, real, {}]))
+    def fuzz(case, names):
+        case.path_parameters = {key: names.get(key, value) for key, value in (case.path_parameters or {}).items()}
+        headers = {"Authorization": f"Bearer {api.token}"}
+        statuses.add(case.call_and_validate(base_url=url, headers=headers, checks=CHECKS).status_code)
+
+    fuzz()
+    assert api.reports == []
+    # A random object is never a valid definition.
+    assert min(statuses) < 300 or name.startswith("task.definition")
