@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 
 from qinglong.model import reasons
 from qinglong.model.states import RECENT_RUNS
-from qinglong.projection import words
 from tests.console.test_files import CHINESE
 from tests.support.broken_tasks import BROKEN, write_broken_tasks
 

@@ -39,7 +39,7 @@ def test_every_code_that_the_server_words_has_its_chinese():
         "signal": words._SIGNALS,
         "exit": words._EXIT_CODES,
         "cancel": words._CANCELLATIONS,
-        "unfired": words._NOT_RUN,
+        "unfired": reasons._NOT_RUN,
         "waiting": set(WAITING.shapes["reason"].schema()["enum"]) - {"approval"},
     }
     assert {f"{kind}.{code}" for kind, each in codes.items() for code in each} - CODED == set()
