@@ -170,9 +170,7 @@ def _lacks(
         yield lack, True
     if store.clustered and not set(task.runs_on) <= set(context.settings.labels):
         return
-    # Root looks into a service's store on that service's behalf.
-    service_uid = os.geteuid() or (0 if store.clustered else os.stat(context.folder.path).st_uid)
     for step in task.steps.values():
-        for lack in doctor_tasks.step_lacks(task, step, service_uid) if step.run else ():
+        for lack in doctor_tasks.step_lacks(task, step) if step.run else ():
             # An earlier step may make the folder or install the command.
             yield lack, lack[0] == "users" or not step.needs

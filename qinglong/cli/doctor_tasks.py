@@ -51,18 +51,16 @@ def zone_lacks(task: Task) -> Iterator[Lack]:
         yield "zones", f"There is no zone data for {task.timezone}.", fix
 
 
-def step_lacks(task: Task, step: StepSpec, service_uid: int) -> Iterator[Lack]:
+def step_lacks(task: Task, step: StepSpec) -> Iterator[Lack]:
     """What a step's command needs of this machine."""
     try:
-        user = account(step.user or str(service_uid))
+        user = account(step.user) if step.user else None
     except StepFault as fault:
-        if step.user:
-            yield "users", str(fault), "Create the user, or change 'user'."
-            return
-        user = None
-    if user and service_uid not in (0, user.pw_uid):
+        yield "users", str(fault), "Create the user, or change 'user'."
+        return
+    if user and os.geteuid() not in (0, user.pw_uid):
         yield "users", f"Only root can run a job as {step.user}.", "Run the service as root, or remove 'user'."
-    home = user.pw_dir if user and (step.user or service_uid != os.geteuid()) else os.path.expanduser("~")
+    home = user.pw_dir if user else os.path.expanduser("~")
     workdir = expand_home(step.workdir, home)
     if not os.path.isdir(workdir):
         yield "folders", f"The folder {workdir} does not exist.", "Create it, or change 'workdir'."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from qinglong.model.errors import ConflictError, StoreError
+from qinglong.model.errors import ConflictError
 from qinglong.model.states import attempt_id
 from qinglong.store.base import FORMAT_VERSION, TOPICS, Reader, Row, Transaction
 from qinglong.store.logs import LogFiles
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 _LOGGED = """SELECT runs.id, run_seq, number, log_bytes FROM attempts CROSS JOIN runs
     WHERE runs.seq = run_seq AND (log_bytes > 0 OR attempts.finished_at_ms IS NULL)"""
-_OBJECTS = "SELECT type, name FROM sqlite_master WHERE name NOT LIKE 'sqlite%' ORDER BY rowid"
 _SERIAL_TABLES = ("audit", "runs", "alerts")
 
 
@@ -64,16 +63,29 @@ def snapshot(store: SqliteStore, path: str) -> Iterator[Snapshot]:
 def unfit(path: str) -> str | None:
     """Why the database file at `path` is not a sound store of ours, if it is not."""
     try:
-        with closing(sqlite3.connect(path)) as found, closing(sqlite3.connect(":memory:")) as expected:
+        with closing(sqlite3.connect(path)) as found:
             (version,) = found.execute("PRAGMA user_version").fetchone()
-            for statement in upgrade_statements(0, TYPES, until=version):
-                expected.execute(statement)
-            same_tables = set(found.execute(_OBJECTS)) == set(expected.execute(_OBJECTS))
-            if not (0 < version <= FORMAT_VERSION and same_tables):
+            if not (0 < version <= FORMAT_VERSION and _layout(found) == _our_layout(version)):
                 return "its database is not a store of this qinglong"
             return first_damage(found)
     except sqlite3.Error as error:
         return str(error)
+
+
+def _layout(connection: sqlite3.Connection) -> dict[str, list[str]]:
+    """Each table with its columns, and each index, view or trigger with none, in the order of their making."""
+    names = connection.execute("SELECT name FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid").fetchall()
+    columns = "SELECT name FROM pragma_table_info(?)"
+    # Someone may have run ANALYZE.
+    return {
+        row[0]: [name for (name,) in connection.execute(columns, row)] for row in names if row[0][:11] != "sqlite_stat"
+    }
+
+
+def _our_layout(version: int) -> dict[str, list[str]]:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript(";".join(upgrade_statements(0, TYPES, until=version)))
+        return _layout(connection)
 
 
 def contents(db: Reader) -> dict[str, int]:
@@ -97,7 +109,7 @@ def last_written_ms(db: Reader) -> int:
 
 def load(source: SqliteStore, tx: Transaction, logs: "LogChunks") -> list[str]:
     """Fill an empty Cluster. Returns the tasks that have @boot, which never fires there."""
-    tables = [name for kind, name in source.rows(_OBJECTS) if kind == "table" and name != "owners"]
+    tables = {name: columns for name, columns in _our_layout(FORMAT_VERSION).items() if columns and name != "owners"}
     tx.execute(f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE")
     if holds_anything(tx):
         raise ConflictError(
@@ -113,11 +125,8 @@ def load(source: SqliteStore, tx: Transaction, logs: "LogChunks") -> list[str]:
     for table in reversed(tables):
         if table != "audit":
             tx.execute(f"DELETE FROM {table}")
-    for table in tables:
-        columns = [name for (name,) in source.rows("SELECT name FROM pragma_table_info(?)", (table,))]
+    for table, columns in tables.items():
         values = ", ".join(changed.get((table, name), name) for name in columns)
-        if not all(name.isidentifier() for name in columns):
-            raise StoreError(f"The backup's table {table} has columns that no qinglong made.")
         for rows in source.batches(f"SELECT {values} FROM {table}"):
             tx.insert(f"{table} ({', '.join(columns)})", rows)
     for table in _SERIAL_TABLES:

@@ -65,19 +65,20 @@ def test_what_tasks_lack(any_site):
             "cd /tmp && ./absent", "A=1 env", "if true; then :; fi", ": nothing", ". ./absent", "[ -f x ]", "! true",
             "f() { true; }; f", "f () { true; }; f", "(true)", "{ true; }", '"$TOOL" x', "$HOME/tool", "# note\ntrue",
             "for x in 1; do :; done", "absent-tool || true", "exec 2>&1", "exec >log", "2>/dev/null ls", ">log ls",
-            "exec sleep 1", "exec -a name sleep 1", "l\\s", "l''s", "/bin/l?", "\n  set -eu\n  ls", "umask 077", "ls;ls",
+            "exec sleep 1", "exec -a name sleep 1", "l\\s", "l''s", "/bin/l?", "\n  set -eu\n  ls",
+            "umask 077", "ls;ls",
             "export PATH=/opt/bin; tool", "./tool", "~/../../../../../../../../bin/sh -c :",
         )
     ]
     + [{"run": ["tool"], "env": {"PATH": path}} for path in (".", {"secret": "P"})]
-    + [{"run": "true", "user": "0"}],
+    + [{"run": "true", "user": str(os.geteuid())}],
     ids=str,
 )  # fmt: skip
 def test_no_false_alarm(tmp_path, monkeypatch, step):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "tool").touch(0o755)
     task = Task({"workdir": str(tmp_path), **step})
-    assert list(doctor_tasks.step_lacks(task, task.steps["main"], 0 if "user" in step else os.geteuid())) == []
+    assert list(doctor_tasks.step_lacks(task, task.steps["main"])) == []
 
 
 def test_a_node_is_not_blamed_for_the_tasks_of_others(cluster_site):

@@ -154,3 +154,14 @@ def test_a_cluster_that_cannot_take_the_keys_stays_empty(backup, cluster_site):
     refusal = cluster_site.cli("restore", backup, "--keys", cluster_site.root / "absent/keys.json", code=1)
     assert "Cannot write the keys" in refusal.stderr
     assert cluster_site.store.rows("SELECT 1 FROM runs UNION SELECT 1 FROM log_chunks UNION SELECT 1 FROM tasks") == []
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can restore on behalf of another user")
+def test_what_root_restores_belongs_to_the_service(backup, make_site):
+    service = make_site()
+    service.data.mkdir(0o755)
+    os.chown(service.data, 4321, 4321)
+    service.cli("restore", backup)
+    service.cli("restore", backup, "--replace")
+    assert {path.stat().st_uid for path in service.data.rglob("*")} == {4321}
+    service.cli("doctor")
