@@ -60,6 +60,8 @@ class Dispatcher:
         """Returns the number of slots that are free once these are stored."""
         free = self._membership.owner.slots - len(self.held)
         for result, log_bytes in gathered:
+            # Each may wait for its task's lock, which a large `apply` holds for long.
+            self._membership.renew_if_due()
             is_ours = result.id in self.held
             if batch.do(self._finish, result, log_bytes, "executor" if is_ours else "recovery") and is_ours:
                 free += 1

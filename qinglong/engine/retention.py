@@ -31,7 +31,7 @@ def tidy(store: Store, max_storage: int, running_log_bytes: int = 0) -> Iterator
     yield from _trim_audit(store, int(room * AUDIT_SHARE))
     run_bytes, log_bytes = retention.usage(store)
     if run_bytes > room * RUN_SHARE:
-        yield from _delete_runs(store, run_bytes - int(room * RUN_SHARE * _LOW_WATER))
+        yield from _delete_runs(store, lambda: retention.usage(store)[0] - int(room * RUN_SHARE * _LOW_WATER))
         log_bytes = retention.usage(store)[1]
     if log_bytes + running_log_bytes > room * LOG_SHARE:
         low_water = int(room * LOG_SHARE * _LOW_WATER)
@@ -61,8 +61,8 @@ def _trim_audit(store: Store, share: int) -> Iterator[None]:
             yield
 
 
-def _delete_runs(store: Store, excess: int) -> Iterator[None]:
-    after = 0
+def _delete_runs(store: Store, measure: Callable[[], int]) -> Iterator[None]:
+    after, excess = 0, measure()
     while excess > 0 and (oldest := retention.oldest_runs(store, after, _RUNS_AT_ONCE)):
         doomed, size = [], 0
         for run in oldest:
@@ -76,8 +76,9 @@ def _delete_runs(store: Store, excess: int) -> Iterator[None]:
             run_ids = {run.run_seq: run.run_id for run in doomed}
             store.logs.retire([attempt_id(run_ids[row[0]], row[1]) for row in retention.logs_of(store, [*run_ids])])
             _by_task(store, _delete, doomed)
-        excess -= size
         yield
+        # Other nodes may be at the same work.
+        excess = min(excess - size, measure())
 
 
 def _retire_logs(store: Store, measure: Callable[[], int], rounds: tuple[int | None, ...]) -> Iterator[None]:
@@ -98,6 +99,7 @@ def _retire_logs(store: Store, measure: Callable[[], int], rounds: tuple[int | N
                 sizes = {log: store.logs.shorten(attempt_id(log.run_id, log.number), _SHORTENED_END) for log in spared}
                 _by_task(store, partial(_note_shrunk, dict.fromkeys(doomed, 0) | sizes), doomed)
             yield
+            excess = min(excess, measure())
 
 
 def _by_task(store: Store, change: Callable[[Transaction, list[Old]], None], doomed: list[Old]) -> None:

@@ -19,6 +19,7 @@ _GAP_START, _GAP = -1, struct.Struct(">qq")
 
 _PUT = """INSERT INTO log_chunks (attempt_id, start, content) VALUES (?, ?, ?)
     ON CONFLICT (attempt_id, start) DO UPDATE SET content = excluded.content"""
+_DELETE = "DELETE FROM log_chunks WHERE attempt_id = ?"
 
 
 class LogChunks(Logs):
@@ -54,7 +55,21 @@ class LogChunks(Logs):
         if retired := list(attempt_ids):
             with self._store.transaction() as tx:
                 for attempt_id in retired:
-                    tx.execute("DELETE FROM log_chunks WHERE attempt_id = ?", (attempt_id,))
+                    tx.execute(_DELETE, (attempt_id,))
+
+    def shorten(self, attempt_id: str, keep: int) -> int:
+        with self._store.transaction() as tx:
+            first, tail = self.read(attempt_id, 0, keep), self.read(attempt_id, -keep, keep)
+            head = b"" if first.start else first.content[: tail.start]
+            tx.execute(_DELETE, (attempt_id,))
+            if len(head) < tail.start:
+                tx.execute(_PUT, (attempt_id, _GAP_START, _GAP.pack(len(head), tail.start)))
+            for start, content in ((0, head), (tail.start, tail.content)):
+                while content:
+                    room = CHUNK - start % CHUNK
+                    tx.execute(_PUT, (attempt_id, start, content[:room]))
+                    start, content = start + room, content[room:]
+            return self.size(attempt_id)
 
     def ship(self, files: LogFiles, attempt_id: str, ended: bool) -> None:
         # A job may print faster than we copy, so stop at what there is now.

@@ -71,6 +71,18 @@ def test_reads_match_what_was_printed(store, tmp_path, seed):
         assert attempt.chunks() <= kept // CHUNK + 5
 
 
+@pytest.mark.parametrize(("cap", "printed"), [(10**9, 9 * CHUNK + 5), (5 * CHUNK, 9 * CHUNK + 5), (10**9, CHUNK + 5)])
+def test_a_shortened_log_keeps_both_ends_at_their_offsets(store, tmp_path, cap, printed):
+    attempt, keep = Attempt(store, tmp_path, cap), CHUNK + 1
+    attempt.print(random.Random(0).randbytes(printed))
+    attempt.end()
+    for _ in range(2):
+        assert store.logs.shorten(attempt.id, keep) == store.logs.size(attempt.id) < 3 * keep
+        for offset in (0, keep - 1, keep, printed - keep, -1):
+            found = store.logs.read(attempt.id, offset, 32768)
+            assert (*found[:3], found.omitted) == expected(attempt.printed, 2 * keep, offset, 32768)
+
+
 def test_silence_and_retirement_leave_nothing(store, tmp_path):
     silent, retired, kept = (Attempt(store, tmp_path, 1024) for _ in range(3))
     for attempt in (retired, kept):
