@@ -100,6 +100,9 @@ def _permissions(context: Context) -> Iterator[Finding]:
 def _space(context: Context) -> Finding:
     free = context.folder.free_bytes()
     message = f"{rough_size(free)} free at {context.folder.path}"
+    if not context.folder.total_bytes():
+        fix = "If it is held in memory, a restart loses the store: move it with --data."
+        return Finding("space", WARNING, f"The filesystem at {context.folder.path} reports no size.", fix)
     if free >= LOG_FLOOR:
         return Finding("space", OK, f"{message}.")
     effect = "no job starts" if context.folder.short_of_space() else "logs are being dropped"

@@ -14,6 +14,7 @@ from qinglong.store.base import TOPICS, Wakeups
 LOG_FLOOR = 4 * MIB
 CLAIM_FLOOR = 1 * MIB
 RESERVE = 1 * MIB
+_UNMEASURED = 2**50
 
 
 class DataFolder:
@@ -95,6 +96,9 @@ class DataFolder:
 
     def free_bytes(self) -> int:
         usage = os.statvfs(self.path)
+        if not usage.f_blocks:
+            # It has no size of its own, like the ramfs that a router boots from. That is not the same as full.
+            return _UNMEASURED
         # Filesystems with no fixed number of inodes report none at all.
         return 0 if usage.f_files and not usage.f_favail else usage.f_bavail * usage.f_frsize
 

@@ -56,6 +56,9 @@ class SqliteStore(Store):
         self._write_fault: StoreError | None = None
         self._in_transaction = False
         self._audited = 0
+        # SQLite takes an empty file for a new database, and would delete its journal.
+        if self._was_emptied():
+            raise self.damaged("the file is empty")
         if access == "create":
             self.folder.create()
         elif not self.folder.has_database():
@@ -69,6 +72,15 @@ class SqliteStore(Store):
                 raise
             self._frozen_by = error.code
             self._open(access)
+
+    def _was_emptied(self) -> bool:
+        try:
+            # In this order, as another process may be creating the store just now.
+            with os.scandir(self.folder.logs) as logs:
+                was_used = (any(logs) and os.path.exists(self.folder.keys)) or self._has_wal()
+            return was_used and not os.path.getsize(self.folder.database)
+        except OSError:
+            return False
 
     def _has_wal(self) -> bool:
         try:

@@ -15,7 +15,7 @@ class Disk:
         self.site, self.mount_point = site, site.root / "disk"
         self.mount_point.mkdir()
         site.env["QINGLONG_DATA"] = str(self.mount_point / "data")
-        mount = f'mount -t tmpfs -o {options} disk "$0" && echo mounted && exec cat'
+        mount = f'mount {options} disk "$0" && echo mounted && exec cat'
         self._holder = subprocess.Popen(
             ["sh", "-c", 'exec unshare --user --map-root-user --mount sh -c "$@"', "sh", mount, self.mount_point],
             stdin=subprocess.PIPE,
@@ -26,7 +26,7 @@ class Disk:
         if (answer := self._holder.stdout.readline()) != "mounted\n":
             self.close()
             give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            give_up(f"This machine cannot mount a tmpfs in a private namespace: {answer}")
+            give_up(f"This machine cannot mount a filesystem in a private namespace: {answer}")
         self._enter = ["nsenter", "--target", str(self._holder.pid), "--user", "--mount", "--preserve-credentials"]
         #: The disk as this process can reach it.
         self.path = Path(f"/proc/{self._holder.pid}/root{self.mount_point}")

@@ -8,12 +8,13 @@ from tests.care.filled import damage, files, let_go
 from tests.support.waiting import wait_for
 
 
-@pytest.mark.parametrize("content", [b"rubbish" * 999, None], ids=["overwritten", "cut short"])
-def test_a_ruined_database_is_named_and_left_as_it_is(site, content):
+@pytest.mark.parametrize(("kept", "rubbish"), [(0, 999), (5000, 0), (0, 0)], ids=["overwritten", "cut", "emptied"])
+def test_a_ruined_database_is_named_and_left_as_it_is(site, kept, rubbish):
     site.apply("tasks.t.run = 'true'")
     let_go(site)
     database = site.data / "qinglong.db"
-    database.write_bytes(content or database.read_bytes()[:5000])
+    database.write_bytes(database.read_bytes()[:kept] + b"rubbish" * rubbish)
+    site.write("data/logs/0123-a4.log", "from an earlier run")
     before = files(site.data)
     for words in (("runs",), ("run", "t"), ("serve", "--headless"), ("token", "create", "--role", "admin")):
         refusal = site.cli(*words, code=1).stderr

@@ -56,8 +56,8 @@ class Service:
 
 
 @pytest.fixture
-def disk(site):
-    disk = Disk(site, "size=24m,nr_inodes=500")
+def disk(site, request):
+    disk = Disk(site, getattr(request, "param", "-t tmpfs -o size=24m,nr_inodes=500"))
     yield disk
     site.close()
     disk.close()
@@ -169,6 +169,14 @@ def test_a_disk_with_no_inodes_left_counts_as_full(disk):
     disk.run("rm", "-r", disk.mount_point / "many")
     assert service.wait(run_id) == "succeeded"
     assert service.log(run_id) == b"fine\n"
+
+
+@pytest.mark.parametrize("disk", ["-t ramfs"], indirect=True)
+def test_a_filesystem_that_reports_no_size_is_not_full(disk):
+    service = Service(disk)
+    run_id = service.start("quick")
+    assert (service.wait(run_id), service.log(run_id)) == ("succeeded", b"fine\n")
+    assert "reports no size" in disk.cli("doctor")
 
 
 def test_logs_give_way_before_the_database(disk):
