@@ -32,3 +32,4 @@ services:
 
 volumes:
   data:
+    name: qinglong-data
