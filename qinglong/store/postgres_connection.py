@@ -7,20 +7,28 @@ from itertools import count
 from typing import Any
 
 import psycopg
-from psycopg.abc import RV, PQGen
-from psycopg.adapt import AdaptersMap
+from psycopg.abc import RV, Buffer, PQGen
+from psycopg.adapt import AdaptersMap, Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.types.numeric import Int8BinaryDumper, IntLoader
+from psycopg.types.numeric import Int8BinaryDumper
 
 from qinglong.model.errors import InputError, StoreError
 from qinglong.model.text import one_line
 from qinglong.store.base import Params, Row
 
+
+class _NumberLoader(Loader):
+    """As in SQLite, a sum of integers is an int, and an average a float."""
+
+    def load(self, data: Buffer) -> int | float:
+        return float(text) if b"." in (text := bytes(data)) else int(text)
+
+
 _ADAPTERS = AdaptersMap(psycopg.adapters)
-# One type for every integer, so that a statement is prepared once. Our only numerics are sums of integers.
+# One type for every integer, so that a statement is prepared once.
 _ADAPTERS.register_dumper(int, Int8BinaryDumper)
 _ADAPTERS.register_dumper(bool, Int8BinaryDumper)
-_ADAPTERS.register_loader("numeric", IntLoader)
+_ADAPTERS.register_loader("numeric", _NumberLoader)
 
 # Every statement is written for an index. A plan made while a table was small must still be right when it is large,
 # and unlike a bitmap scan, an index scan marks the dead entries that a queue leaves, so the next one skips them.

@@ -6,7 +6,9 @@ from tests.support.postgres import start_server
 
 @pytest.fixture
 def cluster(cluster_site):
-    return Cluster(cluster_site)
+    cluster = Cluster(cluster_site)
+    yield cluster
+    assert not [server.log for server in cluster_site.servers if "Unexpected" in server.log]
 
 
 @pytest.fixture

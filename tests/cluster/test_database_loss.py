@@ -7,7 +7,7 @@ import pytest
 from qinglong.control import runs
 from qinglong.model.errors import StoreError
 from tests.cluster.failover import fail_over
-from tests.cluster.nodes import GATED, Cluster
+from tests.cluster.nodes import GATED
 from tests.support.waiting import is_running, pids_in, wait_for
 
 WAITING_COMMITS = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
@@ -21,8 +21,8 @@ def standby(own_postgres):
 
 
 @pytest.fixture
-def cluster(own_postgres, make_site):
-    return Cluster(make_site(own_postgres.new_database()))
+def cluster_site(own_postgres, make_site):
+    return make_site(own_postgres.new_database())
 
 
 def test_a_failover_loses_nothing_that_was_accepted(own_postgres, standby, make_site):
@@ -30,6 +30,7 @@ def test_a_failover_loses_nothing_that_was_accepted(own_postgres, standby, make_
     site, node = failover.cluster.site, failover.cluster.nodes["a"]
     accepted = [each.reply for each in failover.exchanges if each.reply.status == 202]
     refused = [each for each in failover.exchanges if each.reply.status != 202]
+    assert "Unexpected" not in failover.cluster.logs()
     assert failover.readiness == [503, 503, 200, 200]
     assert {each.reply.status for each in refused} == {503}
 

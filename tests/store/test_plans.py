@@ -113,10 +113,14 @@ def all_statements(store, tmp_path):
     scenario.play(store, keys, tmp_path)
     for function, arguments in [*calls(), (whole_job, ()), (log_reads, ())]:
         before = len(seen)
-        with suppress(Undo, QinglongError, ValueError), store.transaction() as tx:
-            if isinstance(result := function(Recorder(tx, seen), *arguments), Iterator):
-                list(result)
-            raise Undo
+        try:
+            with suppress(Undo), store.transaction() as tx:
+                if isinstance(result := function(Recorder(tx, seen), *arguments), Iterator):
+                    list(result)
+                raise Undo
+        except QinglongError as error:
+            # Made-up arguments may name nothing, but the database must take the statement.
+            assert error.code != "store_unavailable", error.message
         assert len(seen) > before or None in arguments, function
     return [(sql, params) for sql, params in dict.fromkeys(seen) if not re.match(r"INSERT[^?]*VALUES", sql)]
 

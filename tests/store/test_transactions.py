@@ -55,6 +55,7 @@ def test_values_come_back_as_they_went_in(store):
     assert store.rows("SELECT * FROM secrets WHERE name = ?", ("n0",)) == rows[:1]
     (total,) = store.row("SELECT sum(updated_at_ms) FROM secrets WHERE updated_at_ms < ?", (2,))
     assert (total, type(total)) == (2, int)
+    assert store.row("SELECT avg(length(name)) FROM secrets") == (2.75,)
     assert [*store.page("SELECT key_id, NULL, updated_at_ms FROM secrets WHERE name = ?", ("n0",), 3)[0]] == [
         text,
         None,
