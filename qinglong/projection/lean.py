@@ -24,7 +24,7 @@ class LeanRows:
     def __init__(self, record: Record) -> None:
         self._fields = record.fields
         self._flags = [field.name for field in record.fields if field.shape is BOOLEAN]
-        self._absent = [f',"{field.name}":null' for field in record.fields if field.optional]
+        self._optional = [field.name for field in record.fields if field.optional]
         self._names = list(record.shapes)
         # Each name is followed by a place for its value.
         self._blank_row = [piece for name in self._names for piece in (f',"{name}":', "")]
@@ -57,9 +57,9 @@ class LeanRows:
         for index, column in enumerate(columns.values()):
             pieces[2 * index + 1 :: stride] = column[:count]
         text = "".join(pieces)
-        if self._absent and NULL in text:
-            for absent in self._absent:
-                text = text.replace(absent, "")
+        for name in self._optional:
+            if NULL in columns[name]:
+                text = text.replace(f',"{name}":null', "")
         return f"{text[2:]}}}" if count else ""
 
 

@@ -183,7 +183,7 @@ def test_dripping_idle_and_deaf_clients_are_closed_when_their_time_is_up(server,
     monkeypatch.setattr(transport, "TRANSFER_SECONDS", 0.2)
     monkeypatch.setattr(transport, "IDLE_SECONDS", 0.2)
     idle.get("/")
-    deaf.send(request("GET", "/big") * 100)
+    deaf.offer(request("GET", "/big") * 100)
     connect(server)
     dripping = connect(server).offer(b"GET / HTTP/1.1\r\nX: ")
     wait_for(lambda: dripping.offer(b"x") and not server.channels)
@@ -192,13 +192,10 @@ def test_dripping_idle_and_deaf_clients_are_closed_when_their_time_is_up(server,
 
 def test_past_the_bound_on_buffers_the_oldest_uploads_are_refused(server, connect):
     upload = request("PUT", "/", body=b"b" * BODY_BYTES)
-    slow = []
-    for _ in range(8):
-        slow.append(connect(server).send(upload[:-1]))
-        wait_for(lambda: all(each.held_bytes() in (0, len(upload) - 1) for each in list(server.channels.values())))
+    slow = [connect(server).send(upload[:-1]) for _ in range(8)]
     assert slow[0].refusal() == (503, "server_overloaded")
     assert connect(server).send(upload).reply()[0] == 200
-    assert sum(channel.held_bytes() for channel in list(server.channels.values())) <= 3 * BODY_BYTES
+    assert [wire.refusal()[0] for wire in slow[1:6]] == [503] * 5
     assert slow[-1].send(b"b").reply()[0] == 200
 
 
