@@ -119,8 +119,8 @@ def all_statements(store, tmp_path):
                     list(result)
                 raise Undo
         except QinglongError as error:
-            # Made-up arguments may name nothing, but the database must take the statement.
-            assert error.code != "store_unavailable", error.message
+            # Made-up arguments may name nothing or break a constraint, but the statement itself must be sound.
+            assert error.code != "store_unavailable" or "constraint" in error.message, error.message
         assert len(seen) > before or None in arguments, function
     return [(sql, params) for sql, params in dict.fromkeys(seen) if not re.match(r"INSERT[^?]*VALUES", sql)]
 
