@@ -13,7 +13,7 @@ from deploy.bundle import ARTIFACTS, build
 from qinglong.model.limits import KIB, MIB
 from qinglong.store.sqlite import SqliteStore
 from tests.bench import bundle_load as load
-from tests.bench.bundle_site import NATIVE, Installation, bare_python, native_paths
+from tests.bench.bundle_site import Installation, bare_python, native_paths
 from tests.support import postgres
 from tests.support.waiting import wait_for
 
@@ -145,15 +145,17 @@ class Bench:
         yield "standalone", self.server("standalone", "edge", 128, 8, profile="standalone")[0]
         yield "cluster", self.cluster()
         yield "console", {"size_kib": size(self.bundles["edge"] / "lib/qinglong/console")["size_mib"] * KIB}
-        for name in NATIVE:
-            yield name, {"size_mib": size(*native_paths(name))["size_mib"]} | self._import_cost(name)
+        yield "pynacl", {"size_mib": _native_mib("pynacl"), "imports_rss_mib": self._pynacl_memory()}
+        yield "psycopg_binary", {"size_mib": _native_mib("psycopg_binary")}
 
-    def _import_cost(self, name):
-        if name != "pynacl":
-            return {}
+    def _pynacl_memory(self):
         before = ["qinglong.cli.serve"]
         without, loaded = (self.memory_after_importing("headless", before + more) for more in ([], ["nacl.secret"]))
-        return {"imports_rss_mib": loaded - without}
+        return loaded - without
+
+
+def _native_mib(name):
+    return size(*native_paths(name))["size_mib"]
 
 
 def _bytes_written(installation, server, token, count=200):

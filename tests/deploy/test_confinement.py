@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from qinglong.model.limits import MIB
+from qinglong.store.folder import DataFolder
 from tests.bench import bundle_load as load
 from tests.bench.bundle_site import Installation
 from tests.deploy.sandbox import Cgroups, child_of, container
@@ -28,7 +29,7 @@ run = ["python3", "-c", "kept = [b'x' * 2**20 for _ in range(512)]"]
 run = "head -c 512M /dev/zero | tail -n 1 >/dev/null"
 
 [tasks.forks]
-run = "for n in $(seq 300); do sleep 1 & done; wait"
+run = 'for n in $(seq 300); do flock -s "DATA/gate" true & done; wait'
 
 [tasks.slow]
 run = 'touch "DATA/started"; until [ -e "DATA/may-end" ]; do sleep 0.05; done'
@@ -104,7 +105,10 @@ def test_the_service_outlives_jobs_that_exhaust_memory_and_pids(confine):
         assert result_code(installation, "hog") == "out_of_memory"
         assert result_code(installation, "hog-in-a-shell") == "out_of_memory"
         assert "memory" in installation.attempt("why", "hog").stdout
-        assert result_code(installation, "forks") == "out_of_pids"
+        (installation.data / "gate").mkdir()
+        # Its children stay for as long as we hold the lock.
+        with DataFolder(installation.data / "gate").locked():
+            assert result_code(installation, "forks") == "out_of_pids"
         assert limits.oom_kills() >= 2
         assert limits.refused_forks() >= 1
 

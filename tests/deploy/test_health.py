@@ -22,3 +22,13 @@ def test_a_foreground_run_is_not_a_server(install):
         status = local.attempt("health").returncode
         run.terminate()
     assert status == 1
+
+
+def test_in_a_cluster_health_is_about_this_node(install, postgres):
+    node = install("cluster", database=postgres.new_database(), node_name="a", headless=True)
+    with node.serving() as server:
+        assert node.output("health") == "ready"
+        done = node.attempt("health", "--node-name", "b")
+        assert (done.returncode, "No node named b" in done.stderr) == (1, True)
+        server.stop_cleanly()
+    assert node.attempt("health").returncode == 1
