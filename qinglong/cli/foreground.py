@@ -54,8 +54,9 @@ def execute(
             else:
                 interrupted.set()
                 note("Cancelling. Interrupt again to kill its processes at once.")
-                threading.Thread(target=cancel, daemon=True).start()
 
+        # Started now: by the time of the signal, the job may have taken every PID.
+        threading.Thread(target=lambda: cancel() if interrupted.wait() else None, daemon=True).start()
         follower = threading.Thread(target=follow_then_stop, daemon=True)
         engine.run(on_signal, follower.start)
         follower.join(2)

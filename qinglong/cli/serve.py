@@ -45,7 +45,7 @@ def serve(context: Context) -> int:
             http = HttpServer(gate, settings.listen, settings.threads, settings.waiting, zone, report)
             stack.callback(http.join)
         config = engine_config(context, store, report)._replace(listen=http.address if http else None)
-        engine = stack.enter_context(Engine(store, context.keys, context.folder, config))
+        engine = stack.push(Engine(store, context.keys, context.folder, config))
         with store.transaction() as tx:
             engine.join(tx)
 

@@ -1,9 +1,9 @@
 """Claim a ready step, and record how its attempt ended."""
 
-import json
 from typing import NamedTuple
 
-from qinglong.control import secrets, workflows
+from qinglong.control import workflows
+from qinglong.control.inputs import StoredInputs, encode_outputs
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.environment import Environment
 from qinglong.model.run import Step
@@ -12,7 +12,6 @@ from qinglong.model.task import StepSpec
 from qinglong.model.text import one_line
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
-from qinglong.store.reads import access
 from qinglong.store.reads.owners import Owner
 from qinglong.store.writes import queue, runs, tasks
 from qinglong.store.writes.queue import Place
@@ -48,34 +47,6 @@ class Result(NamedTuple):
         return attempt_id(self.place.run_id, self.number)
 
 
-class _Sources:
-    def __init__(self, tx: Transaction, keys: KeyRing, place: Place) -> None:
-        self._tx, self._keys, self._place = tx, keys, place
-
-    def secret(self, name: str) -> str | None:
-        try:
-            return secrets.reveal(self._tx, self._keys, self._place.project_id, name)
-        except KeyRingError as error:
-            raise StepFault("secret_unreadable", f"The secret {name} cannot be read. {error.message}") from None
-
-    def secret_names(self) -> list[str]:
-        return access.secret_names(self._tx, self._place.project_id)
-
-    def outputs(self, step_key: str) -> tuple[dict[str, str], list[str]]:
-        if (row := runs.outputs(self._tx, self._place.run_seq, step_key)) is None:
-            return {}, []
-        try:
-            content = self._keys.unseal(row[0], row[1], _outputs_context(self._place)) if row[0] else bytes(row[1])
-        except KeyRingError as error:
-            raise StepFault("secret_unreadable", f"The outputs of {step_key} cannot be read. {error.message}") from None
-        values, masks = json.loads(content)
-        return values, masks
-
-
-def _outputs_context(place: Place) -> str:
-    return f"outputs of {place.project_id}"
-
-
 def _open(tx: Transaction, place: Place, actor: str) -> tuple[Workflow, Step] | None:
     try:
         workflow = workflows.open_workflow(tx, place.run_seq, place.run_id, actor)
@@ -106,7 +77,7 @@ def claim(tx: Transaction, keys: KeyRing, owner: Owner, place: Place) -> Claim |
     run.owner_id = owner.id
     if not step.runs_command:
         try:
-            count = len(Environment(_Sources(tx, keys, place), run.params).items(step)) if step.fans_out else 0
+            count = Environment(StoredInputs(tx, keys, workflow), run.params).count_items(step) if step.fans_out else 0
             workflow.expand(step, count, max(1, owner.slots // 2))
             workflows.save(tx, workflow)
             return True
@@ -129,7 +100,7 @@ def reclaim(tx: Transaction, keys: KeyRing, place: Place, number: int) -> Claim 
 
 
 def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, step: Step, number: int) -> Claim:
-    environment = Environment(_Sources(tx, keys, place), workflow.run.params)
+    environment = Environment(StoredInputs(tx, keys, workflow), workflow.run.params)
     try:
         if not step.runs_command:
             raise StepFault("spawn_failed", "Its children could not be created.")
@@ -148,10 +119,8 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
     opened = _open(tx, place, actor)
     stored = None
     if result.outputs:
-        # Outputs that hold a secret are encrypted like one, and masked in the logs of the steps that get them.
-        content = json.dumps([result.outputs, result.masks]).encode()
         try:
-            stored = keys.seal(content, _outputs_context(place)) if result.masks else (None, content)
+            stored = encode_outputs(keys, place.project_id, result.outputs, result.masks)
         except KeyRingError as error:
             outcome = Outcome("failed", "secret_unreadable", f"Its outputs cannot be encrypted. {error.message}")
     if outcome.detail:

@@ -60,6 +60,8 @@ def fire_due(tx: Transaction, project: str, task_id: str) -> bool:
         slot = latest
     if not run_writes.slot_was_run(tx, project, task_id, slot):
         _fire(tx, project, task_id, row, task, slot, "scheduled_system")
+    elif not late:
+        _not_run(tx, project, task_id, None, slot, "already_run")
     return True
 
 
@@ -102,8 +104,8 @@ def _fire(tx: Transaction, project: str, task_id: str, row: TaskRow, task: Task,
     try:
         run = runs.new_run(tx, project, task_id, row.revision, task, origin)
         run.slot_ms = slot
-        delay = int.from_bytes(os.urandom(8)) % (task.jitter_ms + 1) if task.jitter_ms else 0
-        runs.create(tx, run, task, "scheduler", delay, skip_is_latest=0)
+        run.delay_ms = int.from_bytes(os.urandom(8)) % (task.jitter_ms + 1) if task.jitter_ms else 0
+        runs.create(tx, run, task, "scheduler", skip_is_latest=0)
     except QinglongError as error:
         if error.code != "too_many_waiting" and not isinstance(error, ConflictError):
             raise

@@ -1,6 +1,7 @@
 """Start, retry and cancel runs, and decide approvals."""
 
 from qinglong.control import workflows
+from qinglong.control.inputs import ITEMS
 from qinglong.model.errors import ConflictError, InputError, NotFoundError, QinglongError, suggestion
 from qinglong.model.limits import WAITING_RUNS
 from qinglong.model.run import Run
@@ -13,7 +14,7 @@ from qinglong.store.base import CANCELS, WORK, Reader, Transaction
 from qinglong.store.reads import runs as run_reads
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.reads.runs import RunRow
-from qinglong.store.writes import runs, tasks
+from qinglong.store.writes import queue, runs, tasks
 
 
 def start(
@@ -53,15 +54,17 @@ def retry(tx: Transaction, project: str, run_id: str, owner_id: str | None = Non
     if (task := task_reads.find(tx, project, row.task_id)) is None or task.deleted:
         raise ConflictError("The run's task has been deleted.", "task_deleted")
     earlier = workflows.open_workflow(tx, row.seq, run_id, "user")
-    if all(step.status == "succeeded" for step in earlier.top.steps.values()):
-        raise ConflictError("Every step of the run succeeded. Start the task instead.", "nothing_to_retry")
+    if all(step.status in ("succeeded", "skipped") for step in earlier.top.steps.values()):
+        raise ConflictError(
+            "Every step of the run succeeded or was not needed. Start the task instead.", "nothing_to_retry"
+        )
     run = Run(new_id(), project, row.task_id, row.revision, "manual", tx.now())
     run.params, run.pins, run.retry_of, run.owner_id = earlier.run.params, earlier.run.pins, run_id, owner_id
-    # A retry that never reached a fan-out still owes the next one what was carried to it.
-    unreached = [key for key in earlier.run.carried if key not in earlier.steps]
-    run.carried = [key for key, step in earlier.steps.items() if step.status == "succeeded"] + unreached
+    run.carried = earlier.reusable_keys()
     create(tx, run, earlier.task, "user")
-    if copied := runs.copy_outputs(tx, row.seq, run.seq):
+    carried = set(run.carried)
+    kept = [key for key in runs.output_keys(tx, row.seq) if key in carried or key.endswith(ITEMS)]
+    if copied := runs.copy_outputs(tx, row.seq, run.seq, kept):
         created = workflows.open_workflow(tx, run.seq, run.id, "user")
         created.run.bytes += copied
         workflows.save(tx, created)
@@ -87,10 +90,12 @@ def current_revisions(db: Reader, project: str, task: Task) -> dict[str, int]:
     return pins
 
 
-def create(tx: Transaction, run: Run, task: Task, actor: str, delay_ms: int = 0, **task_columns: object) -> None:
+def create(tx: Transaction, run: Run, task: Task, actor: str, **task_columns: object) -> None:
     """Store a new run, which starts at once or waits its turn as the task's `overlap` says."""
     project, task_id = run.project_id, run.task_id
-    if runs.waiting_at_least(tx, WAITING_RUNS):
+    # Counted once a transaction, or firing many tasks at once would cost the square of their number.
+    active = tx.loaded["active runs"] = (tx.loaded.get("active runs") or runs.active_count(tx)) + 1
+    if active > WAITING_RUNS and runs.queued_count(tx) >= WAITING_RUNS:
         raise QinglongError(f"The limit of {WAITING_RUNS:,} waiting runs is reached.", "too_many_waiting", 429)
     called = {name: workflows.task_at(tx, project, name, revision) for name, revision in run.pins.items()}
     if task.overlap == "replace":
@@ -99,8 +104,12 @@ def create(tx: Transaction, run: Run, task: Task, actor: str, delay_ms: int = 0,
     workflows.hold(tx, workflow)
     workflow.begin(run.created_at_ms, actor)
     workflow.create()
-    if task.overlap == "allow" or not run_reads.active(tx, project, task_id, 1):
-        workflow.release(delay_ms)
+    ahead = [] if task.overlap == "allow" else run_reads.active(tx, project, task_id, 1)
+    if not ahead:
+        workflow.release()
+    elif run.origin == "manual" and ahead[0].status == "queued":
+        # A person is waiting now, and should not have to sit out another run's jitter.
+        queue.make_due(tx, ahead[0].seq)
     workflows.save(tx, workflow)
     tasks.update(tx, project, task_id, None, last_run_seq=run.seq, **task_columns)
     tx.wake(WORK)

@@ -4,7 +4,7 @@ The caller holds the lock of the run's task.
 """
 
 import json
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from qinglong.control import alerts
 from qinglong.model.errors import StoreError
@@ -19,7 +19,7 @@ from qinglong.store.writes import runs, tasks
 # Reloading every step at every result would make a run's cost grow with the square of its size.
 # An entry is used only while its version is the stored one, and is absent while a transaction holds it.
 _committed: dict[str, Workflow] = {}
-_CACHED_RUNS, _CACHED_STEPS = 32, 3072
+_CACHED_RUNS, _CACHED_STEPS = 64, 1024
 
 # Measured room in SQLite, indexes included.
 _RUN_BYTES, _STEP_BYTES, _ATTEMPT_BYTES, _EVENT_BYTES = 400, 100, 110, 40
@@ -52,22 +52,31 @@ def open_workflow(tx: Transaction, seq: int, run_id: str, actor: str) -> Workflo
 
 
 def hold(tx: Transaction, workflow: Workflow) -> None:
-    tx.loaded[workflow.run.id] = workflow
-    tx.after_commit.append(lambda: _keep(workflow))
+    run_id = workflow.run.id
+    tx.loaded[run_id] = workflow
+    # By id, so that a caller who lets go of many workflows on the way really frees them.
+    tx.after_commit.append(partial(_keep, tx.loaded, run_id))
 
 
-def _keep(workflow: Workflow) -> None:
+def _keep(loaded: dict[str, Workflow], run_id: str) -> None:
+    workflow = loaded.pop(run_id, None)
     # A run that has not started may wait long, and would push out those at work.
-    if workflow.run.finished_at_ms is not None or (workflow.run.status == "queued" and len(_committed) > 8):
+    if (
+        not workflow
+        or workflow.run.finished_at_ms is not None
+        or (workflow.run.status == "queued" and len(_committed) > 8)
+    ):
         return
-    _committed[workflow.run.id] = workflow
-    kept = list(_committed.values())
-    steps = sum(len(each.steps) for each in kept)
-    for index, oldest in enumerate(kept):
-        if len(kept) - index <= _CACHED_RUNS and steps <= _CACHED_STEPS:
+    older = list(_committed.values())
+    _committed[run_id] = workflow
+    steps = sum(len(each.steps) for each in older)
+    for oldest in older:
+        if len(_committed) <= _CACHED_RUNS and steps <= _CACHED_STEPS:
             break
-        _committed.pop(oldest.run.id, None)
-        steps -= len(oldest.steps)
+        # Those with a job under way are no more than the job slots, and are certain to be needed again.
+        if len(_committed) > _CACHED_RUNS or not oldest.is_at_work:
+            _committed.pop(oldest.run.id, None)
+            steps -= len(oldest.steps)
 
 
 def _load(db: Reader, seq: int, run_id: str) -> Workflow:

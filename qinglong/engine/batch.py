@@ -1,8 +1,7 @@
 """Changes that are due together."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from qinglong.model.errors import StoreError
 from qinglong.store.base import Reader, Store, Transaction
@@ -11,7 +10,12 @@ Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
 
-class Batch(ExitStack):
+def is_outage(error: Exception) -> bool:
+    """Whether every other change would fail too."""
+    return isinstance(error, StoreError) and error.code not in ("store_busy", "store_damaged")
+
+
+class Batch:
     """On Local they share one commit. On Cluster, or with `apart`, each has its own, and so holds one task's lock.
 
     Apart, a change that fails for reasons of its own does not keep the others from being made: the first such
@@ -19,12 +23,22 @@ class Batch(ExitStack):
     """
 
     def __init__(self, store: Store, apart: bool = False) -> None:
-        super().__init__()
         self._store = store
-        self._shared = None if apart or store.clustered else self.enter_context(store.transaction())
+        self._transaction = None if apart or store.clustered else store.transaction()
+        self._shared: Transaction | None = None
         self._failure: Exception | None = None
-        self.reader: Reader = self._shared or store
-        self.callback(self._raise_failure)
+        self.reader: Reader = store
+
+    def __enter__(self) -> "Batch":
+        if self._transaction:
+            self.reader = self._shared = self._transaction.__enter__()
+        return self
+
+    def __exit__(self, *raised: Any) -> None:
+        if self._transaction:
+            self._transaction.__exit__(*raised)
+        elif self._failure and not any(raised):
+            raise self._failure
 
     def do(
         self,
@@ -38,11 +52,7 @@ class Batch(ExitStack):
             with self._store.transaction() as tx:
                 return change(tx, *args, **kwargs)
         except Exception as error:
-            if isinstance(error, StoreError) and error.code not in ("store_busy", "store_damaged"):
+            if is_outage(error):
                 raise
             self._failure = self._failure or error
             return None
-
-    def _raise_failure(self) -> None:
-        if self._failure:
-            raise self._failure

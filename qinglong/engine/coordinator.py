@@ -7,7 +7,7 @@ from time import monotonic
 
 from qinglong.control.attempts import Result
 from qinglong.engine import retention
-from qinglong.engine.batch import Batch
+from qinglong.engine.batch import Batch, is_outage
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.deliveries import Deliveries
 from qinglong.engine.dispatcher import Dispatcher
@@ -93,8 +93,8 @@ class Coordinator:
             message = error.message if isinstance(error, QinglongError) else f"Unexpected fault: {error!r}."
             if message != self._trouble:
                 self._config.report(f"{message} Jobs run on and their results are held; trying again.")
-            self._trouble, self._round_at, self._tidying = message, 0, None
-            if getattr(error, "code", "store_busy") not in ("store_busy", "store_damaged"):
+            self._trouble, self._round_at = message, 0
+            if is_outage(error):
                 self._membership.lose_contact()
             return _RETRY_SECONDS
         if self._trouble:
@@ -111,21 +111,29 @@ class Coordinator:
             self._scheduler.next_at_ms = 0
         if ALERTS in topics:
             self._deliveries.due_at_ms = 0
-        self._work(WORK in topics)
+        try:
+            self._work(WORK in topics)
+        except Exception as error:
+            # One run whose change always fails must not stop cancellations, alerts and retention.
+            if not is_outage(error):
+                self._chores(topics, is_round)
+            raise
+        self._chores(topics, is_round)
+
+    def _chores(self, topics: set[str], is_round: bool) -> None:
         if CANCELS in topics:
             self.dispatcher.reconcile()
         if self._store.logs.ships and monotonic() >= self._ship_at:
             self._ship_at = monotonic() + _SHIP_SECONDS
             self.dispatcher.ship_logs()
-        # A foreground run has no later chance to send its alert; a server's waits in the store for its next start.
-        self._deliveries.advance(start_more=not (self._stopping and self._config.serves))
+        self._deliveries.advance(self._stopping)
         if is_round and self._config.serves:
             alert_long_waits(self._store, self._config.wait_alert_ms)
         self._tidy(GROWTH in topics)
 
     def _round(self) -> None:
         """What no wake-up announces."""
-        began, seconds = monotonic(), min(_ROUND_SECONDS, self._config.wait_alert_ms / 2000)
+        began, seconds = monotonic(), min(_ROUND_SECONDS, max(0.1, self._config.wait_alert_ms / 2000))
         if self._store.clustered:
             seconds = min(seconds, self._config.lease_ms / 1000 / RENEWALS_A_LEASE)
             self._membership.renew()
@@ -192,8 +200,10 @@ class Coordinator:
 
     def _wait(self, timeout: float) -> set[str]:
         listener = self._wakeups.fileno()
-        descriptors = [self._bell.reader] if listener is None else [self._bell.reader, listener]
-        ready = select.select(descriptors, (), (), min(timeout, _RETRY_SECONDS) if listener is None else timeout)[0]
+        poll = select.poll()
+        for descriptor in (self._bell.reader, *([] if listener is None else [listener])):
+            poll.register(descriptor, select.POLLIN)
+        ready = dict(poll.poll(1000 * (min(timeout, _RETRY_SECONDS) if listener is None else timeout)))
         if self._bell.reader in ready:
             self._bell.clear()
         try:

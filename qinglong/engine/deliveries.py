@@ -29,6 +29,7 @@ class Deliveries:
         self, store: Store, keys: KeyRing, supervisor: Supervisor, config: EngineConfig, owner_id: str
     ) -> None:
         self._store, self._keys, self._supervisor, self._report = store, keys, supervisor, config.report
+        self._serves = config.serves
         #: The "run" of our couriers, by which their results are told from jobs'.
         self.run_id = f"alert-{owner_id}"
         self.under_way: Alert | None = None
@@ -36,13 +37,20 @@ class Deliveries:
         #: On the store's clock. Zero asks the store.
         self.due_at_ms: int | None = 0
 
-    def advance(self, start_more: bool) -> None:
+    def advance(self, stopping: bool) -> None:
+        """A server's alerts wait in the store for its next start. A foreground run has none, so it tries each once."""
         if self.under_way and self.result:
             self._settle(self.under_way, self._complaint(self.result))
             self.under_way = self.result = None
-        if self.under_way or not start_more or self.due_at_ms is None or self.due_at_ms > self._store.now():
+        if (
+            self.under_way
+            or (stopping and self._serves)
+            or self.due_at_ms is None
+            or self.due_at_ms > self._store.now()
+        ):
             return
         alert = alerts.soonest(self._store)
+        alert = None if alert and alert.tries and stopping else alert
         self.due_at_ms = alert.due_at_ms if alert else None
         if alert and alert.due_at_ms <= self._store.now():
             self._send(alert)
@@ -76,10 +84,12 @@ class Deliveries:
     def _settle(self, alert: Alert, complaint: str | None) -> None:
         gives_up = alert.tries + 1 >= _TRIES
         with self._store.transaction() as tx:
-            if complaint and not gives_up:
-                alerts.postpone(tx, alert, tx.now() + min(SECOND << alert.tries, HOUR))
-            else:
+            if not complaint:
                 alerts.delete(tx, alert)
+            elif gives_up:
+                alerts.give_up(tx, alert)
+            else:
+                alerts.postpone(tx, alert, tx.now() + min(SECOND << alert.tries, HOUR))
         self.due_at_ms = 0
         if complaint:
             then = "Giving up." if gives_up else "It will be tried again."

@@ -29,6 +29,7 @@ class Ending:
         self._marker, self._leader, self._is_our_child = marker, leader, is_our_child
         self.kill_at = monotonic() + patience
         self._seen: set[Identity] = set()
+        self._was_empty = False
 
     def sweep(self, snapshot: Snapshot) -> bool:
         """True once none is left."""
@@ -43,7 +44,9 @@ class Ending:
             # Those whom we asked are gone, and left these behind.
             _signal(members, signal.SIGTERM)
         self._seen |= members
-        return not members or monotonic() > self.kill_at + _GIVE_UP_SECONDS
+        # One look can miss a process that is forked, and its parent gone, while we look. So it takes two.
+        gone, self._was_empty = self._was_empty and not members, not members
+        return gone or monotonic() > self.kill_at + _GIVE_UP_SECONDS
 
 
 def _signal(members: set[Identity], number: int) -> None:
@@ -85,8 +88,8 @@ class Job:
         outcome, outputs = self._outcome(), {}
         try:
             outputs = parse_outputs(self.output.take())
-            if self.output.cut_short:
-                raise StepFault("invalid_output", "The disk was full when it wrote to $QINGLONG_OUTPUT.")
+            if self.output.fault:
+                raise StepFault("invalid_output", self.output.fault)
         except StepFault as fault:
             if outcome.status == "succeeded":
                 outcome = outcome._replace(status="failed", code=fault.outcome.code, detail=fault.outcome.detail)

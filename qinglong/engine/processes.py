@@ -14,7 +14,7 @@ class Identity(NamedTuple):
 
 
 class Marker(NamedTuple):
-    """The variables that an attempt's processes inherit, wherever they move."""
+    """What an attempt's processes inherit, wherever they move."""
 
     run_id: str
     step_key: str
@@ -22,6 +22,13 @@ class Marker(NamedTuple):
 
     def variables(self) -> dict[str, str]:
         return {"QINGLONG_RUN_ID": self.run_id, "QINGLONG_STEP": self.step_key, "QINGLONG_ATTEMPT": str(self.attempt)}
+
+    def number(self) -> int:
+        """The same as a limit on file locks, which Linux ignores but passes on.
+
+        It still marks a process whose environment is cleared, unreadable (ssh-agent) or overwritten by a title.
+        """
+        return 2**30 + int.from_bytes(" ".join(map(str, self)).encode()) % (2**30 - 35)
 
 
 class _Process(NamedTuple):
@@ -33,7 +40,10 @@ class _Process(NamedTuple):
 
 def read_proc(path: str) -> bytes:
     """Empty if the process is gone or is not ours to read."""
-    with suppress(OSError), open(f"/proc/{path}", "rb", buffering=0) as file:
+    with (
+        suppress(FileNotFoundError, ProcessLookupError, PermissionError),
+        open(f"/proc/{path}", "rb", buffering=0) as file,
+    ):
         return file.read()
     return b""
 
@@ -48,8 +58,10 @@ def _process(pid: int) -> _Process | None:
 
 
 def identify(pid: int) -> Identity:
-    process = _process(pid)
-    return Identity(pid, process.started if process else 0)
+    with suppress(OSError):
+        if process := _process(pid):
+            return Identity(pid, process.started)
+    return Identity(pid, 0)
 
 
 def kernel_boot() -> str:
@@ -62,7 +74,9 @@ def boot_mark() -> str:
 
 
 def oom_kills() -> int:
-    return int(read_proc("vmstat").partition(b"\noom_kill ")[2].partition(b"\n")[0] or 0)
+    with suppress(OSError):
+        return int(read_proc("vmstat").partition(b"\noom_kill ")[2].partition(b"\n")[0] or 0)
+    return 0
 
 
 class Snapshot:
@@ -93,5 +107,7 @@ class Snapshot:
 
 
 def _carries(pid: int, marker: Marker, wanted: set[bytes]) -> bool:
+    if b" %d " % marker.number() in read_proc(f"{pid}/limits"):
+        return True
     environment = read_proc(f"{pid}/environ")
     return marker.run_id.encode() in environment and wanted.issubset(environment.split(b"\0"))

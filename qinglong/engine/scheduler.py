@@ -7,8 +7,7 @@ from qinglong.engine.batch import Batch
 from qinglong.model.errors import InputError
 from qinglong.model.units import HOUR, SECOND, exact_duration
 from qinglong.model.zones import load_zone
-from qinglong.store.base import Store
-from qinglong.store.reads import runs
+from qinglong.store.base import Store, Transaction
 from qinglong.store.writes import alerts as alert_writes
 from qinglong.store.writes import queue, tasks
 
@@ -86,10 +85,16 @@ class ClockWatch:
 
 
 def alert_long_waits(store: Store, wait_ms: int) -> None:
-    for project, task_id, run_id, seq in queue.waiting_since_before(store, store.now() - wait_ms, _AT_ONCE):
-        with store.transaction() as tx:
-            tasks.lock(tx, project, task_id)
-            if queue.mark_wait_alerted(tx, seq) and (run := runs.at(tx, seq)):
-                notify = workflows.task_at(tx, project, task_id, run.revision).notify
-                message = f"Run {run_id} has waited over {exact_duration(wait_ms)}. See: qinglong why {run_id}"
-                alerts.warn(tx, project, task_id, notify, "run_waiting", message, {"runId": run_id})
+    if waiting := queue.tasks_waiting_since(store, store.now() - wait_ms):
+        with Batch(store) as batch:
+            for project, task_id in waiting:
+                batch.do(_alert_long_wait, project, task_id, wait_ms)
+
+
+def _alert_long_wait(tx: Transaction, project: str, task_id: str, wait_ms: int) -> None:
+    tasks.lock(tx, project, task_id)
+    if first := queue.mark_wait_alerted(tx, project, task_id, tx.now() - wait_ms):
+        _, run_id, revision = first
+        message = f"Run {run_id} has waited over {exact_duration(wait_ms)}. See: qinglong why {run_id}"
+        notify = workflows.task_at(tx, project, task_id, revision).notify
+        alerts.warn(tx, project, task_id, notify, "run_waiting", message, {"runId": run_id})

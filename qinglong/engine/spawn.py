@@ -3,18 +3,22 @@
 import errno
 import os
 import pwd
+import resource
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from qinglong.control.attempts import Claim
 from qinglong.engine.processes import Marker, read_proc
 from qinglong.engine.scripts import script_fault
+from qinglong.model.errors import InputError
 from qinglong.model.limits import OUTPUT_BYTES
 from qinglong.model.states import StepFault
 
 # When memory runs out, the kernel should pick a job and not the service.
 _JOB_OOM_SCORE = 500
+_RLIMIT_LOCKS = 10
 _SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
 
@@ -28,8 +32,8 @@ class OutputFile:
     def __init__(self, folder: str, attempt_id: str) -> None:
         self.path = f"{folder}/{attempt_id}.out"
         self._descriptor: int | None = None
-        #: Known after `take`. A shell goes on after a write that found no room.
-        self.cut_short = False
+        #: Known after `take`: why some of what the job wrote may be missing.
+        self.fault: str | None = None
 
     def share_with(self, user: pwd.struct_passwd) -> None:
         """Another user cannot enter the data folder. We keep the file open, so it cannot be swapped for one of ours."""
@@ -47,7 +51,11 @@ class OutputFile:
             # The file that we make for another user is empty whether or not the job wrote to it.
             if not content.endswith(b"\n") and (content or self.path.endswith(".out")):
                 disk = os.fstatvfs(self._descriptor)
-                self.cut_short = disk.f_blocks > 0 == disk.f_bavail
+                # A shell goes on after a write that found no room.
+                if disk.f_blocks > 0 == disk.f_bavail:
+                    self.fault = "The disk was full when it wrote to $QINGLONG_OUTPUT."
+            if not os.fstat(self._descriptor).st_nlink:
+                self.fault = "It replaced the file $QINGLONG_OUTPUT. A step with user may only write to it."
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
@@ -81,6 +89,7 @@ class Spawner:
             self._base["TZ"] = zone
         self._null = os.open(os.devnull, os.O_RDONLY)
         self._own_score = int(read_proc("self/oom_score_adj") or 0)
+        self._own_locks = resource.getrlimit(_RLIMIT_LOCKS)
         self._score_file: int | None = None
         with suppress(OSError):
             self._score_file = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
@@ -97,7 +106,8 @@ class Spawner:
         workdir = expand_home(spec.workdir, base["HOME"])
         variables = {**base, **claim.variables, **marker.variables(), "QINGLONG_OUTPUT": output.path}
         try:
-            return self._popen(argv, workdir, variables, identity)
+            with self._marked(marker):
+                return self._popen(argv, workdir, variables, identity)
         except OSError as error:
             if error.errno in _SHORTAGES:
                 raise ShortageError(error.strerror) from None
@@ -105,9 +115,10 @@ class Spawner:
 
     def _popen(self, argv: list[str], workdir: str, variables: dict[str, str], identity: dict[str, Any]) -> Started:
         reader, writer = os.pipe()
-        # Set on ourselves and inherited: set on the child afterwards, it would miss what the child had forked by then.
-        self._set_score(min(1000, max(_JOB_OOM_SCORE, self._own_score + _JOB_OOM_SCORE)))
         try:
+            if identity:
+                # Or its `> /dev/stderr`, which opens the pipe anew, would be refused.
+                os.fchown(writer, identity["user"], identity["group"])
             process = subprocess.Popen(
                 [_bytes(word) for word in argv],
                 stdin=self._null,
@@ -122,16 +133,37 @@ class Spawner:
             os.close(reader)
             raise
         finally:
-            self._set_score(self._own_score)
             os.close(writer)
         # The supervisor reaps every child itself; Popen must not try to.
         process.returncode = 0
         return Started(process.pid, reader, workdir)
 
-    def _set_score(self, score: int) -> None:
+    @contextmanager
+    def _marked(self, marker: Marker) -> Iterator[None]:
+        """Set on ourselves and inherited: set on the child afterwards, they would miss what it had forked by then."""
+        self._mark(min(1000, max(_JOB_OOM_SCORE, self._own_score + _JOB_OOM_SCORE)), marker.number())
+        try:
+            yield
+        finally:
+            self._mark(self._own_score, self._own_locks[0])
+
+    def _mark(self, oom_score: int, locks: int) -> None:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(_RLIMIT_LOCKS, (locks, self._own_locks[1]))
         if self._score_file is not None:
             with suppress(OSError):
-                os.write(self._score_file, b"%d" % score)
+                os.write(self._score_file, b"%d" % oom_score)
+
+
+def allow_descriptors(slots: int) -> None:
+    """Each job takes a pipe and a log. With no descriptor left, we could not even look for its processes."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 2 * slots + 48:
+        raise InputError(
+            f"{slots} jobs at once need more than {hard} open files. Lower --max-jobs, or raise ulimit -n."
+        )
+    # The rest is for connections and for pipes that background processes keep. Jobs inherit it, so take no more.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2 * slots + 640)), hard))
 
 
 def _bytes(text: str) -> bytes:
@@ -142,7 +174,7 @@ def _bytes(text: str) -> bytes:
 def account(name: str) -> pwd.struct_passwd:
     try:
         return pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
-    except (KeyError, OverflowError):
+    except (KeyError, OverflowError, ValueError):
         raise StepFault("user_unavailable", f"There is no user {name} on this machine.") from None
 
 

@@ -20,7 +20,7 @@ from qinglong.engine.job import KILL_AFTER_SECONDS, Ending, Job
 from qinglong.engine.ledger import Ledger
 from qinglong.engine.logwriter import LogWriter
 from qinglong.engine.processes import Identity, Marker, Snapshot, identify, oom_kills
-from qinglong.engine.spawn import OutputFile, ShortageError, Spawner
+from qinglong.engine.spawn import OutputFile, ShortageError, Spawner, allow_descriptors
 from qinglong.model.limits import KIB
 from qinglong.model.states import Outcome, StepFault
 from qinglong.model.units import exact_duration
@@ -44,6 +44,7 @@ class Supervisor:
     ) -> None:
         self._folder, self._ledger, self._config, self._done = folder, ledger, config, done
         self.files = LogFiles(folder.logs)
+        allow_descriptors(config.slots)
         self._spawner = Spawner(config.timezone)
         self._bell = Doorbell()
         self._orders: deque[Callable[[], None]] = deque()
@@ -141,7 +142,9 @@ class Supervisor:
             elif job.deadline and now >= job.deadline:
                 self._spawn(job)
         if now >= self._sweep_at and (self._strays or any(job.ending for job in self.jobs.values())):
-            self._sweep()
+            # Short of descriptors or memory, we cannot tell what is left. The next sweep may.
+            with suppress(OSError):
+                self._sweep()
             # On a machine with thousands of processes, looking must not take all our time.
             self._sweep_at = monotonic() + max(_SWEEP_SECONDS, 4 * (monotonic() - now))
 
@@ -169,6 +172,10 @@ class Supervisor:
                 )
             job.output.take()
             job.deadline = monotonic() + _SPAWN_RETRY_SECONDS
+        except Exception as error:
+            # No one job's definition may take down the loop that watches all the others.
+            job.verdict = Outcome("failed", "spawn_failed", f"{type(error).__name__}: {error}")
+            self._finish(job)
         else:
             timeout_ms = job.claim.spec.timeout_ms
             job.leader, job.deadline = identify(pid), monotonic() + timeout_ms / 1000 if timeout_ms else None

@@ -84,6 +84,12 @@ class KeyRing:
         key = self.keys().get(key_id)
         return hmac.digest(key.pepper, message.encode(), "sha256").hex() if key else None
 
+    def fingerprint(self, key_id: str, value: str) -> str:
+        """Tells a secret value from another, and nothing about it. Unlike `digest`, it does not load OpenSSL."""
+        from nacl.hash import blake2b
+
+        return blake2b(value.encode(), 16, self.keys()[key_id].pepper, person=b"fingerprint").decode()
+
     def seal(self, content: bytes, context: str) -> tuple[str, bytes]:
         """`context` says what the content is, so that it cannot be moved to another name or project."""
         key_id = self.active_id()

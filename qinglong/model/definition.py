@@ -198,6 +198,10 @@ def _task(raw: Any, workdir: str | None, timezone: str) -> Json:
         for key in task:
             if key in _STEP_KEYS and key not in STEP_DEFAULTS:
                 raise DefinitionError((key,), "cannot stand beside steps. Move it into a step.")
+        if "user" in task and any("task" in step for step in task["steps"].values()):
+            raise DefinitionError(
+                ("user",), "would not reach the task that a step calls. Set it on each step, and there."
+            )
     if task.get("schedule"):
         task["timezone"] = task.get("timezone") or fields.at("timezone", default_zone, timezone)
     # "~" stays as written: it is the home of whoever the job runs as.

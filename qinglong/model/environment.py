@@ -1,11 +1,11 @@
 """What a step is given: its variables, its fan-out items, and the values that must not reach its log."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from qinglong.model.errors import InputError
-from qinglong.model.limits import OUTPUT_BYTES
+from qinglong.model.limits import GATHERED_OUTPUT_BYTES, OUTPUT_BYTES, STEPS
 from qinglong.model.run import Step
 from qinglong.model.shapes import VARIABLE, Json
 from qinglong.model.states import StepFault
@@ -21,6 +21,10 @@ class Sources(Protocol):
 
     def outputs(self, step_key: str) -> tuple[dict[str, str], list[str]]:
         """A step's own outputs, and the secret values inside them."""
+
+    def note_items(self, fan_out: Step, items: list[str]) -> None: ...
+
+    def item_has_moved(self, fan_out: Step, position: int, item: str) -> bool: ...
 
 
 class Environment:
@@ -39,7 +43,14 @@ class Environment:
             raise StepFault("variable_too_large", error.message) from None
         return values
 
-    def items(self, fan_out: Step) -> list[str]:
+    def count_items(self, fan_out: Step) -> int:
+        """When a fan-out starts."""
+        items = self._items(fan_out)
+        if fan_out.spec.item_secret and 0 < len(items) <= STEPS:
+            self._sources.note_items(fan_out, items)
+        return len(items)
+
+    def _items(self, fan_out: Step) -> list[str]:
         source = fan_out.spec.for_each or []
         if isinstance(source, list):
             return source
@@ -70,25 +81,27 @@ class Environment:
 
     def _inputs(self, step: Step) -> dict[str, str]:
         needs = step.parent.needs if step.is_item and step.parent else step.needs
-        return {name: value for need in needs for name, value in self._outputs(need).items()}
+        return _merged(map(self._outputs, needs), joins=False)
 
     def _item(self, fan_out: Step, position: int) -> dict[str, str]:
-        items, source = self.items(fan_out), fan_out.spec.for_each
-        if position > len(items):
-            raise StepFault("missing_secret", f"The secret behind this fan-out no longer has an item {position}.")
-        names = [source["secret"]] if isinstance(source, dict) and "secret" in source else []
-        return dict.fromkeys(["QINGLONG_ITEM", *names], items[position - 1])
+        items, secret = self._items(fan_out), fan_out.spec.item_secret
+        if position > len(items) or (secret and self._sources.item_has_moved(fan_out, position, items[position - 1])):
+            raise StepFault("items_changed", f"Items of the secret {secret} moved while it ran. Retry the run.")
+        return dict.fromkeys(filter(None, ("QINGLONG_ITEM", secret)), items[position - 1])
 
     def _outputs(self, step: Step) -> dict[str, str]:
-        if step.runs_command:
-            values, masks = self._sources.outputs(step.key)
-            self.masks.update(masks)
-            return values
-        gathered: dict[str, list[str]] = {}
-        for child in step.children.steps.values() if step.children else ():
-            for name, value in self._outputs(child).items():
-                gathered.setdefault(name, []).append(value)
-        return {name: "\n".join(lines) if step.fans_out else lines[-1] for name, lines in gathered.items()}
+        """Of a step that has ended."""
+        if step.children is None:
+            values, masks = self._sources.outputs(step.key) if step.runs_command else ({}, [])
+        else:
+            # Kept, or each child of a fan-out that needs a fan-out would read every child of that one.
+            if step.children.outputs is None:
+                inner = Environment(self._sources, {})
+                merged = _merged(map(inner._outputs, step.children.steps.values()), joins=step.fans_out)
+                step.children.outputs = merged, list(inner.masks)
+            values, masks = step.children.outputs
+        self.masks.update(masks)
+        return values
 
     def _secret(self, name: str, separator: str = "&") -> str:
         value = self._sources.secret(name)
@@ -110,6 +123,20 @@ class Environment:
         if "pick" in reference:
             return str(reference["split"]).join(self._secret_items(reference))
         return self._secret(reference["secret"], reference.get("split", "&"))
+
+
+def _merged(outputs: Iterable[dict[str, str]], joins: bool) -> dict[str, str]:
+    """Several steps' outputs as one set. A name's later value follows the earlier on a new line, or replaces it."""
+    lines: dict[str, list[str]] = {}
+    size = 0
+    for name, value in (pair for values in outputs for pair in values.items()):
+        if not joins and name in lines:
+            size -= len(name) + len(lines[name].pop())
+        lines.setdefault(name, []).append(value)
+        # Stop before they are all in memory: a thousand steps can write 64 MiB.
+        if (size := size + len(name) + len(value)) > GATHERED_OUTPUT_BYTES:
+            raise StepFault("variable_too_large", "The outputs that it needs pass the limit of 512 KiB together.")
+    return {name: "\n".join(values) for name, values in lines.items()}
 
 
 def maskable(value: str, separator: str = "&") -> Iterator[str]:

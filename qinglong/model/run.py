@@ -22,6 +22,8 @@ class Run:
         self.owner_id: str | None = None
         self.params: dict[str, str] = {}
         self.pins: dict[str, int] = {}
+        #: Jitter: how long its first steps wait once it has its turn.
+        self.delay_ms = 0
         #: For a retry, the keys of the steps that had succeeded.
         self.carried: list[str] = []
         #: Roughly the room that its rows take. Until it ends, only that of its outputs.
@@ -86,38 +88,48 @@ class Step:
 class Scope:
     """Sibling steps: those of a task, or with no task the items of a fan-out."""
 
-    __slots__ = ("_dependents", "_met", "backlog", "open_count", "steps", "task")
+    __slots__ = ("_closed", "_dependents", "_unmet", "backlog", "outputs", "steps", "task", "unblocked")
 
     def __init__(self, task: Task | None) -> None:
         self.task = task
         self.steps: dict[str, Step] = {}
-        self.open_count = 0
+        self._closed: set[str] = set()
         # Items that wait for room in the fan-out, in order.
         self.backlog: dict[str, None] = {}
         self._dependents: dict[str, list[str]] = {}
-        self._met: dict[str, int] = {}
+        self._unmet = {name: len(spec.needs) for name, spec in task.steps.items()} if task else {}
         for name, spec in task.steps.items() if task else ():
             for need in spec.needs:
                 self._dependents.setdefault(need, []).append(name)
+        #: Steps whose needs have all ended, and that may still be pending.
+        self.unblocked = [name for name, count in self._unmet.items() if not count]
+        #: Once they have all ended: what the steps give as one, with the secret values in that.
+        self.outputs: tuple[dict[str, str], list[str]] | None = None
+
+    @property
+    def open_count(self) -> int:
+        return len(self.steps) - len(self._closed)
 
     def add(self, step: Step) -> None:
         self.steps[step.name] = step
-        self.open_count += 1
         if step.status in ENDED_STEP:
             self.close(step)
         elif step.status == "pending" and self.task is None:
             self.backlog[step.name] = None
 
     def close(self, step: Step) -> None:
-        self.open_count -= 1
-        for name in self._dependents.get(step.name, ()):
-            self._met[name] = self._met.get(name, 0) + 1
+        """To keep the order, a step that a retry carries over frees its dependents only once its own needs end."""
+        self._closed.add(step.name)
+        done = [] if self._unmet.get(step.name) else [step.name]
+        while done:
+            for name in self._dependents.get(done.pop(), ()):
+                self._unmet[name] -= 1
+                if not self._unmet[name]:
+                    (done if name in self._closed else self.unblocked).append(name)
 
-    def unmet(self, step: Step) -> int:
-        return len(step.spec.needs) - self._met.get(step.name, 0)
-
-    def dependents(self, step: Step) -> list[Step]:
-        return [self.steps[name] for name in self._dependents.get(step.name, ())]
+    def take_unblocked(self) -> list[Step]:
+        names, self.unblocked = self.unblocked, []
+        return [step for name in names if (step := self.steps[name]).status == "pending"]
 
 
 class Journal:

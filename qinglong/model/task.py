@@ -39,6 +39,17 @@ class StepSpec:
         folder: str = inherited("workdir")
         self.workdir = folder if folder.startswith(("/", "~")) else os.path.join(task["workdir"], folder)
 
+    @property
+    def item_secret(self) -> str | None:
+        """The secret whose items it fans out over."""
+        return self.for_each.get("secret") if isinstance(self.for_each, dict) else None
+
+    @property
+    def item_producer(self) -> str | None:
+        """The step whose output it fans out over."""
+        source = self.for_each.get("output") if isinstance(self.for_each, dict) else None
+        return source.partition(".")[0] if source else None
+
     def delay_before_retry(self, failed_attempts: int) -> int:
         return min(self.retry_delay_ms << (failed_attempts - 1), max(HOUR, self.retry_delay_ms))
 

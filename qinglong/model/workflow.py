@@ -25,6 +25,23 @@ class Workflow:
         self._open: dict[str, set[str]] = {"running": set(), "waiting_approval": set(), "retry_wait": set()}
         self._ended: deque[Step] = deque()
 
+    @property
+    def is_at_work(self) -> bool:
+        return any(self.steps[key].status == "running" for key in self._open["running"])
+
+    def reusable_keys(self) -> list[str]:
+        """What a retry of this run need not repeat, parents first."""
+        redone: set[str] = set()
+        for step in self.steps.values():
+            # Where a fan-out's items are about to be produced again, a child's position no longer says which it had.
+            producer = step.scope.steps.get(step.spec.item_producer or "") if step.fans_out else None
+            if producer and "succeeded" not in (producer.status, step.status):
+                redone.add(f"{step.key}.")
+        # A retry that never reached a fan-out still owes the next one what was carried to it.
+        unreached = [key for key in self.run.carried if key not in self.steps]
+        keys = [key for key, step in self.steps.items() if step.status == "succeeded"] + unreached
+        return [key for key in keys if not key.startswith(tuple(redone))]
+
     def begin(self, now: int, actor: str) -> None:
         # Clocks step back, and a run's times must keep their order.
         self.run.updated_at_ms = max(now, self.run.updated_at_ms)
@@ -57,10 +74,10 @@ class Workflow:
             self._new(name)
         self._carry("")
 
-    def release(self, delay_ms: int = 0) -> None:
+    def release(self) -> None:
         """It is this run's turn: ready the steps that need nothing."""
         self.run.held = 0
-        self._open_scope(self.top, None, delay_ms)
+        self._advance(self.top, None, self.run.delay_ms)
         self._settle()
 
     def expand(self, step: Step, items: int, default_width: int) -> None:
@@ -78,7 +95,7 @@ class Workflow:
             self._new(key)
         self._carry(step.key)
         if step.children:
-            self._open_scope(step.children, step)
+            self._advance(step.children, step)
         else:
             self._end(step, SUCCEEDED)
         self._settle()
@@ -135,11 +152,11 @@ class Workflow:
             self._move(step, "succeeded")
             step.created_at_ms = step.finished_at_ms = self.run.created_at_ms
 
-    def _open_scope(self, scope: Scope, parent: Step | None, delay_ms: int = 0) -> None:
+    def _advance(self, scope: Scope, parent: Step | None, delay_ms: int = 0) -> None:
         if not scope.open_count:
             self._close_scope(scope, parent)
         elif scope.task:
-            for step in scope.steps.values():
+            for step in scope.take_unblocked():
                 self._consider(step, delay_ms)
         elif parent:
             self._fill(scope, parent.width)
@@ -149,8 +166,6 @@ class Workflow:
             self._ready(scope.steps[next(iter(scope.backlog))])
 
     def _consider(self, step: Step, delay_ms: int = 0) -> None:
-        if step.status != "pending" or step.scope.unmet(step):
-            return
         blockers = [need for need in step.needs if _blocks(need)] if step.spec.when == "success" else []
         if blockers:
             causes = (need.key if need.status in FAILURES else need.cause_key for need in blockers)
@@ -175,14 +190,7 @@ class Workflow:
     def _settle(self) -> None:
         while self._ended:
             step = self._ended.popleft()
-            scope, parent = step.scope, step.parent
-            if not scope.open_count:
-                self._close_scope(scope, parent)
-            elif scope.task:
-                for dependent in scope.dependents(step):
-                    self._consider(dependent)
-            elif parent:
-                self._fill(scope, parent.width)
+            self._advance(step.scope, step.parent)
         if self.run.finished_at_ms is None:
             status = next((status for status, keys in self._open.items() if keys), self.run.status)
             # A run stays queued until one of its steps is taken.

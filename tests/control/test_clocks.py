@@ -49,6 +49,26 @@ def test_a_slot_fires_once_though_the_clock_goes_back_and_returns(stepper, step,
     assert fired(stepper) == [3 * HOUR, DAY + 3 * HOUR]
 
 
+def test_a_slot_that_comes_round_again_says_why_it_starts_nothing(stepper):
+    task(stepper, "0 3 * * *")
+    for now in (3 * HOUR, HOUR, 3 * HOUR):
+        stepper.fire_at(NEW_YEAR + now)
+    assert (fired(stepper), overview(stepper)["lastNotRun"]["reason"]) == ([3 * HOUR], "already_run")
+
+
+def test_jitter_counts_from_a_runs_turn_until_someone_waits_behind_it(stepper):
+    site = stepper.site
+    site.apply('[tasks.t]\nrun = "true"\nschedule = "0 3 * * *"\noverlap = "queue"\njitter = "3000d"')
+    site.start("t")
+    first = stepper.claim()
+    stepper.fire_at(NEW_YEAR + 3 * HOUR)
+    stepper.finish(first)
+    assert stepper.claim() is None
+    site.start("t")
+    stepper.finish_all()
+    assert [run["status"] for run in site.runs()] == ["succeeded"] * 3
+
+
 def test_schedules_resume_now_when_a_clock_that_was_years_ahead_is_corrected(stepper):
     stepper.now = NEW_YEAR + 3650 * DAY
     task(stepper, "* * * * *")

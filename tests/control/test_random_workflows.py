@@ -125,7 +125,7 @@ def test_random_workflows(stepper):
         oracle = Oracle(definitions, results)
         assert status == ("cancelled" if cancelled else oracle.task("outer")), seed
         assert cancelled or statuses == oracle.statuses, seed
-        if any(each != "succeeded" for key, each in statuses.items() if "." not in key):
+        if any(each not in ("succeeded", "skipped") for key, each in statuses.items() if "." not in key):
             again, repeated = site.change(runs.retry, "default", run_id)["runId"], {}
             drive(stepper, rng, again, repeated, cancels=False)
             check_ended(site, again)

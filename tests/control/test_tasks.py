@@ -42,8 +42,9 @@ def chain(length):
             f'tasks.a = {{ task = "b", for_each = {[1] * 40} }}\ntasks.b = {{ run = "x", for_each = {[1] * 40} }}',
             "1,024",
         ),
+        ('tasks.a = { user = "nobody", steps.s.task = "b" }\ntasks.b.run = "x"', "would not reach"),
     ],
-    ids=["missing", "cycle", "deep", "wide"],
+    ids=["missing", "cycle", "deep", "wide", "user"],
 )
 def test_a_bad_call_stores_nothing(site, toml, message):
     with pytest.raises(InputError, match=message):

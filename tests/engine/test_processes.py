@@ -13,13 +13,14 @@ from tests.support.site import QINGLONG
 from tests.support.waiting import is_running, pids_in, wait_for
 
 PRINT_ENV = json.dumps([sys.executable, "-Ic", "import json; print(json.dumps(open('/proc/self/environ').read()))"])
-# A plain child, one in its own group, one in its own session, one orphaned there too, and one with no environment.
+# A plain child, one in its own group, one in its own session, one orphaned there too, and those with no environment.
 TREE = """
     sleep 600 & echo $! >> pids
     timeout 600 sh -c 'echo $$ >> pids; exec sleep 600' &
     setsid sh -c 'echo $$ >> pids; exec sleep 600' &
     (setsid sh -c 'echo $$ >> pids; exec sleep 600' &)
     (env -i /bin/sh -c 'echo $$ >> pids; exec sleep 600' &)
+    (setsid env -i /bin/sh -c 'echo $$ >> pids; exec sleep 600' &)
     echo $$ >> pids
     wait
 """
@@ -70,7 +71,7 @@ def test_every_descendant_has_ended_before_the_status_changes(site, how):
     site.apply(f"[tasks.t]\nrun = '''{TREE}'''\n" + ('timeout = "4s"' if how == "timed_out" else ""))
     site.serve("--headless")
     run_id = site.start("t")
-    pids = pids_in(site.root / "pids", 6)
+    pids = pids_in(site.root / "pids", 7)
     if how == "cancelled":
         assert site.cancel(run_id) == "accepted"
     assert site.wait(run_id)["status"] == how
@@ -143,13 +144,29 @@ def test_a_step_runs_as_its_user_and_cannot_read_the_store(site):
     site.apply(f"""
         [tasks.t]
         workdir = "/"
-        steps.a = {{ user = "nobody", run = 'echo U=$(id -un):$USER > $QINGLONG_OUTPUT; ! ls {site.data}' }}
+        steps.a = {{ user = "nobody", run = 'echo U=$(id -un):$USER > $QINGLONG_OUTPUT && ! ls {site.data}' }}
+        steps.d = {{ user = "nobody", run = 'echo hello > /dev/stderr' }}
+        steps.e = {{ user = "nobody", run = 'sed -i s/a/b/ $QINGLONG_OUTPUT' }}
+        steps.f = {{ user = "{"9" * 5000}", run = "true" }}
         steps.b = {{ run = 'echo $U', needs = ["a"] }}
         steps.c = {{ user = "no-such-user", run = "true" }}
     """)
     run_id = site.execute("t")
     assert site.log(run_id, "b") == "nobody:nobody\n"
-    assert site.steps(run_id)["c"]["resultCode"] == "user_unavailable"
+    codes = [site.steps(run_id)[key]["resultCode"] for key in "acdef"]
+    assert codes == [None, "user_unavailable", None, "invalid_output", "user_unavailable"]
+
+
+def test_more_jobs_than_descriptors_allow_are_refused_or_made_room_for(site):
+    site.apply(f'[tasks.t]\nrun = "echo; echo $$ >> pids; exec sleep 600"\nfor_each = {[0] * 40}\nparallel = 40')
+    refused = site.serve("--max-jobs", 40, prefix=["prlimit", "--nofile=64"], wait=False)
+    assert (refused.process.wait(60), "Lower --max-jobs" in refused.log) == (2, True)
+    site.serve("--max-jobs", 40, prefix=["prlimit", "--nofile=64:1024"])
+    run_id = site.start("t")
+    pids = pids_in(site.root / "pids", 40)
+    site.cancel(run_id)
+    site.wait(run_id)
+    assert not any(map(is_running, pids))
 
 
 @needs_root
@@ -171,7 +188,7 @@ def test_an_interrupted_foreground_run_is_cancelled(site):
     site.apply(f"[tasks.t]\nrun = '''{TREE}'''\n[tasks.other]\nrun = 'true'\nschedule = '* * * * * *'")
     waiting = site.start("other")
     with subprocess.Popen([*QINGLONG, "run", "t"], env=site.env, stderr=subprocess.DEVNULL) as command:
-        pids = pids_in(site.root / "pids", 6)
+        pids = pids_in(site.root / "pids", 7)
         command.send_signal(signal.SIGINT)
     assert command.returncode == 1
     assert [pid for pid in pids if is_running(pid)] == []

@@ -71,7 +71,7 @@ def test_exactly_the_bytes_of_secrets_are_hidden_wherever_reads_break(values, da
         data.draw(st.lists(st.sampled_from([*values, *(v[:-1] for v in values), "a", "b", "-"]), max_size=12))
     )
     cuts = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=30)))
-    masker = Masker(values)
+    masker = Masker([*values, *(f"unseen-{n:03}" for n in range(data.draw(st.sampled_from([0, 100]))))])
     shown = b"".join(masker.feed(text[a:b].encode()) for a, b in zip([0, *cuts], [*cuts, len(text)], strict=True))
     shown += masker.feed(b"", last=True)
     hidden = {at + i for v in values for at in range(len(text)) if text.startswith(v, at) for i in range(len(v))}

@@ -15,6 +15,7 @@ import pytest
 from qinglong.control import attempts, runs
 from qinglong.keys.ring import KeyRing
 from qinglong.model.errors import QinglongError
+from qinglong.model.run import Run
 from qinglong.model.states import SUCCEEDED
 from qinglong.store import reads, writes
 from qinglong.store.base import Reader, Transaction
@@ -56,6 +57,8 @@ def candidates(name, kind):
         return [candidates("", parts[0]) * 2]
     if origin is tuple:
         return [tuple(candidates("", part)[0] for part in parts)]
+    if kind is Run:
+        return [Run("old3000", scenario.PROJECT, "a", 1, "manual", 0)]
     if hasattr(kind, "_fields"):
         return [kind(*(candidates(*field)[-1] for field in typing.get_type_hints(kind).items()))]
     return {str: ["x"], int: [20], bool: [True], bytes: [b"x"]}[kind]

@@ -36,8 +36,9 @@ class Stepper:
                 return taken
         return None
 
-    def finish(self, claim, outcome=SUCCEEDED):
-        return self.site.change(attempts.finish, self.site.keys, attempts.Result(claim.place, claim.number, outcome), 0)
+    def finish(self, claim, outcome=SUCCEEDED, outputs=None):
+        result = attempts.Result(claim.place, claim.number, outcome, outputs)
+        return self.site.change(attempts.finish, self.site.keys, result, 0)
 
     def finish_all(self):
         while claim := self.claim():

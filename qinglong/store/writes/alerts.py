@@ -33,7 +33,7 @@ def soonest(db: Reader) -> Alert | None:
         f"""SELECT {", ".join(Alert._fields)} FROM alerts WHERE NOT EXISTS (SELECT 1 FROM alerts AS earlier
             WHERE earlier.project_id = alerts.project_id AND earlier.task_id = alerts.task_id
             AND earlier.secret_name = alerts.secret_name AND earlier.seq < alerts.seq AND earlier.deferred = 0)
-        ORDER BY due_at_ms, seq LIMIT 1"""
+        ORDER BY due_at_ms, tries, seq LIMIT 1"""
     )
     return Alert(*row) if row else None
 
@@ -45,7 +45,16 @@ def take(tx: Transaction, alert: Alert, again_at_ms: int) -> bool:
 
 
 def postpone(tx: Transaction, alert: Alert, due: int) -> None:
-    tx.execute("UPDATE alerts SET due_at_ms = ? WHERE seq = ? AND payload = ?", (due, alert.seq, alert.payload))
+    """With all that wait for the same receiver: each would cost the other receivers its own time-out."""
+    sql = "UPDATE alerts SET due_at_ms = ? WHERE project_id = ? AND secret_name = ? AND (seq = ? OR due_at_ms < ?)"
+    tx.execute(sql, (due, alert.project_id, alert.secret_name, alert.seq, due))
+
+
+def give_up(tx: Transaction, alert: Alert) -> None:
+    """On this alert, and on all but the newest of those behind it."""
+    same = "project_id = ? AND task_id = ? AND secret_name = ?"
+    sql = f"DELETE FROM alerts WHERE {same} AND (seq = ? OR seq < (SELECT max(seq) FROM alerts WHERE {same}))"
+    tx.execute(sql, (*alert[1:4], alert.seq, *alert[1:4]))
 
 
 def any_due_after(db: Reader, moment: int) -> bool:

@@ -58,6 +58,10 @@ def is_due(db: Reader, seq: int, position: int, now: int) -> bool:
     )
 
 
+def make_due(tx: Transaction, seq: int) -> None:
+    tx.execute("UPDATE queue SET due_at_ms = 0 WHERE run_seq = ? AND due_at_ms > 0", (seq,))
+
+
 def next_due(db: Reader, now: int) -> int | None:
     due: int | None = db.rows("SELECT min(due_at_ms) FROM queue WHERE due_at_ms > 0 AND due_at_ms > ?", (now,))[0][0]
     return due
@@ -74,19 +78,21 @@ def restart_delays(tx: Transaction, moment: int) -> None:
     tx.execute(sql, (moment, moment, moment))
 
 
-def waiting_since_before(db: Reader, moment: int, count: int) -> Sequence[Row]:
-    """Runs with no attempt under way that have waited for a slot or their turn since `moment`, and not been told of."""
-    return db.rows(
-        """SELECT project_id, task_id, id, seq FROM runs WHERE finished_at_ms IS NULL AND wait_alerted = 0
-        AND updated_at_ms < ?
-        AND (held = 1 OR EXISTS (SELECT 1 FROM queue WHERE run_seq = runs.seq AND due_at_ms + 0 < ?))
-        AND NOT EXISTS (SELECT 1 FROM attempts WHERE run_seq = runs.seq AND attempts.finished_at_ms IS NULL) LIMIT ?""",
-        (moment, moment, count),
-    )
+# With no attempt under way, it has waited for a slot or its turn since the moment given twice, and nobody was told.
+_WAITS = """finished_at_ms IS NULL AND wait_alerted = 0 AND updated_at_ms < ?
+    AND (held = 1 OR EXISTS (SELECT 1 FROM queue WHERE run_seq = runs.seq AND due_at_ms + 0 < ?))
+    AND NOT EXISTS (SELECT 1 FROM attempts WHERE run_seq = runs.seq AND attempts.finished_at_ms IS NULL)"""
 
 
-def mark_wait_alerted(tx: Transaction, seq: int) -> bool:
-    return bool(tx.execute("UPDATE runs SET wait_alerted = 1 WHERE seq = ? AND wait_alerted = 0", (seq,)))
+def tasks_waiting_since(db: Reader, moment: int) -> Sequence[Row]:
+    return db.rows(f"SELECT DISTINCT project_id, task_id FROM runs WHERE {_WAITS}", (moment, moment))
+
+
+def mark_wait_alerted(tx: Transaction, project: str, task_id: str, moment: int) -> Row | None:
+    """Returns the seq, id and revision of the run that is first in line."""
+    sql = f"""UPDATE runs SET wait_alerted = 1 WHERE project_id = ? AND task_id = ? AND {_WAITS}
+        RETURNING seq, id, revision"""
+    return min(map(tuple, tx.rows(sql, (project, task_id, moment, moment))), default=None)
 
 
 def insert_attempt(tx: Transaction, place: Place, number: int, attempt: int, owner: Owner, now: int) -> None:

@@ -26,7 +26,7 @@ _RUN_BIRTH = (
     "mutation_id",
     "retry_of",
 )
-_INPUTS = ("params", "pins", "carried")
+_INPUTS = ("params", "pins", "carried", "delay_ms")
 
 _INSERT_RUN = f"""INSERT INTO runs ({", ".join(_RUN_BIRTH + _RUN_STATE)}, inputs)
     VALUES ({marks(len(_RUN_BIRTH + _RUN_STATE) + 1)}) RETURNING seq"""
@@ -72,8 +72,7 @@ def save(tx: Transaction, workflow: Workflow) -> None:
         state = _values(run, _LIVE_STATE if live else _RUN_STATE)
         tx.execute(_UPDATE_LIVE_RUN if live else _UPDATE_RUN, (*state, run.bytes, run.seq))
     else:
-        inputs = {name: getattr(run, name) for name in _INPUTS if getattr(run, name)}
-        values = (*_values(run, _RUN_BIRTH + _RUN_STATE), json.dumps(inputs) if inputs else None)
+        values = (*_values(run, _RUN_BIRTH + _RUN_STATE), _inputs(run))
         run.seq = tx.rows(_INSERT_RUN, values)[0][0]
     tx.insert(_STEPS, [_new_step(run, step) for step in journal.created.values()])
     queued = []
@@ -89,6 +88,11 @@ def save(tx: Transaction, workflow: Workflow) -> None:
     tx.insert("queue (run_seq, position, step_key, since_ms, due_at_ms, runs_on)", queued)
     events = [(run.seq, sequence, kind, journal.actor, journal.at_ms) for sequence, kind in journal.events]
     tx.insert("events (run_seq, sequence, type, actor, created_at_ms)", events)
+
+
+def _inputs(run: Run) -> str | None:
+    inputs = {name: getattr(run, name) for name in _INPUTS if getattr(run, name)}
+    return json.dumps(inputs) if inputs else None
 
 
 def _values(state: Run | Step, names: Sequence[str]) -> list[object]:
@@ -123,10 +127,13 @@ def slot_was_run(db: Reader, project: str, task_id: str, slot_ms: int) -> bool:
     return bool(db.rows(sql, (project, task_id, slot_ms, slot_ms)))
 
 
-def waiting_at_least(db: Reader, count: int) -> bool:
-    # The first count reads only an index, and nearly always settles it.
-    active = "SELECT count(*) FROM runs WHERE finished_at_ms IS NULL"
-    return all(db.rows(sql)[0][0] >= count for sql in (active, f"{active} AND status = 'queued'"))
+def active_count(db: Reader) -> int:
+    """Reads only an index."""
+    return int(db.rows("SELECT count(*) FROM runs WHERE finished_at_ms IS NULL")[0][0])
+
+
+def queued_count(db: Reader) -> int:
+    return int(db.rows("SELECT count(*) FROM runs WHERE finished_at_ms IS NULL AND status = 'queued'")[0][0])
 
 
 def put_outputs(tx: Transaction, seq: int, step_key: str, key_id: str | None, content: bytes) -> None:
@@ -139,13 +146,19 @@ def outputs(db: Reader, seq: int, step_key: str) -> Row | None:
     return db.row("SELECT key_id, content FROM outputs WHERE run_seq = ? AND step_key = ?", (seq, step_key))
 
 
-def copy_outputs(tx: Transaction, source_seq: int, seq: int) -> int:
-    """Give a retry the outputs of the steps that it carries over. Returns their size."""
-    rows = tx.rows(
-        """INSERT INTO outputs (run_seq, step_key, key_id, content) SELECT ?, step_key, key_id, content
-        FROM outputs LEFT JOIN steps USING (run_seq, step_key)
-        WHERE run_seq = ? AND coalesce(status, 'succeeded') = 'succeeded'
-        RETURNING length(content)""",
-        (seq, source_seq),
-    )
-    return sum(size for (size,) in rows)
+def output_keys(db: Reader, seq: int) -> list[str]:
+    return [key for (key,) in db.rows("SELECT step_key FROM outputs WHERE run_seq = ?", (seq,))]
+
+
+def copy_outputs(tx: Transaction, source_seq: int, seq: int, step_keys: list[str]) -> int:
+    """Returns their size."""
+    sql = """INSERT INTO outputs (run_seq, step_key, key_id, content) SELECT ?, step_key, key_id, content
+        FROM outputs WHERE run_seq = ? AND step_key = ? RETURNING length(content)"""
+    return sum(size for key in step_keys for (size,) in tx.rows(sql, (seq, source_seq, key)))
+
+
+def drop_carried(tx: Transaction, run: Run, step_keys: list[str]) -> None:
+    """These are to be run after all."""
+    tx.execute("UPDATE runs SET inputs = ? WHERE seq = ?", (_inputs(run), run.seq))
+    for key in step_keys:
+        tx.execute("DELETE FROM outputs WHERE run_seq = ? AND step_key = ?", (run.seq, key))

@@ -1,0 +1,22 @@
+"""Alerts that wait for a receiver that does not answer."""
+
+from qinglong.store.writes import alerts
+
+
+def enqueue(site, task_id, secret, payload):
+    site.change(alerts.enqueue, "default", task_id, [secret], payload, 0, False)
+
+
+def test_a_dead_receiver_goes_behind_the_others_with_all_its_alerts(any_site):
+    for task_id, secret in (("a", "DEAD"), ("b", "DEAD"), ("c", "LIVE")):
+        enqueue(any_site, task_id, secret, "{}")
+    any_site.change(alerts.postpone, alerts.soonest(any_site.store), 1000)
+    assert alerts.soonest(any_site.store).task_id == "c"
+
+
+def test_giving_up_leaves_only_the_newest_of_the_backlog(any_site):
+    for payload in ("oldest", "older", "newest"):
+        enqueue(any_site, "a", "DEAD", payload)
+    for left in (["newest"], []):
+        any_site.change(alerts.give_up, alerts.soonest(any_site.store))
+        assert [row[0] for row in any_site.store.rows("SELECT payload FROM alerts")] == left
