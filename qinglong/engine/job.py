@@ -10,7 +10,7 @@ from time import monotonic
 from qinglong.control.attempts import Claim, Result
 from qinglong.engine.logwriter import LogWriter
 from qinglong.engine.masking import Masker
-from qinglong.engine.processes import Identity, Marker, Snapshot, oom_kills
+from qinglong.engine.processes import Identity, Marker, Snapshot, oom_kills, own_peak_kib
 from qinglong.engine.scripts import script_fault
 from qinglong.engine.spawn import OutputFile
 from qinglong.model.environment import parse_outputs
@@ -110,8 +110,8 @@ class Job:
         outcome = self.verdict or (Outcome("failed", self._failure(code)) if code else Outcome("succeeded"))
         if outcome.status == "failed" and code > 0:
             outcome = outcome._replace(detail=script_fault(self.claim.spec.run or [], self.workdir))
-        # For a child that stayed smaller than us, the kernel reports our own peak.
-        peak_is_known = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        # For a child that stayed smaller than us, the kernel reports our own peak, give or take its counters' lag.
+        peak_is_known = usage.ru_maxrss > own_peak_kib() + 1024
         return outcome._replace(
             exit_code=code if code >= 0 else None,
             signal=-code if code < 0 else None,

@@ -73,10 +73,20 @@ def boot_mark() -> str:
     return f"{kernel_boot()}/{identify(1).started}"
 
 
-def oom_kills() -> int:
-    with suppress(OSError):
-        return int(read_proc("vmstat").partition(b"\noom_kill ")[2].partition(b"\n")[0] or 0)
+def _number_after(label: bytes, path: str) -> int:
+    """Zero if it cannot be read."""
+    with suppress(OSError, IndexError):
+        return int(read_proc(path).partition(label)[2].split(None, 1)[0])
     return 0
+
+
+def own_peak_kib() -> int:
+    """Not getrusage's, which includes the peak of whatever started us."""
+    return _number_after(b"VmHWM:", "self/status") or 2**40
+
+
+def oom_kills() -> int:
+    return _number_after(b"\noom_kill ", "vmstat")
 
 
 class Snapshot:

@@ -92,8 +92,9 @@ def test_a_node_that_restarts_in_its_folder_ends_its_strays_without_waiting_for_
 
 def test_a_frozen_nodes_late_writes_are_rejected(cluster):
     site = cluster.site
-    # On one machine, the other node would find the job by this variable and end it.
-    site.apply(RETRIED.replace(f"'{GATED}'", f"['env', '-u', 'QINGLONG_RUN_ID', 'sh', '-c', '{GATED}']"))
+    # On one machine, the other node would find the job by its two marks and end it.
+    unmarked = ["prlimit", "--locks=unlimited", "env", "-u", "QINGLONG_RUN_ID", "sh", "-c", GATED]
+    site.apply(RETRIED.replace(f"'{GATED}'", repr(unmarked)))
     frozen, run_id = cluster.start("a", flags=["--headless"]), site.start("job")
     (first,) = pids_in(site.root / "started")
     wait_for(lambda: site.log(run_id, "first"), "the log")
