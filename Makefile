@@ -8,8 +8,7 @@ WORKERS ?= 4
 # The tests start hundreds of interpreters, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-# "compat" is a plain path entry. The default import hook would add its own imports to every process.
-INSTALL = $(BIN)/python -m pip install --quiet --config-settings editable_mode=compat --editable
+INSTALL = $(BIN)/python -m pip install --quiet --editable
 
 .PHONY: demo test lint budgets bundle bench arm64 prepare system-packages
 

@@ -36,6 +36,8 @@ def serve(context: Context) -> int:
         if not store.clustered:
             stack.callback(os.close, context.folder.lock_for_server())
         _check_keys(context, store)
+        # What is loaded from here to `on_ready` lives as long as we do, so the collector need never look at it.
+        gc.disable()
         http = None
         if not settings.headless:
             from qinglong.admission.gate import Gate
@@ -53,9 +55,8 @@ def serve(context: Context) -> int:
             if http:
                 http.start()
                 report(f"listening on {'' if http.address.startswith('unix:') else 'http://'}{http.address}")
-            # What exists now lives as long as we do, so the collector need never look at it again.
-            gc.collect()
             gc.freeze()
+            gc.enable()
             report(f"qinglong {__version__}, {settings.profile} profile, store {store.location}: ready")
 
         def on_signal() -> None:

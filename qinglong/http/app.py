@@ -1,6 +1,5 @@
 """The Falcon application. Its routes come from the operations tables; it only translates."""
 
-import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -19,10 +18,10 @@ from qinglong.http.replies import (
     new_request_id,
     route_not_found,
 )
-from qinglong.http.routes import ROUTES
+from qinglong.http.routes import find_route
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.shapes import Json
-from qinglong.operations.table import PATH_SHAPES, Operation, perform
+from qinglong.operations.table import Operation, perform
 from qinglong.store.base import Store
 
 _REQUEST_ID = "qinglong.request_id"
@@ -30,26 +29,18 @@ _PRECONDITIONS = {"If-Match": "HTTP_IF_MATCH", "If-None-Match": "HTTP_IF_NONE_MA
 
 
 def create_app(gate: Gate, timezone: str, report: Callable[[str], None]) -> App[Request, Response]:
-    app = App(middleware=[_EveryRequest(decodes=gate.store.clustered)])
+    app = App()
     public = {
         "/livez": _as_json(lambda: json_bytes({"status": "alive"})),
         "/readyz": _as_json(lambda: _readiness(gate.store)),
         "/api/v3/openapi.json": _as_json(_openapi),
         **console_routes(),
     }
-    # Sinks, not routes: compiling Falcon's router for these would keep 2 MiB, and a pattern also checks the path's
-    # values. The last sink added is tried first.
-    app.add_sink(_Public(public))
-    for path, methods in reversed(ROUTES.items()):
-        app.add_sink(_Operations(gate, timezone, methods), _pattern(path))
+    app.add_sink(_Requests(gate, timezone, public))
     error_replies = _ErrorReplies(FaultLog(report))
     app.add_error_handler(Exception, error_replies)
     app.add_error_handler(HTTPError, error_replies)
     return app
-
-
-def _pattern(path: str) -> str:
-    return re.sub(r"\{(\w+)}", lambda value: f"(?P<{value[1]}>{PATH_SHAPES[value[1]].pattern})", path) + r"\Z"
 
 
 def _require_method(req: Request, resp: Response, methods: Collection[str]) -> None:
@@ -58,25 +49,27 @@ def _require_method(req: Request, resp: Response, methods: Collection[str]) -> N
         raise QinglongError(f"This route allows {allowed}.", "method_not_allowed", 405)
 
 
-class _EveryRequest:
-    def __init__(self, decodes: bool) -> None:
-        self._decodes = decodes
+class _Requests:
+    def __init__(self, gate: Gate, timezone: str, public: dict[str, Responder]) -> None:
+        self._gate, self._timezone, self._public = gate, timezone, public
 
-    def process_request(self, req: Request, resp: Response) -> None:
+    def __call__(self, req: Request, resp: Response, **kwargs: Any) -> None:
         req.env[_REQUEST_ID] = request_id = new_request_id()
         resp.set_headers(common_headers(request_id))
-        inputs.check_target(req.env.get("REQUEST_URI") or req.relative_uri, self._decodes)
+        inputs.check_target(req.env.get("REQUEST_URI") or req.relative_uri, self._gate.store.clustered)
+        methods, args = find_route(req.path)
+        if methods:
+            _require_method(req, resp, methods)
+            self._perform(req, resp, methods[req.method], args)
+        elif req.path in self._public:
+            # These need no token, because they say nothing about any project.
+            _require_method(req, resp, ("GET", "HEAD"))
+            self._public[req.path](req, resp)
+        else:
+            raise route_not_found()
 
-
-class _Operations:
-    """The operations that share a path."""
-
-    def __init__(self, gate: Gate, timezone: str, methods: dict[str, Operation]) -> None:
-        self._gate, self._timezone, self._methods = gate, timezone, methods
-
-    def __call__(self, req: Request, resp: Response, **args: Any) -> None:
-        _require_method(req, resp, self._methods)
-        operation, env, gate = self._methods[req.method], req.env, self._gate
+    def _perform(self, req: Request, resp: Response, operation: Operation, args: Json) -> None:
+        env, gate = req.env, self._gate
         if req.query_string:
             args |= inputs.read_query(operation, req.query_string, gate.store.clustered)
         if operation.permission == "task.write":
@@ -103,19 +96,6 @@ def _body(operation: Operation, req: Request) -> Json | None:
     if operation.body is None:
         raise InputError("This request takes no body.")
     return inputs.parse_body(req.bounded_stream.read())
-
-
-class _Public:
-    """Every other path. These need no token, because they say nothing about any project."""
-
-    def __init__(self, responders: dict[str, Responder]) -> None:
-        self._responders = responders
-
-    def __call__(self, req: Request, resp: Response, **_: Any) -> None:
-        if req.path not in self._responders:
-            raise route_not_found()
-        _require_method(req, resp, ("GET", "HEAD"))
-        self._responders[req.path](req, resp)
 
 
 def _as_json(answer: Callable[[], bytes]) -> Responder:
@@ -153,7 +133,7 @@ class _ErrorReplies:
             error, cause = QinglongError("The server failed. Its log says why.", "internal_error", 500), raised
         if cause and error.status >= 500:
             self._faults.note(error.code, cause)
-        # Falcon refuses some methods before any middleware runs.
+        # Falcon refuses some methods before any sink runs.
         if _REQUEST_ID not in req.env:
             resp.set_headers(common_headers(new_request_id()))
         if error.status in STATUS_HEADERS:

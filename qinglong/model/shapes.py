@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -72,13 +73,16 @@ class Word(Shape):
 
     def __init__(self, pattern: str, expected: str) -> None:
         self.pattern, self.expected = pattern, expected
-        self._lines = re.compile(f"(?:{pattern}\n)*")
+
+    @cached_property
+    def _lines(self) -> re.Pattern[str]:
+        return re.compile(f"(?:{self.pattern}\n)*")
 
     def schema(self, nulls: bool = True) -> Json:
         return {"type": "string", "pattern": f"^{self.pattern}$"}
 
     def accepts(self, value: Any) -> bool:
-        return self.accepts_all((value,))
+        return type(value) is str and "\n" not in value and self._lines.fullmatch(value + "\n") is not None
 
     def accepts_all(self, column: Collection[Any]) -> bool:
         try:
