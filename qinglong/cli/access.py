@@ -4,8 +4,8 @@ import argparse
 
 from qinglong.cli.arguments import whole_number
 from qinglong.cli.context import Context, audit_as_owner
-from qinglong.cli.lookup import answer, read_list, require_store, store_or_note
-from qinglong.cli.terminal import local_time, note, print_json, status_cell, table
+from qinglong.cli.lookup import Listing, answer, require_store, store_or_note
+from qinglong.cli.terminal import DIM, local_time, note, print_json, status_cell, table
 from qinglong.model.access import ROLES
 from qinglong.model.errors import InputError, NotFoundError, suggestion
 from qinglong.model.limits import DEFAULT_PAGE
@@ -63,7 +63,9 @@ def _list_tokens(context: Context) -> int:
     elif store:
         now = store.now()
         lines = [(name, role, local_time(created), _expiry(ends, now)) for name, role, created, ends in rows]
-        table(("NAME", "ROLE", "CREATED", "EXPIRES"), lines)
+        table(("NAME", "ROLE", "CREATED", "EXPIRES"), lines, spare=["CREATED"])
+        if not rows:
+            note("No tokens.", DIM)
     return 0
 
 
@@ -125,11 +127,11 @@ def audit_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def audit(context: Context) -> int:
-    page = read_list(context, "audit.list", "records", context.args.limit)
+    listing = Listing(context, "audit.list", "records", context.args.limit)
     if context.args.json:
-        print_json(page)
+        listing.print_json()
         return 0
-    rows = [
+    rows = (
         (
             local_time(record["occurredAtMs"]),
             record["subject"] or "-",
@@ -138,7 +140,9 @@ def audit(context: Context) -> int:
             record.get("target", ""),
             "" if record["outcome"] == "allowed" else " ".join(record["reasons"]),
         )
-        for record in page["records"]
-    ]
-    table(("TIME", "SUBJECT", "OPERATION", "OUTCOME", "TARGET", "REASONS"), rows, shrink=["TARGET"])
+        for record in listing
+    )
+    headings = ("TIME", "SUBJECT", "OPERATION", "OUTCOME", "TARGET", "REASONS")
+    table(headings, rows, shrink=("TARGET", "REASONS"), spare=("REASONS", "TARGET"))
+    listing.note_ends("No records.")
     return 0

@@ -20,6 +20,7 @@ from qinglong.model.task import Task
 from qinglong.model.taskfile import parse_task_file, render_task_file
 from qinglong.model.text import counted, plain
 from qinglong.projection.pages import present
+from qinglong.projection.words import command
 from qinglong.store.reads import access
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes.access import create_project
@@ -55,7 +56,7 @@ def apply(context: Context) -> int:
     else:
         _print_changes(changes, parsed, args.dry_run)
     store = context.existing_store()
-    _note_unset_secrets(parsed, access.secret_names(store, context.project()) if store else [])
+    _note_unset_secrets(parsed, access.secret_names(store, context.project()) if store else [], context.project())
     # `serve --apply` is about to serve the store itself.
     if store and not args.dry_run and not os.environ.get("QINGLONG_SERVING"):
         note_if_unserved(store)
@@ -151,18 +152,21 @@ def _print_changes(changes: Sequence[Change], parsed: Mapping[str, Task], dry_ru
     for change in changes:
         firing, keys = _next_firing(change, parsed.get(change.task_id)), ", ".join(change.changed_keys)
         rows.append([change.task_id, status_cell(change.action), str(change.revision), firing, keys])
-    table(("TASK", "CHANGE", "REVISION", "NEXT FIRING", "CHANGED KEYS"), rows, shrink=["CHANGED KEYS"])
+    table(
+        ("TASK", "CHANGE", "REVISION", "NEXT FIRING", "CHANGED KEYS"), rows, shrink=["CHANGED KEYS"], spare=["REVISION"]
+    )
     if not changes:
         note("There are no tasks in that. A task is a table like [tasks.hello], with a key run.")
     if dry_run:
         say("Dry run: nothing was changed.")
 
 
-def _note_unset_secrets(parsed: Mapping[str, Task], known: Sequence[str]) -> None:
+def _note_unset_secrets(parsed: Mapping[str, Task], known: Sequence[str], project: str) -> None:
     named = {name for task in parsed.values() for name in (*task.secret_names(), *task.notify)}
     if unset := sorted(named - {"*", *known}):
         names = ", ".join(unset[:12]) + (" and more" if len(unset) > 12 else "")
-        note(f"{counted(len(unset), 'secret')} not set yet: {names}. Run 'qinglong secret set {unset[0]}'.")
+        remedy = command(f"secret set {unset[0]}", project)
+        note(f"{counted(len(unset), 'secret')} not set yet: {names}. Run '{remedy}'.")
 
 
 def export_arguments(parser: argparse.ArgumentParser) -> None:

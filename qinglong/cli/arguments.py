@@ -62,12 +62,40 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"formatter_class": _Formatter, "allow_abbrev": False, **options})
+        self._sub_commands: dict[str, Parser] = {}
+
+    def _own_flags(self) -> dict[str, argparse.Action]:
+        """With those of its sub-commands."""
+        flags = dict(self._option_string_actions)
+        for parser in self._sub_commands.values():
+            flags |= parser._own_flags()
+        return flags
+
+    def first_operand(self, words: Sequence[str]) -> int:
+        """The place of the first word that is neither a flag nor the value of one."""
+        flags, index = self._own_flags(), 0
+        while index < len(words) and words[index].startswith("-") and words[index] != "--":
+            index += 2 if words[index] in flags and flags[words[index]].nargs != 0 else 1
+        return index
+
+    def unknown_flags(self, words: Sequence[str]) -> list[str]:
+        flags = self._own_flags()
+        return [word for word in words if word.startswith("--") and word.partition("=")[0] not in flags]
+
+    def refuse_unknown_flags(self, words: Sequence[str]) -> None:
+        for word in self.unknown_flags(words):
+            raise unknown_flag(word, self._own_flags(), self._advice())
 
     def add_subparsers(self, **options: Any) -> Any:
         # Without `prog`, argparse formats a usage line to find it.
-        return super().add_subparsers(prog=self.prog, **options)
+        action = super().add_subparsers(prog=self.prog, **options)
+        self._sub_commands = action.choices
+        return action
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        if self._sub_commands and 0 < (place := self.first_operand(words)) < len(words):
+            self.refuse_unknown_flags(words[:place])
+            words = [words[place], *words[:place], *words[place + 1 :]]
         args, extra = self.parse_known_args(words)
         if extra:
             # A flag between two operands needs the slower way, which parsers with sub-commands refuse.
@@ -75,7 +103,7 @@ class Parser(argparse.ArgumentParser):
                 args, extra = self.parse_known_intermixed_args(words)
         for word in extra:
             if word.startswith("-"):
-                raise unknown_flag(word, self._option_string_actions, self._advice())
+                raise unknown_flag(word, self._own_flags(), self._advice())
         if extra:
             self.error(f"{extra[0]!r} is one word too many. Put quotes around a value that holds spaces")
         return args
@@ -86,7 +114,8 @@ class Parser(argparse.ArgumentParser):
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action.choices is not None and value not in action.choices:
             choices = [str(choice) for choice in action.choices]
-            raise InputError(f"{value!r} is not one of {', '.join(choices)}.{suggestion(str(value), choices)}")
+            flag = "".join(f"{name}: " for name in action.option_strings[-1:])
+            raise InputError(f"{flag}{value!r} is not one of {', '.join(choices)}.{suggestion(str(value), choices)}")
 
     def error(self, message: str) -> NoReturn:
         message = message.replace("the following arguments are required:", "this command needs").rstrip(".")

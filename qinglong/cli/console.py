@@ -9,6 +9,7 @@ from qinglong.cli.lookup import answer
 from qinglong.cli.terminal import note
 from qinglong.model.access import ROLES
 from qinglong.model.errors import QinglongError
+from qinglong.projection.words import command
 from qinglong.store.reads import owners
 
 # Where a browser meets a tunnel to a unix socket.
@@ -27,7 +28,8 @@ def console(context: Context) -> int:
     origin, forward = _route(str(server.listen))
     # A browser keeps the fragment to itself, so the token reaches no server's or proxy's log.
     link = f"http://{origin}/#token={token}&project={context.project()}"
-    note(f"This link signs in as {args.role} for {args.expires}. To end it sooner: qinglong token revoke {name}")
+    revoke = command(f"token revoke {name}", context.project())
+    note(f"This link signs in as {args.role} for {args.expires}. To end it sooner: {revoke}")
     if forward:
         note("From another machine, open a tunnel first, and then the same link:")
         note(f"  ssh -N -L {forward} {_ssh_destination(context, server)}")

@@ -1,11 +1,12 @@
 """logs, and the follower that run and retry share with it."""
 
 import argparse
+import os
 import sys
 import time
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import RUN_HELP, find_run, find_step, read_pages, require_store
+from qinglong.cli.lookup import RUN_HELP, Listing, find_run, find_step, require_store
 from qinglong.cli.terminal import (
     DIM,
     PROGRESS,
@@ -25,6 +26,7 @@ from qinglong.model.states import ENDED_STEP, attempt_number
 from qinglong.model.text import counted, one_line, plain
 from qinglong.model.units import rough_size
 from qinglong.projection.waiting import waiting_for
+from qinglong.projection.words import command
 from qinglong.store.reads import runs
 
 _CHUNK = 64 * KIB
@@ -40,13 +42,14 @@ def _remark(text: str) -> None:
 class _Source:
     """One attempt's log, as far as it has been read."""
 
-    __slots__ = ("id", "number", "offset", "step", "title", "unfinished")
+    __slots__ = ("ended", "id", "number", "offset", "step", "title", "unfinished")
 
     def __init__(self, run_id: str, attempt: Json) -> None:
         self.id: str = attempt["id"]
         self.step: str = attempt["stepKey"]
         self.number = attempt_number(run_id, self.id)
         self.title = self.step + (f" (attempt {attempt['attempt']})" if attempt["attempt"] > 1 else "")
+        self.ended: bool = attempt["status"] != "running"
         self.offset = 0
         #: The start of a line whose end has not come yet.
         self.unfinished = b""
@@ -79,6 +82,12 @@ class _Screen:
             if not self._outlive_stdout:
                 raise
             discard_output()
+
+    def end_line(self) -> None:
+        """Where stderr goes into the same file as stdout, a note must not run on from a job's unfinished line."""
+        if self._line_open and os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno()):
+            self._line_open = False
+            note("")
 
     def _write(self, source: _Source, content: bytes) -> None:
         labelled = self._on_terminal and self._several_steps
@@ -143,6 +152,9 @@ class Follower:
         finally:
             PROGRESS.show("")
 
+    def end_line(self) -> None:
+        self._screen.end_line()
+
     def _step_is_over(self) -> bool:
         step = self._step and runs.step(self._store, self._seq, self._step)
         return bool(step and step.status in ENDED_STEP)
@@ -155,21 +167,28 @@ class Follower:
             self._sources += [_Source(self._run_id, attempt) for attempt in self.new_attempts()]
         for source in list(self._sources):
             # The status comes first: what is read after an attempt has ended is all of its log.
-            attempt = runs.attempt(self._store, self._seq, source.number) if changed else None
-            if attempt and attempt.log_retired:
-                _remark(f"[The output of {source.title} was removed to keep within --max-storage.]")
-            elif not self._context.args.json:
-                busy |= self._copy(source)
-            if last or (attempt and attempt.status != "running"):
+            if changed and not source.ended and (attempt := runs.attempt(self._store, self._seq, source.number)):
+                source.ended = attempt.status != "running"
+            copied = not self._context.args.json and self._copy(source)
+            busy |= copied
+            if source.ended and not copied:
+                self._remark_if_retired(source)
+            if last or source.ended:
                 self._screen.output(source, b"", ended=True)
                 self._sources.remove(source)
         self._sequence = run["eventSequence"]
         return run, busy
 
+    def _remark_if_retired(self, source: _Source) -> None:
+        if (attempt := runs.attempt(self._store, self._seq, source.number)) and attempt.log_retired:
+            _remark(f"[The output of {source.title} was removed to keep within --max-storage.]")
+
     def new_attempts(self) -> list[Json]:
-        attempts: list[Json] = read_pages(
-            self._context, "run.attempts.list", "attempts", runId=self._run_id, after_attempt_id=self._last_attempt
-        )["attempts"]
+        attempts = list(
+            Listing(
+                self._context, "run.attempts.list", "attempts", runId=self._run_id, after_attempt_id=self._last_attempt
+            )
+        )
         if attempts:
             self._last_attempt = attempts[-1]["id"]
         wanted = [each for each in attempts if not self._step or f"{each['stepKey']}.".startswith(f"{self._step}.")]
@@ -183,6 +202,7 @@ class Follower:
             log = self._store.logs.read(source.id, source.offset, _CHUNK)
             if (omitted := log.start - source.offset) > 0:
                 self._screen.output(source, b"", ended=True)
+                self._screen.end_line()
                 _remark(f"[{rough_size(omitted)} of the output of {source.title} is cut here: --log-cap.]")
             self._screen.output(source, log.content)
             source.offset = max(source.offset, log.start + len(log.content))
@@ -241,7 +261,8 @@ def logs(context: Context) -> int:
     else:
         follower.poll(last=True)
     if not follower.attempts_seen:
-        note(f"No command has been started for that in run {run_id}. 'qinglong show {run_id}' tells more.")
+        subject = f"Run {run_id}" if args.step is None else f"Step {args.step}"
+        explain(f"{subject} has started no command. '{command(f'show {run_id}', context.project())}' tells more.")
     return 0
 
 

@@ -2,21 +2,13 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from qinglong.cli.arguments import whole_number
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import (
-    RUN_HELP,
-    find_run,
-    find_task,
-    is_task,
-    read_list,
-    read_pages,
-    require_store,
-    step_positions,
-)
+from qinglong.cli.lookup import RUN_HELP, Listing, find_run, find_task, is_task, require_store, step_positions
+from qinglong.cli.settings import DEFAULT_PROJECT
 from qinglong.cli.terminal import (
     BOLD,
     DIM,
@@ -26,7 +18,6 @@ from qinglong.cli.terminal import (
     duration,
     glyphs,
     local_time,
-    note,
     paint,
     print_json,
     relative,
@@ -38,6 +29,7 @@ from qinglong.cli.terminal import (
 from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES, RUN_STATUSES
+from qinglong.projection.words import command
 
 _ORIGINS = {"manual": "manual", "scheduled_system": "cron", "boot": "boot"}
 _TAIL_LINES = 12
@@ -55,13 +47,12 @@ def runs(context: Context) -> int:
     args, store = context.args, context.existing_store()
     if store and args.task is not None:
         find_task(context, args.task, even_deleted=True)
-    page = read_list(context, "run.history", "runs", args.limit, task_id=args.task, status=args.status)
+    listing = Listing(context, "run.history", "runs", args.limit, task_id=args.task, status=args.status)
     if args.json:
-        print_json(page)
-    elif store:
-        print_runs(page["runs"], store.now())
-        if page["hasMore"] or not page["runs"]:
-            note("There are older runs: raise --limit to see them." if page["runs"] else "No runs.", DIM)
+        listing.print_json()
+    else:
+        print_runs(listing, store.now() if store else 0)
+        listing.note_ends("No runs.")
     return 0
 
 
@@ -70,8 +61,8 @@ def _elapsed(item: Json, now: int) -> str:
     return "" if started is None else duration((item.get("finishedAtMs") or now) - started)
 
 
-def print_runs(listed: list[Json], now: int) -> None:
-    rows = [
+def print_runs(listed: Iterable[Json], now: int) -> None:
+    rows = (
         (
             run["id"],
             run["taskId"],
@@ -81,8 +72,8 @@ def print_runs(listed: list[Json], now: int) -> None:
             _ORIGINS[run["executionOrigin"]],
         )
         for run in listed
-    ]
-    table(("RUN", "TASK", "STATUS", "CREATED", "TIME", "ORIGIN"), rows)
+    )
+    table(("RUN", "TASK", "STATUS", "CREATED", "TIME", "ORIGIN"), rows, spare=("ORIGIN", "TIME", "CREATED"))
 
 
 def show_arguments(parser: argparse.ArgumentParser) -> None:
@@ -91,16 +82,17 @@ def show_arguments(parser: argparse.ArgumentParser) -> None:
 
 def show(context: Context) -> int:
     run_id = find_run(context, context.args.run)
-    reply, page = context.read("run.get", runId=run_id), read_pages(context, "run.steps.list", "steps", runId=run_id)
+    reply, listing = context.read("run.get", runId=run_id), Listing(context, "run.steps.list", "steps", runId=run_id)
+    steps = list(listing)
     if context.args.json:
-        print_json(reply | page)
+        print_json(reply | {"steps": steps} | listing.rest)
         return 0
     run, now = reply["run"], require_store(context).now()
     positions = step_positions(context, run_id)
     print(paint(run["taskId"], BOLD), paint(run["status"], colour_of(run["status"])), _elapsed(run, now), sep="  ")
     created = f"{local_time(run['createdAtMs'])} ({relative(run['createdAtMs'], now)})"
     say(f"run {run_id}, revision {run['taskRevision']}, {_ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
-    print_steps(run, sorted(page["steps"], key=lambda step: positions.get(step["stepKey"], 0)), now)
+    print_steps(run, sorted(steps, key=lambda step: positions.get(step["stepKey"], 0)), now)
     if run["status"] != "succeeded":
         say("\n" + wrapped(context.read("run.diagnose", runId=run_id)["summary"], sys.stdout))
     return 0
@@ -143,7 +135,7 @@ def print_steps(run: Json, steps: list[Json], now: int) -> None:
         )
         for branch, step in _tree(children, None, "")
     ]
-    table(("STEP", "STATUS", "TIME", "TIMELINE", "NOTE"), rows)
+    table(("STEP", "STATUS", "TIME", "TIMELINE", "NOTE"), rows, spare=("TIMELINE", "TIME"))
 
 
 def _timeline(step: Json, start: int, end: int, room: int) -> Cell:
@@ -175,11 +167,11 @@ def why(context: Context) -> int:
     if context.args.json:
         print_json(diagnosis)
     else:
-        print_diagnosis(diagnosis, require_store(context).now())
+        print_diagnosis(diagnosis, require_store(context).now(), context.project())
     return 0
 
 
-def print_diagnosis(diagnosis: Json, now: int) -> None:
+def print_diagnosis(diagnosis: Json, now: int, project: str = DEFAULT_PROJECT) -> None:
     heading = [paint(diagnosis["taskId"], BOLD)]
     if status := diagnosis.get("status"):
         heading += [paint(status, colour_of(status)), paint(f"run {diagnosis['runId']}", DIM)]
@@ -192,12 +184,12 @@ def print_diagnosis(diagnosis: Json, now: int) -> None:
         if lines := cause.get("logTail", {}).get("text", "").rstrip().splitlines()[-_TAIL_LINES:]:
             say(f"\nThe output of {cause['stepKey']} ends with:", DIM)
             say("\n".join(f"  {line}" for line in lines))
-    if facts := list(_facts(diagnosis, now)):
+    if facts := list(_facts(diagnosis, now, project)):
         print()
         table(("", ""), [([(label, DIM)], text) for label, text in facts])
 
 
-def _facts(diagnosis: Json, now: int) -> Iterator[tuple[str, str]]:
+def _facts(diagnosis: Json, now: int, project: str) -> Iterator[tuple[str, str]]:
     run_id, task, waiting = diagnosis.get("runId"), diagnosis.get("task", {}), diagnosis.get("waiting", {})
     if (success := diagnosis.get("lastSuccess")) and success["runId"] != run_id:
         yield "Last success", f"{relative(success['finishedAtMs'], now)}, run {success['runId']}"
@@ -210,7 +202,7 @@ def _facts(diagnosis: Json, now: int) -> Iterator[tuple[str, str]]:
     if diagnosis.get("status") in FAILURES:
         for cause in diagnosis["causes"][:1]:
             if cause.get("logTail", {}).get("text"):
-                yield "All output", f"qinglong logs {run_id} {cause['stepKey']}"
+                yield "All output", command(f"logs {run_id} {cause['stepKey']}", project)
         # A retry would repeat the revision that failed.
         again = f"run {diagnosis['taskId']}" if diagnosis.get("editedSince") else f"retry {run_id}"
-        yield "Try again", f"qinglong {again}"
+        yield "Try again", command(again, project)

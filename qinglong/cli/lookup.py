@@ -1,14 +1,18 @@
 """From what a person typed to the run, task or page that they meant."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from qinglong.cli.context import Context
-from qinglong.cli.terminal import explain, print_json, say
+from qinglong.cli.terminal import DIM, explain, note, print_json, print_json_text, say
 from qinglong.model.errors import InputError, NotFoundError, suggestion
 from qinglong.model.limits import LARGEST_PAGE, STEPS
 from qinglong.model.shapes import ID, Json
+from qinglong.projection.pages import encode
+from qinglong.projection.words import command
 from qinglong.store.base import Store
-from qinglong.store.reads import owners, runs, tasks
+from qinglong.store.reads import access, owners, runs, tasks
 
 RUN_HELP = "a run's id or the start of it, or a task's id for its latest run"
 
@@ -44,8 +48,20 @@ def is_task(context: Context, word: str, even_deleted: bool = True) -> bool:
     return task is not None and (even_deleted or not task.deleted)
 
 
+def _elsewhere(store: Store, project: str, word: str) -> str:
+    """The store's owner sees every project, and may have left out the flag."""
+    for other, *_ in access.projects(store) if ID.accepts(word) else ():
+        if other == project:
+            continue
+        task = tasks.find(store, other, word)
+        if (task and not task.deleted) or runs.ids_with_prefix(store, other, word)[:1] == [word]:
+            return f" Project {other} has one: add --project {other}."
+    return ""
+
+
 def _unknown(context: Context, kind: str, word: str, listing: str) -> NotFoundError:
-    hint = suggestion(word, tasks.ids(require_store(context), context.project()))
+    store, project = require_store(context), context.project()
+    hint = _elsewhere(store, project, word) or suggestion(word, tasks.ids(store, project))
     return NotFoundError(f"There is no {kind} {word[:130]!r}.{hint or f' {listing} lists them.'}")
 
 
@@ -62,7 +78,7 @@ def find_run(context: Context, word: str) -> str:
         task = tasks.find(store, project, word)
         if run := task and runs.latest(store, project, word, task):
             return run.id
-        raise NotFoundError(f"Task {word} has not run yet. 'qinglong why {word}' says why.")
+        raise NotFoundError(f"Task {word} has not run yet. '{command(f'why {word}', project)}' says why.")
     found = runs.ids_with_prefix(store, project, word.lower()) if ID.accepts(word) else []
     if not found:
         raise _unknown(context, "run or task", word, "'qinglong runs'")
@@ -85,23 +101,41 @@ def find_step(context: Context, run_id: str, word: str) -> str:
     raise NotFoundError(f"Run {run_id} has no step {word[:130]!r}.{hint}")
 
 
-def read_pages(context: Context, operation: str, field: str, most: int | None = None, **args: Any) -> Json:
-    """One page in the route's own form that holds `most` items, or all of them."""
-    items: list[Json] = []
-    while True:
-        limit = LARGEST_PAGE if most is None else min(LARGEST_PAGE, most - len(items))
-        page = context.read(operation, limit=limit, **args)
-        items += page[field]
-        if not page["hasMore"] or len(items) == most:
-            return page | {field: items}
-        for name, value in page["next"].items():
-            args["after_" + "".join(f"_{char.lower()}" if char.isupper() else char for char in name)] = value
+class Listing:
+    """A route's items, `most` or all of them, read a page at a time so that a long list is never held whole."""
 
+    def __init__(self, context: Context, operation: str, field: str, most: int | None = None, **args: Any) -> None:
+        self._context, self._operation, self._field, self._most, self._args = context, operation, field, most, args
+        #: The last page's other fields.
+        self.rest: Json = {"hasMore": False}
+        self.count = 0
 
-def read_list(context: Context, operation: str, field: str, most: int | None = None, **args: Any) -> Json:
-    if store_or_note(context) is None:
-        return {field: [], "hasMore": False}
-    return read_pages(context, operation, field, most, **args)
+    def _pages(self) -> Iterator[list[Json]]:
+        while store_or_note(self._context):
+            limit = LARGEST_PAGE if self._most is None else min(LARGEST_PAGE, self._most - self.count)
+            self.rest = self._context.read(self._operation, limit=limit, **self._args)
+            items = self.rest.pop(self._field)
+            self.count += len(items)
+            yield items
+            if not self.rest["hasMore"] or self.count == self._most:
+                return
+            for name, value in self.rest["next"].items():
+                self._args["after_" + "".join(f"_{char.lower()}" if char.isupper() else char for char in name)] = value
+
+    def __iter__(self) -> Iterator[Json]:
+        return chain.from_iterable(self._pages())
+
+    def print_json(self) -> None:
+        """As one page of the route's own form, and only once all of it has been read."""
+        pieces = ["," * bool(number) + encode(items)[1:-1] for number, items in enumerate(filter(None, self._pages()))]
+        print_json_text([f'{{"{self._field}":[', *pieces, "]," + encode(self.rest)[1:]])
+
+    def note_ends(self, when_empty: str) -> None:
+        """After a table: that it was empty, or is not all there is."""
+        if self.rest["hasMore"]:
+            note(f"There are older {self._field}: raise --limit to see them.", DIM)
+        elif not self.count and self._context.existing_store():
+            note(when_empty, DIM)
 
 
 def answer(context: Context, body: Json, sentence: str) -> int:

@@ -30,6 +30,7 @@ _MODULES = {
     "demo": "demo",
 }
 COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands.split()}
+_HELP = ("help", "-h", "--help")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -77,32 +78,51 @@ def _fail(message: str, code: int) -> int:
 
 def _dispatch(argv: Sequence[str]) -> int:
     flags, words = arguments.take_settings(argv)
-    if words[:1] in (["--version"], ["-V"]):
+    if words[:1] in (["version"], ["--version"], ["-V"]):
         print(f"qinglong {__version__}")
         return 0
-    if not words or words[0] in ("help", "-h", "--help"):
-        if words[1:] in ([], ["settings"]):
+    if not words or words[0] in _HELP:
+        if (topic := [word for word in words if word not in _HELP]) in ([], ["settings"]):
             from qinglong.cli import manual
 
-            print(manual.settings_help() if words[1:] else manual.overview())
+            print(manual.settings_help() if topic else manual.overview())
             return 0
-        words = [words[1], "--help"]
-    name = words[0]
-    if name.startswith("-"):
-        raise arguments.unknown_flag(name, ["--help", "--version"], "A command's own flags come after its name.")
-    if name not in COMMANDS:
-        raise InputError(f"There is no command {name!r}.{suggestion(name, COMMANDS)} 'qinglong help' lists them.")
-    module = __import__(f"qinglong.cli.{COMMANDS[name]}", fromlist=["*"])
-    parser = arguments.Parser(prog=f"qinglong {name}")
-    function = f"{name}_" if name in ("import", "next") else name
-    (getattr(module, f"{name}_arguments", None) or getattr(module, f"{function}_arguments"))(parser)
+        words = [*topic, "--help"]
+    name = words.pop(_place_of_command(words))
+    command, parser = _load(name)
     try:
-        args = parser.parse(words[1:])
+        args = parser.parse(words)
     except SystemExit:
         return 0
     args.command, args.json = name, bool(flags.pop("json", False))
     context = Context(args, settings.with_defaults({}) if name == "demo" else settings.resolve(flags))
     try:
-        return int(getattr(module, function)(context))
+        return command(context)
     finally:
         context.close()
+
+
+def _load(name: str) -> tuple[Callable[[Context], int], arguments.Parser]:
+    module = __import__(f"qinglong.cli.{COMMANDS[name]}", fromlist=["*"])
+    parser = arguments.Parser(prog=f"qinglong {name}")
+    function = f"{name}_" if name in ("import", "next") else name
+    (getattr(module, f"{name}_arguments", None) or getattr(module, f"{function}_arguments"))(parser)
+    return getattr(module, function), parser
+
+
+def _place_of_command(words: Sequence[str]) -> int:
+    """Its own flags may come before it, and their values may be named like commands: `--task backup runs`."""
+    if words[0] in COMMANDS:
+        return 0
+    if words[0].startswith("-"):
+        parsers = {place: _load(word)[1] for place, word in enumerate(words) if word in COMMANDS}
+        for place, parser in parsers.items():
+            if parser.first_operand(words) == place and not parser.unknown_flags(words[:place]):
+                return place
+        for place, parser in reversed(parsers.items()):
+            parser.refuse_unknown_flags(words[:place])
+    operands = [word for word in words if not word.startswith("-") and word not in COMMANDS]
+    if not operands:
+        raise arguments.unknown_flag(words[0], ["--help", "--version"], "Or is the command's name missing?")
+    name = words[0] if words[0] in operands else operands[-1]
+    raise InputError(f"There is no command {name!r}.{suggestion(name, COMMANDS)} 'qinglong help' lists them.")

@@ -18,6 +18,7 @@ from qinglong.keys.tokens import credential_id_of
 from qinglong.mcp.reader import TOKEN_FILE, read_token_file
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
+from qinglong.projection import words
 from qinglong.store.base import Reader
 from qinglong.store.reads import access
 from qinglong.store.writes.access import revoke_credential
@@ -46,19 +47,19 @@ def print_config(context: Context) -> int:
         )
     )
     sight = "runs, tasks and logs" if args.logs else "runs and tasks, but no output (--logs adds that)"
-    revoke = f"qinglong token revoke {name}" + ("" if project == DEFAULT_PROJECT else f" --project {project}")
+    revoke = words.command(f"token revoke {name}", project)
     note(f"With this in its MCP settings, an agent can read {sight}. To end that: {revoke}")
     return 0
 
 
 def _via_words(via: str) -> list[str]:
     try:
-        words = shlex.split(via)
+        parts = shlex.split(via)
     except ValueError as error:
         raise InputError(f"--via is not a command line: {str(error).lower()}.") from None
-    if not words:
+    if not parts:
         raise InputError('--via needs a command, like "ssh router" or "docker exec -i NAME".')
-    return words
+    return parts
 
 
 def _provide_token(context: Context, role: str, path: str) -> str:

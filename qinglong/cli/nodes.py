@@ -25,7 +25,7 @@ def nodes(context: Context) -> int:
         print_json({"nodes": found})
     elif store and found:
         headings = ("NODE", "STATUS", "JOBS", "LABELS", "LISTENS ON", "KEYS", "STARTED")
-        table(headings, [_line(node, store.now()) for node in found], shrink=["KEYS", "LABELS"])
+        table(headings, [_line(node, store.now()) for node in found], shrink=["KEYS", "LABELS"], spare=["STARTED"])
     elif store:
         note(f"No server is serving the store at {store.location}. Start one with 'qinglong serve'.")
     return 0

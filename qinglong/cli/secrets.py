@@ -5,8 +5,8 @@ import sys
 
 from qinglong.cli.arguments import whole_number
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import answer, read_list, require_store
-from qinglong.cli.terminal import local_time, print_json, table
+from qinglong.cli.lookup import Listing, answer, require_store
+from qinglong.cli.terminal import local_time, table
 from qinglong.model.errors import ConflictError, InputError
 from qinglong.model.limits import VARIABLE_BYTES
 from qinglong.model.text import counted
@@ -62,11 +62,12 @@ def _set(context: Context) -> int:
 
 
 def _list(context: Context) -> int:
-    page = read_list(context, "secret.list", "secrets")
+    listing = Listing(context, "secret.list", "secrets")
     if context.args.json:
-        print_json(page)
+        listing.print_json()
     else:
-        table(("NAME", "UPDATED"), [(each["name"], local_time(each["updatedAtMs"])) for each in page["secrets"]])
+        table(("NAME", "UPDATED"), ((each["name"], local_time(each["updatedAtMs"])) for each in listing))
+        listing.note_ends("No secrets.")
     return 0
 
 

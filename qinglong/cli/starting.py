@@ -11,6 +11,7 @@ from qinglong.control import runs
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES
+from qinglong.projection.words import command
 from qinglong.store.base import Transaction
 from qinglong.store.reads import owners
 
@@ -49,7 +50,8 @@ def retry_arguments(parser: argparse.ArgumentParser) -> None:
 def retry(context: Context) -> int:
     run_id, project = find_run(context, context.args.run), context.project()
     if (diagnosis := context.read("run.diagnose", runId=run_id)).get("editedSince"):
-        explain(f"A retry repeats the task as it was. For its edits since, use 'qinglong run {diagnosis['taskId']}'.")
+        afresh = command(f"run {diagnosis['taskId']}", project)
+        explain(f"A retry repeats the task as it was. For its edits since, use '{afresh}'.")
     return _launch(context, "run.retry", run_id, lambda tx, owner_id: runs.retry(tx, project, run_id, owner_id))
 
 
@@ -72,7 +74,8 @@ def _launch(context: Context, operation_id: str, target: str, start: Callable[[T
     try:
         return _report(context, _follow(context, run_id))
     except KeyboardInterrupt:
-        explain(f"It goes on. End it with 'qinglong cancel {run_id}', or see 'qinglong logs {run_id} -f'.")
+        stop, watch = (command(words, context.project()) for words in (f"cancel {run_id}", f"logs {run_id} -f"))
+        explain(f"It goes on. End it with '{stop}', or see '{watch}'.")
         return 130
 
 
@@ -85,7 +88,10 @@ def _follow(context: Context, run_id: str) -> Json:
     else:
         note(f"Run {run_id}", DIM)
     # A reader that goes away, as `head` does, must not end the run or hide its result.
-    return Follower(context, run_id, outlive_stdout=True).follow()
+    follower = Follower(context, run_id, outlive_stdout=True)
+    ended = follower.follow()
+    follower.end_line()
+    return ended
 
 
 def _report(context: Context, ended: Json) -> int:
@@ -96,7 +102,8 @@ def _report(context: Context, ended: Json) -> int:
     if status != "succeeded" or diagnosis["causes"]:
         explain(diagnosis["summary"])
     if status in FAILURES:
-        explain(f"More: 'qinglong why {run_id}'. To repeat what failed: 'qinglong retry {run_id}'.", DIM)
+        why, again = (command(f"{verb} {run_id}", context.project()) for verb in ("why", "retry"))
+        explain(f"More: '{why}'. To repeat what failed: '{again}'.", DIM)
     return int(status != "succeeded")
 
 

@@ -2,11 +2,13 @@
 
 import argparse
 import time
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 from qinglong.cli.arguments import whole_number
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import answer, find_task, note_if_unserved, read_list, require_store
-from qinglong.cli.terminal import DIM, RED, Cell, colour_of, glyphs, note, print_json, relative, say, status_cell, table
+from qinglong.cli.lookup import Listing, answer, find_task, note_if_unserved, require_store
+from qinglong.cli.terminal import DIM, RED, Cell, colour_of, glyphs, print_json, relative, say, status_cell, table
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.text import counted
@@ -17,41 +19,46 @@ def tasks_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def tasks(context: Context) -> int:
-    page, store = read_list(context, "overview", "tasks"), context.existing_store()
+    listing, store = Listing(context, "overview", "tasks"), context.existing_store()
     if context.args.json:
-        print_json(page)
-    elif store:
-        _print_overview(page["tasks"], store.now())
+        listing.print_json()
+    else:
+        remarks: list[tuple[str, str]] = []
+        rows = _rows(listing, store.now() if store else 0, remarks)
+        headings = ("TASK", "NAME", "SCHEDULE", "NEXT", "LAST RUN", "RECENT")
+        table(headings, rows, shrink=("SCHEDULE", "NAME"), spare=("NAME", "SCHEDULE", "RECENT", "NEXT"))
+        listing.note_ends("There are no tasks yet. Add some with 'qinglong apply FILE'.")
+        for remark in remarks:
+            say(*remark)
     if store:
         note_if_unserved(store)
     return 0
 
 
-def _print_overview(overview: list[Json], now: int) -> None:
-    rows = [
-        (
-            task["taskId"],
-            "" if task["name"] == task["taskId"] else task["name"],
+def _rows(overview: Iterable[Json], now: int, remarks: list[tuple[str, str]]) -> Iterator[tuple[Cell, ...]]:
+    """What does not fit a row is added to `remarks`, with its colour."""
+    for task in overview:
+        task_id = task["taskId"]
+        if "scheduleError" in task:
+            remarks.append((f"{task_id}: its schedule cannot be evaluated: {task['scheduleError']}", RED))
+        elif (skip := task.get("lastNotRun")) and skip["latest"]:
+            when = relative(skip["atMs"], now)
+            remarks.append((f"{task_id}: the firing {when} started no run: {skip['message']}.", ""))
+        yield (
+            task_id,
+            "" if task["name"] == task_id else task["name"],
             "; ".join(task["schedule"]),
             _next_cell(task, now),
             _last_cell(task, now),
-            [(_mark(run["status"]), colour_of(run["status"])) for run in reversed(task["recent"])],
+            [_mark(run["status"]) for run in reversed(task["recent"])],
         )
-        for task in overview
-    ]
-    table(("TASK", "NAME", "SCHEDULE", "NEXT", "LAST RUN", "RECENT"), rows, shrink=("SCHEDULE", "NAME"))
-    if not overview:
-        note("There are no tasks yet. Add some with 'qinglong apply FILE'.")
-    for task in overview:
-        if "scheduleError" in task:
-            say(f"{task['taskId']}: its schedule cannot be evaluated: {task['scheduleError']}", RED)
-        elif (skip := task.get("lastNotRun")) and skip["latest"]:
-            say(f"{task['taskId']}: the firing {relative(skip['atMs'], now)} started no run: {skip['message']}.")
 
 
-def _mark(status: str) -> str:
+@cache
+def _mark(status: str) -> tuple[str, str]:
     """Told apart by shape, since there may be no colour."""
-    return glyphs("✓", "+") if status == "succeeded" else "-" if status == "cancelled" else glyphs("✗", "x")
+    shape = glyphs("✓", "+") if status == "succeeded" else "-" if status == "cancelled" else glyphs("✗", "x")
+    return shape, colour_of(status)
 
 
 def _next_cell(task: Json, now: int) -> Cell:

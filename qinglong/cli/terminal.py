@@ -4,8 +4,9 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import TextIO
 
 from qinglong.model.text import plain
@@ -21,6 +22,8 @@ _COLOURS = {
 
 #: Text, or pieces of text that each have a colour.
 Cell = str | Sequence[tuple[str, str]]
+# A column is clipped to no less.
+_NARROWEST = 12
 
 
 def is_terminal(stream: TextIO) -> bool:
@@ -112,12 +115,18 @@ def discard_output() -> None:
 def print_json(body: object) -> None:
     from qinglong.projection.pages import encode
 
-    text = encode(body)
-    if sys.stdout.isatty() and not text.isprintable():
-        # The same JSON value, with nothing left in it for a terminal to obey.
-        text = "".join(char if char.isprintable() else _escaped(char) for char in text)
+    print_json_text([encode(body)])
+
+
+def print_json_text(pieces: Iterable[str]) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+    for text in pieces:
+        if sys.stdout.isatty() and not text.isprintable():
+            # The same JSON value, with nothing left in it for a terminal to obey.
+            text = "".join(char if char.isprintable() else _escaped(char) for char in text)
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.buffer.write(b"\n")
+    sys.stdout.flush()
 
 
 def _escaped(char: str) -> str:
@@ -153,26 +162,54 @@ def _measured(cell: Cell, coloured: bool) -> tuple[str, int]:
     return text, width(text)
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], shrink: Sequence[str] = ()) -> None:
-    """Columns with nothing in them are left out. On a narrow terminal those in `shrink` (plain text) give way."""
-    coloured, grid = _wants_colour(sys.stdout), {}
-    for index, cells in enumerate(zip(*rows, strict=True)):
-        column = [cell if isinstance(cell, str) else tuple(cell) for cell in cells]
-        # Long tables repeat themselves, so each different cell is measured once.
-        known = {cell: _measured(cell, coloured) for cell in set(column)}
-        if any(size for _, size in known.values()):
-            heading = [_measured(((headings[index], BOLD),), coloured)] if any(headings) else []
-            grid[index] = heading + [known[cell] for cell in column]
-    widths = {index: max(size for _, size in column) for index, column in grid.items()}
-    for index in map(headings.index, shrink):
-        excess = sum(widths.values()) + 2 * (len(widths) - 1) - (columns(sys.stdout) or sys.maxsize)
-        if excess > 0 and index in widths:
-            room = widths[index] = max(widths[index] - excess, min(widths[index], 12))
-            grid[index] = [cell if cell[1] <= room else _measured(clip(cell[0], room), False) for cell in grid[index]]
-    padded = ([text + " " * (widths[index] - size) for text, size in column] for index, column in grid.items())
-    sys.stdout.writelines("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[Cell]], shrink: Sequence[str] = (), spare: Sequence[str] = ()
+) -> None:
+    """Columns with nothing in them are left out.
+
+    To fit a terminal, those in `shrink` (plain text) are clipped, and if that is not enough those in `spare` go.
+    """
+    coloured = _wants_colour(sys.stdout)
+    # Long tables repeat themselves, so each different cell is kept and measured once.
+    known: list[dict[Cell, tuple[str, int]]] = [{} for _ in headings]
+    grid: list[list[tuple[str, int]]] = [[] for _ in headings]
+    for row in rows:
+        for cell, seen, column in zip(row, known, grid, strict=True):
+            key = tuple(cell) if type(cell) is list else cell
+            column.append(seen.get(key) or seen.setdefault(key, _measured(cell, coloured)))
+    widest = (max((size for _, size in seen.values()), default=0) for seen in known)
+    widths = {index: size for index, size in enumerate(widest) if size}
+    for index in widths if any(headings) else ():
+        grid[index].insert(0, _measured(((headings[index], BOLD),), coloured))
+        widths[index] = max(widths[index], len(headings[index]))
+    if room := columns(sys.stdout):
+        _fit(widths, room, list(map(headings.index, shrink)), map(headings.index, spare))
+    padded = [_padded(grid[index], size) for index, size in widths.items()]
+    lines = ("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
+    # A line at a time is a system call each on a terminal.
+    while batch := "".join(islice(lines, 256)):
+        sys.stdout.write(batch)
     # So that a note on stderr comes after it, also where both go into one pipe.
     sys.stdout.flush()
+
+
+def _fit(widths: dict[int, int], room: int, shrink: Sequence[int], spare: Iterable[int]) -> None:
+    def excess(sizes: dict[int, int]) -> int:
+        return sum(sizes.values()) + 2 * (len(sizes) - 1) - room
+
+    for index in spare:
+        if excess({each: min(size, _NARROWEST) if each in shrink else size for each, size in widths.items()}) > 0:
+            widths.pop(index, None)
+    for index in shrink:
+        if index in widths and (over := excess(widths)) > 0:
+            widths[index] = max(widths[index] - over, min(widths[index], _NARROWEST))
+
+
+def _padded(column: Iterable[tuple[str, int]], room: int) -> Iterator[str]:
+    for text, size in column:
+        if size > room:
+            text, size = _measured(clip(text, room), False)
+        yield text + " " * (room - size)
 
 
 def duration(ms: int) -> str:
@@ -187,7 +224,9 @@ def duration(ms: int) -> str:
 
 def relative(ms: int, now: int) -> str:
     span = abs(ms - now)
-    size, unit = next((pair for pair in ((DAY, "d"), (HOUR, "h"), (MINUTE, "m")) if span >= 2 * pair[0]), (SECOND, "s"))
+    for size, unit in ((DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")):  # noqa: B007
+        if span >= 2 * size:
+            break
     return f"in {span // size}{unit}" if ms > now else f"{span // size}{unit} ago"
 
 

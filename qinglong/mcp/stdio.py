@@ -86,7 +86,7 @@ def _parse(line: bytearray) -> Any:
         line.clear()
         if len(text) > LINE_VALUES and _has_too_many_values(text):
             raise RpcError(INVALID_REQUEST, f"The line holds more than the limit of {LINE_VALUES:,} JSON values.")
-        return json.loads(text, parse_constant=_refuse_constant)
+        return json.loads(text, parse_float=_number, parse_constant=_refuse_constant)
     except RecursionError:
         raise RpcError(INVALID_REQUEST, "The line is nested too deeply.") from None
     except ValueError as error:
@@ -96,6 +96,12 @@ def _parse(line: bytearray) -> Any:
 def _has_too_many_values(text: str) -> bool:
     starts = (match for match in re.finditer(_STRING_OR_VALUE_START, text) if match[1])
     return any(islice(starts, LINE_VALUES, None))
+
+
+def _number(text: str) -> int | float:
+    """To JSON Schema 5.0 is an integer, and a host that holds every number as a double writes it so."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -109,8 +109,8 @@ def _obstacle(db: Reader, project: str, task: Json | None, has_run: bool) -> tup
     if access.project_status(db, project) != "active":
         return "project_archived", "The task's project is archived, so its schedule starts no runs."
     if not task["enabled"]:
-        remedy = f"Switch it on with 'qinglong enable {task['taskId']}'."
-        return "disabled", f"The task is disabled, so its schedule does not fire. {remedy}"
+        enable = words.command(f"enable {task['taskId']}", project)
+        return "disabled", f"The task is disabled, so its schedule does not fire. Switch it on with '{enable}'."
     if "scheduleError" in task:
         return "schedule_error", f"The task's schedule cannot be evaluated: {task['scheduleError']}"
     if not owners.servers(db):

@@ -71,7 +71,8 @@ def waiting_for(db: Reader, run: RunRow, particulars: bool) -> Json | None:
 
 def _approval(run: RunRow, asking: list[StepRow], particulars: bool) -> Json:
     key = asking[0].step_key
-    message = f"The run waits for approval of step {key}. Answer with 'qinglong approve {run.id} {key}', or reject."
+    approve = words.command(f"approve {run.id} {key}", run.project_id)
+    message = f"The run waits for approval of step {key}. Answer with '{approve}', or reject."
     steps = [
         present(stepKey=step.step_key, question=plain(step.question) if particulars and step.question else None)
         for step in asking

@@ -34,6 +34,7 @@ def test_bad_input_is_refused_before_authentication_and_leaves_no_record(site):
         ("run.list", {"limit": 0}, "limit must be"),
         ("run.list", {"limit": "5"}, "limit must be"),
         ("run.list", {"limit": True}, "limit must be"),
+        ("run.list", {"limit": 1.5}, "limit must be"),
         ("run.list", {"projectId": "other"}, "projectId"),
         ("run.list", {"token": "x"}, "token"),
         ("run.list", {"after": {"runId": "a"}}, "createdAtMs"),
@@ -189,3 +190,9 @@ def test_authorizer_refuses(site, statement):
     with pytest.raises(StoreError, match="not authorized"):
         store.rows(statement)
     store.close()
+
+
+def test_a_whole_number_may_be_written_as_a_double(site):
+    site.apply('[tasks.a]\nrun = "true"\n[tasks.b]\nrun = "true"')
+    with host_of(site, site.cli("token", "create", "--role", "observer").stdout.strip()) as host:
+        assert [task["taskId"] for task in host.call("task.list", limit=1.0)["tasks"]] == ["a"]

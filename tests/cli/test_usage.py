@@ -1,0 +1,98 @@
+"""The ways in which people really type commands and read their output."""
+
+import json
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from qinglong.cli.terminal import width
+from tests.cli.terminal import on_terminal, without_colour
+from tests.support.site import QINGLONG
+
+TASKS = """
+[tasks.backup]
+name = "The nightly backup of everything"
+schedule = "*/5 1,2,3,4 * * MON-FRI"
+params = { WHO = "world" }
+steps.pack.run = 'printf "no end, $WHO"; exit 3'
+steps.upload = { needs = ["pack"], run = "true" }
+"""
+
+
+@pytest.fixture
+def site(site):
+    site.apply(TASKS)
+    return site
+
+
+def test_a_commands_own_flags_may_come_before_its_name(site):
+    assert site.cli("-p", "WHO=run", "run", "backup", code=1).stdout == "no end, run"
+    queued = site.cli("--detach", "run", "backup").stdout.strip()
+    for line in ("--task backup --status queued runs", "--limit=1 runs", "--limit 1 runs --task backup"):
+        assert [run["id"] for run in json.loads(site.cli("--json", *line.split()).stdout)["runs"]] == [queued]
+    site.cli("--role", "viewer", "token", "--name", "list", "create")
+    assert [
+        (each["name"], each["role"]) for each in json.loads(site.cli("token", "list", "--json").stdout)["tokens"]
+    ] == [("list", "viewer")]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("--stauts failed runs", "Did you mean '--status'?"),
+        ("--limit 2 rnus", "Did you mean 'runs'?"),
+        ("token --rol admin create", "Did you mean '--role'?"),
+        ("token create --role boss", "--role: 'boss' is not one of"),
+        ("--verison", "Did you mean '--version'?"),
+    ],
+)
+def test_a_slip_before_the_name_is_named(site, line, words):
+    assert words in site.cli(*line.split(), code=2).stderr
+
+
+def test_help_reaches_a_sub_command(site):
+    assert "--expires" in site.cli("help", "token", "create").stdout
+
+
+def test_tables_fit_a_narrow_terminal_and_lose_nothing_in_a_pipe(site):
+    site.cli("run", "backup", code=1)
+    for line, last in (("tasks", "RECENT"), ("runs", "ORIGIN"), ("show backup", "NOTE")):
+        shown = without_colour(on_terminal(site, *line.split(), columns=44)).splitlines()
+        rows = [row for row in shown if "  failed" in row or "  skipped" in row]
+        assert rows and max(map(width, rows)) <= 44, shown
+        assert last in site.cli(*line.split()).stdout
+
+
+def test_the_result_does_not_run_on_from_a_jobs_last_line(site):
+    both = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    merged = subprocess.run([*QINGLONG, "run", "backup"], env=site.env, text=True, **both).stdout
+    assert "no end, world\nbackup failed" in merged
+
+
+def test_advice_can_be_copied_and_acts_on_its_own_project(site):
+    site.cli("project", "create", "lab")
+    site.write("lab.toml", TASKS + '[tasks.only]\nrun = "true"')
+    site.cli("apply", str(site.root / "lab.toml"), "--project", "lab")
+    failed = site.cli("run", "backup", "--project", "lab", code=1).stderr
+    site.cli("disable", "backup", "--project", "lab")
+    advice = re.findall(r"qinglong ([^'\n]+)", failed + site.cli("why", "backup", "--project", "lab").stdout)
+    assert [line.split()[0] for line in advice] == ["why", "retry", "enable", "logs", "retry"]
+    assert "Exit code 3" in site.cli(*shlex.split(advice[0])).stdout
+    assert site.cli(*shlex.split(advice[2])).stdout == "Task backup is enabled.\n"
+    assert site.cli(*shlex.split(advice[3])).stdout == "no end, world"
+    for word in ("only", advice[0].split()[1]):
+        assert "add --project lab" in site.cli("show", word, code=2).stderr
+
+
+def test_a_list_of_many_pages_is_one_body_and_says_where_it_ends(site):
+    site.apply("".join(f'[tasks.t{number:03}]\nrun = "true"\n' for number in range(130)))
+    body = json.loads(site.cli("tasks", "--json").stdout)
+    assert [task["taskId"] for task in body.pop("tasks")] == ["backup", *(f"t{number:03}" for number in range(130))]
+    assert body == {"hasMore": False}
+    assert len(site.cli("tasks").stdout.splitlines()) == 132
+    assert site.cli("secret", "list").stderr == "No secrets.\n"
+    for verb in ("disable", "enable"):
+        site.cli(verb, "backup")
+    assert "raise --limit" in site.cli("audit", "--limit", "1").stderr
