@@ -1,5 +1,6 @@
 """Each deploy file passes its own checker."""
 
+import re
 import subprocess
 
 import yaml
@@ -26,6 +27,12 @@ def test_systemd_unit(program, bundle, tmp_path):
     unit.write_text((DEPLOY / "systemd" / unit.name).read_text().replace("/opt/qinglong", str(bundle("headless"))))
     check(program("systemd-analyze"), "verify", "--recursive-errors=no", unit)
     check(program("systemd-analyze"), "security", "--offline=true", "--threshold=25", unit)
+
+
+def test_systemd_unit_sets_what_the_launcher_does_as_pip_installs_none():
+    exported = re.findall(r"(?m)^export (\S+)$", (DEPLOY / "bundle/qinglong.sh").read_text())
+    assert exported
+    assert re.findall(r"(?m)^Environment=(\S+)$", (DEPLOY / "systemd/qinglong.service").read_text()) == exported
 
 
 def test_compose_file_asks_for_the_limits_that_the_confinement_test_proves(program):

@@ -126,6 +126,7 @@ def test_a_store_lives_through_a_restart_and_a_sysupgrade(flash, archive):
     wait_for(router.path("/tmp/started").exists, "the job to start")
     router.run("/etc/init.d/qinglong restart")
     router.wait_until_serving()
+    router.run("mkdir -p /srv/qinglong/imported/qinglong2 && echo mine >/srv/qinglong/imported/qinglong2/a.py")
     router.run("sysupgrade >/tmp/kept.tar.gz")
 
     upgraded = flash()
@@ -138,6 +139,7 @@ def test_a_store_lives_through_a_restart_and_a_sysupgrade(flash, archive):
     runs = json.loads(upgraded.run("qinglong runs --json"))["runs"]
     assert [(run["taskId"], run["status"]) for run in runs] == [("slow", "succeeded"), ("ddns", "succeeded")]
     assert "已更新" in upgraded.run("qinglong run ddns")
+    assert "mine" in upgraded.run("qinglong doctor && cat /srv/qinglong/imported/qinglong2/a.py")
 
     # A backup's snapshot must not revive a store that is deleted later.
     upgraded.run("sysupgrade >/dev/null && /etc/init.d/qinglong stop && rm -r /srv/qinglong")
