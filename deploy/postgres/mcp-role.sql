@@ -1,6 +1,6 @@
 -- A role for `qinglong mcp`: it reads what the tools show, and appends audit records.
--- Run this in the store's database once the store exists, as a user who may create roles and owns the tables:
---   psql -v ON_ERROR_STOP=1 -f deploy/postgres/mcp-role.sql -c '\password qinglong_mcp' DATABASE
+-- Run this in the store's database once the store exists, as a superuser or an owner who may create roles.
+-- Then give the role a password, with psql's \password qinglong_mcp.
 -- It is safe to run again, and should be after an upgrade.
 
 DO $$
