@@ -30,14 +30,15 @@ _SHELL_WORDS = (
 
 def secret_lacks(db: Reader, keys: KeyRing, project: str, task: Task) -> Iterator[Lack]:
     for name in sorted({*task.secret_names(), *task.notify} - {"*"}):
-        fix = f"Run: qinglong secret set {name}" + ("" if project == "default" else f" --project {project}")
+        command = f"qinglong secret set {name}" + ("" if project == "default" else f" --project {project}")
         try:
             value = secrets.reveal(db, keys, project, name)
         except KeyRingError:
-            yield "secrets", f"The secret {name} cannot be decrypted.", f"Bring back the key file. If it is lost: {fix}"
+            fix = f"Bring back the key file. If it is lost, run: {command}"
+            yield "secrets", f"The secret {name} cannot be decrypted.", fix
             continue
         if value is None:
-            yield "secrets", f"The secret {name} is not set.", fix
+            yield "secrets", f"The secret {name} is not set.", f"Run: {command}"
         elif name in task.notify and not re.match(r"(?i)\s*https?://", value) and not find_spec("apprise"):
             fix = 'Run pip install ".[notify]" in a clone, or use an http(s) URL.'
             yield "notify", f"Alerts to {name} need the notify extra.", fix

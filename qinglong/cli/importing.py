@@ -119,7 +119,9 @@ def _import(context: Context, plan: Plan, ledger: Ledger, home: str, moves: Move
     args = context.args
     merge = Merge(context.existing_store(), context.keys, context.project(), ledger, home, context.timezone())
     items = merge.decide(plan, clustered=bool(context.settings.database)) + plan.items
-    turned_on = 0 if args.dry_run else _commit(context, merge, ledger, moves)
+    turned_on, left_off = (0, []) if args.dry_run else _commit(context, merge, ledger, moves)
+    if left_off:
+        plan.advice.append(f"Left off, as you have edited or disabled them here: {', '.join(left_off)}.")
     for path in moves.different if moves else ():
         items.append(Item("files", os.path.relpath(path, home), KEPT, ("it differs from the source's, and stays.",)))
     items.sort(key=lambda item: _KINDS.index(item.kind))
@@ -135,7 +137,7 @@ def _import(context: Context, plan: Plan, ledger: Ledger, home: str, moves: Move
     return 0
 
 
-def _commit(context: Context, merge: Merge, ledger: Ledger, moves: Moves | None) -> int:
+def _commit(context: Context, merge: Merge, ledger: Ledger, moves: Moves | None) -> tuple[int, list[str]]:
     context.open_store("create", keys=False)
     if merge.secrets.new:
         require_shared_key(context)
@@ -143,7 +145,7 @@ def _commit(context: Context, merge: Merge, ledger: Ledger, moves: Moves | None)
     if moves:
         moves.for_each_path(context.folder.give_to_owner)
     with context.change(f"import.{context.args.kind}", context.args.source) as tx:
-        turned_on = merge.commit(tx, context.args.enable)
+        switched = merge.commit(tx, context.args.enable)
         # The files come before the commit, so that no task can fire without them.
         for folder in (os.path.dirname(ledger.path), os.path.dirname(merge.text.path)):
             if not os.path.isdir(folder):
@@ -153,7 +155,7 @@ def _commit(context: Context, merge: Merge, ledger: Ledger, moves: Moves | None)
             moves.make()
         merge.text.save()
     ledger.save()
-    return turned_on
+    return switched
 
 
 def _print_report(items: Sequence[Item], advice: Sequence[str]) -> None:

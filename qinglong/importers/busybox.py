@@ -6,6 +6,8 @@ from functools import lru_cache
 from qinglong.model.errors import InputError
 from qinglong.model.schedule import field_values, normalise
 
+UNREADABLE = "it knows no ?, L, # or weekday of 7"
+
 
 @lru_cache(maxsize=256)
 def busybox_reading(expression: str) -> str | None:

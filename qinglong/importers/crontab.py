@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from qinglong.importers.busybox import busybox_reading
+from qinglong.importers.busybox import UNREADABLE, busybox_reading
 from qinglong.importers.plan import CARRIED, Item, Job, Plan, Variable, slug
 from qinglong.model.errors import InputError
 from qinglong.model.limits import TASK_FILE_BYTES, TASKS
@@ -29,6 +29,11 @@ _WRAPPER = re.compile(
     r"(ba|a|z)?sh|python[0-9.]*|node|php|perl|ruby|env|exec|sudo|(io)?nice|nohup|timeout|flock|chronic"
 )
 _BUILTINS = ("cd", "test", "command", "source", "exec", "export", "eval", "if", "for", "while", "umask", "ulimit")
+
+_NUMBERS = {
+    **{name: number for number, name in enumerate(re.findall("...", "sunmontuewedthufrisat"))},
+    **{name: number for number, name in enumerate(re.findall("...", "janfebmaraprmayjunjulaugsepoctnovdec"), 1)},
+}
 
 
 class _Entry(NamedTuple):
@@ -174,6 +179,7 @@ def _job(entry: _Entry, dialect: str, place: str) -> Job:
         user, command = columns.groups()
     if dialect != "busybox":
         command, stdin = _debian_command(command)
+        differences += _debian_differences(schedule)
     else:
         schedule = busybox_reading(schedule) or schedule
         differences += _busybox_differences(entry)
@@ -203,9 +209,16 @@ def _job(entry: _Entry, dialect: str, place: str) -> Job:
     return Job(source, _stem(entry.name, command), marks, table, True, tuple(differences), secrets)
 
 
+def _debian_differences(schedule: str) -> Iterator[str]:
+    for first, last in re.findall(r"(\w+)-(\w+)", schedule.lower()):
+        start, end = (int(word) if word.isdecimal() else _NUMBERS.get(word[:3], 0) for word in (first, last))
+        if start > end:
+            yield f"'{first}-{last}' now wraps round. Debian's cron matched nothing in a range that runs backwards."
+
+
 def _busybox_differences(entry: _Entry) -> Iterator[str]:
     if (reading := busybox_reading(entry.schedule)) is None:
-        yield f"'{entry.schedule}' now fires as written. BusyBox could not read it (it ignores a weekday of 7)."
+        yield f"'{entry.schedule}' now fires as written. BusyBox could not read it: {UNREADABLE}."
     elif reading != entry.schedule:
         yield f"'{entry.schedule}' is now written '{reading}', to fire when BusyBox fired it."
     if re.match(r"[^#]*[^\s#]#", entry.rest):
@@ -222,7 +235,11 @@ def _run(command: str, stdin: str | None, shell: str) -> str | list[str]:
 
 def _set_user(table: Json, user: str) -> list[str]:
     try:
-        if pwd.getpwnam(user).pw_uid == os.geteuid() != 0:
+        account = pwd.getpwnam(user)
+        # Cron starts the jobs of a user with no home, such as nobody, all the same.
+        if table["workdir"] == "~" and not os.path.isdir(account.pw_dir):
+            table["workdir"] = "/"
+        if account.pw_uid == os.geteuid() != 0:
             return []
         problem = "the service must run as root for that"
     except KeyError:

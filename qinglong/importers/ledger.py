@@ -14,7 +14,7 @@ class Record(NamedTuple):
     marks: list[str]
     text: str  # a digest of what was written to the task file
     revision: int = 0
-    was_enabled: bool = False
+    off_since_ms: int = 0  # the task's time of change, for as long as only imports have changed it and it is off
 
 
 class Ledger:

@@ -39,6 +39,7 @@ class Merge:
         self._submitted: dict[str, tasks.Submitted] = {}
         self._suffixes: dict[str, Iterator[int]] = {}
         self._revisions_seen: dict[str, int] = {}
+        self._untouched: set[str] = set()
 
     def decide(self, plan: Plan, clustered: bool) -> list[Item]:
         self._ledger.origin = self._ledger.origin or plan.origin
@@ -55,8 +56,8 @@ class Merge:
         self.text.finish()
         return [*items, *self.secrets.named_items()]
 
-    def commit(self, tx: Transaction, enable: bool) -> int:
-        """Returns how many tasks it turned on."""
+    def commit(self, tx: Transaction, enable: bool) -> tuple[int, list[str]]:
+        """Returns how many tasks it turned on, and those that it left off because the user has changed them."""
         for name, value in self.secrets.new.items():
             secrets.put(tx, self._keys, self._project, name, value)
         records = self._ledger.tasks
@@ -64,13 +65,17 @@ class Merge:
             if change.revision > self._revisions_seen[change.task_id] + (change.action in ("created", "updated")):
                 raise ConflictError(f"Task {change.task_id} was changed during the import. Import again.")
             records[change.task_id] = records[change.task_id]._replace(revision=change.revision)
-        waiting = task_writes.ids_to_enable(tx, self._project) if enable else []
-        # One that has been on before is off because the user turned it off.
-        turned_on = [name for name in waiting if name in self._revisions_seen and not records[name].was_enabled]
-        for task_id in turned_on:
-            tasks.switch(tx, self._project, task_id, True)
-            records[task_id] = records[task_id]._replace(was_enabled=True)
-        return len(turned_on)
+        waiting = self._revisions_seen.keys() & task_writes.ids_to_enable(tx, self._project) if enable else set()
+        turned_on = waiting & self._untouched
+        for task_id in sorted(self._untouched):
+            if task_id in turned_on:
+                tasks.switch(tx, self._project, task_id, True)
+            since = 0 if task_id in turned_on else self._changed_at(tx, task_id)
+            records[task_id] = records[task_id]._replace(off_since_ms=since)
+        return len(turned_on), sorted(waiting - turned_on)
+
+    def _changed_at(self, db: Reader, task_id: str) -> int:
+        return next((summary[-1] for summary in task_reads.one(db, self._project, task_id, overview=False)), -1)
 
     def _row(self, task_id: str) -> task_reads.TaskRow | None:
         return task_reads.find(self._db, self._project, task_id) if self._db else None
@@ -82,10 +87,9 @@ class Merge:
         text, row = _render(task_id, table), self._row(task_id)
         self._revisions_seen[task_id] = revision = row.revision if row else 0
         record = self._ledger.tasks.get(task_id) or Record([], digest(text), revision)
-        was_enabled = bool(row and (row.enabled or record.was_enabled))
-        self._ledger.tasks[task_id] = record = record._replace(
-            marks=[digest(mark) for mark in job.marks], was_enabled=was_enabled
-        )
+        self._ledger.tasks[task_id] = record = record._replace(marks=[digest(mark) for mark in job.marks])
+        if self._db and self._changed_at(self._db, task_id) == record.off_since_ms:
+            self._untouched.add(task_id)
         in_file = self.text.get(task_id)
         edited = digest(in_file) != record.text and not self.text.is_new
         if row and (known_id or not row.deleted):
@@ -104,21 +108,34 @@ class Merge:
         self._submitted[task_id] = tasks.Submitted(definition, self.text.path, stays_off=not job.was_on)
         self._ledger.tasks[task_id] = record._replace(text=digest(text))
         self.secrets.provide(job.variables)
+        if not row or row.deleted:
+            self._untouched.add(task_id)
         return Item("task", job.source, DIFFERENT if job.differences else CARRIED, job.differences + notes, task_id)
 
     def _free_id(self, stem: str, table: Json, definition: Json) -> str:
-        """An unused id, or that of the very same task, left by an import that was cut short before its ledger."""
+        """An unused id, or that of the very same task, brought by an import whose ledger is lost."""
         suffixes = self._suffixes.setdefault(stem, count(1))
         while True:
             task_id = f"{stem}-{suffix}" if (suffix := next(suffixes)) > 1 else stem
             if task_id in self._ledger.tasks:
                 continue
             if self._db and (row := self._row(task_id)) and not row.deleted:
-                stored = task_reads.definition_text(self._db, self._project, task_id, row.revision)
-                if stored == encode({key: value for key, value in definition.items() if key != "enabled"}):
+                if record := self._lost_record(self._db, task_id, row, table, definition):
+                    self._ledger.tasks[task_id] = record
                     return task_id
             elif task_id not in self.text.ids or self.text.get(task_id) == _render(task_id, table):
                 return task_id
+
+    def _lost_record(
+        self, db: Reader, task_id: str, row: task_reads.TaskRow, table: Json, definition: Json
+    ) -> Record | None:
+        """No backup holds the ledger. A restored task may have been edited since, and may name another home."""
+        old_home = os.path.dirname(row.source or self.text.path)
+        wanted = encode({key: value for key, value in definition.items() if key != "enabled"})
+        for revision in range(row.revision, 0, -1):
+            if task_reads.definition_text(db, self._project, task_id, revision) == wanted.replace(self._home, old_home):
+                return Record([], digest(_render(task_id, table).replace(self._home, old_home)), revision)
+        return None
 
     def _with_secrets(self, job: Job) -> Json:
         table = {"enabled": False, **job.table}

@@ -6,7 +6,7 @@ import shlex
 import shutil
 from functools import lru_cache
 
-from qinglong.importers.busybox import busybox_reading
+from qinglong.importers.busybox import UNREADABLE, busybox_reading
 from qinglong.importers.panel_command import Command, Tree, translate
 from qinglong.importers.panel_database import Row
 from qinglong.importers.panel_files import HOOKS, PanelFiles
@@ -190,7 +190,7 @@ def _schedules(row: Row, notes: list[str]) -> list[str]:
 def _timing_notes(schedule: str) -> list[str]:
     notes = []
     if (reading := busybox_reading(schedule)) != schedule:
-        old = f"read it as '{reading}'" if reading else "could not read it as written (it ignores a weekday of 7)"
+        old = f"read it as '{reading}'" if reading else f"could not read it: {UNREADABLE}"
         notes.append(f"firing times may change: '{schedule}' is kept, but BusyBox, on the default image, {old}.")
     days = schedule.split()[-3::2]
     if len(days) == 2 and not {"*", "?", "*/1"} & set(days) and any(field.startswith("*") for field in days):

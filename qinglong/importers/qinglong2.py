@@ -71,8 +71,9 @@ def _variables(database: PanelDatabase, config: Config, plan: Plan) -> None:
         for name, value in config.values.items()
         if name in config.exported and value
     }
-    if used := [name for name in SETTINGS if config.values.get(name)]:
-        plan.items.append(Item("other", f"{', '.join(used)} in config.sh", CARRIED, ("as timeout and jitter.",)))
+    for name in filter(config.values.get, SETTINGS):
+        key = "jitter" if name.startswith("RandomDelay") else "timeout"
+        plan.items.append(Item("other", f"{name} in config.sh", CARRIED, (f"in the tasks' {key}.",)))
     if unused := [name for name in config.values if name not in found and name not in SETTINGS]:
         plan.leave("other", f"{', '.join(unused)} in config.sh", "empty, or not exported.")
     groups: dict[str, list[Row]] = {}
@@ -91,6 +92,9 @@ def _variables(database: PanelDatabase, config: Config, plan: Plan) -> None:
             check_variable(variable.name, variable.value)
             if not variable.value:
                 raise InputError("it is empty.")
+            if variable.name == "PATH" or re.search(r"(^|:)/ql(/|$)", variable.value):
+                note = "it names the old panel's folders, and every task gets it. Check it, or delete the secret."
+                variable = variable._replace(notes=(*variable.notes, note))
             plan.variables.append(variable)
         except InputError as error:
             plan.leave("variable", variable.source, error.message)

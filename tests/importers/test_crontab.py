@@ -1,3 +1,5 @@
+import os
+import pwd
 import subprocess
 
 import pytest
@@ -159,3 +161,18 @@ def test_what_changes_from_busybox_is_named():
     assert (job.table["schedule"], job.table["overlap"]) == ("0 0 * * 7", "skip")
     for difference, words in zip(job.differences, ["weekday of 7", "first #", "takes TOKEN,"], strict=True):
         assert words in difference
+
+
+@pytest.mark.parametrize(
+    ("schedule", "backwards"),
+    [("0 22-2 * * *", 1), ("0 0 * nov-Feb fri-sun", 2), ("0 2-22/2 * feb-nov sun-fri", 0), ("0 0 * * 5-7", 0)],
+)
+def test_a_range_that_debian_never_matched_is_named(schedule, backwards):
+    [job] = read(f"{schedule} /bin/a", dialect="debian").jobs
+    assert sum("runs backwards" in difference for difference in job.differences) == backwards
+
+
+def test_a_user_with_no_home_has_a_folder_to_start_in():
+    homeless = next(user.pw_name for user in pwd.getpwall() if not os.path.exists(user.pw_dir))
+    jobs = read(f"@daily {homeless} /bin/a\n@daily root /bin/a\n", dialect="system").jobs
+    assert [job.table["workdir"] for job in jobs] == ["/", "~"]

@@ -253,3 +253,26 @@ def test_what_root_imports_belongs_to_the_stores_owner(site, tmp_path):
     os.chown(site.data, 12345, 12345)
     import_panel(site, make_backup(tmp_path))
     assert {path.stat().st_uid for path in site.data.rglob("*")} == {12345}
+
+
+def test_a_later_enable_turns_on_only_what_the_user_has_not_switched(site, tmp_path):
+    source = make_folder(tmp_path)
+    import_panel(site, source)
+    site.cli("enable", "weather")
+    site.cli("disable", "weather")
+    import_panel(site, source)
+    assert "here: weather." in site.cli("import", "qinglong2", source, "--enable").stdout
+    assert enabled(site) == WERE_ON - {"weather"}
+
+
+def test_importing_after_a_restore_elsewhere_brings_the_scripts_and_no_duplicates(make_site, tmp_path):
+    first, second, source = make_site(), make_site(), make_folder(tmp_path)
+    import_panel(first, source)
+    task_file(first).write_text(task_file(first).read_text().replace("30 8 * * *", "31 8 * * *"))
+    first.cli("apply", task_file(first))
+    first.cli("backup", tmp_path / "backup.tgz")
+    shutil.rmtree(first.data / "imported")
+    second.cli("restore", tmp_path / "backup.tgz")
+    import_panel(second, source)
+    assert (len(definitions(second)), definitions(second)["tea"]["schedule"]) == (6, "31 8 * * *")
+    assert output(second, "tea-desi") == "accounts: one three.\n"

@@ -186,3 +186,9 @@ def test_damaged_or_unrelated_database_is_refused(tmp_path, damage, words):
     database.write_bytes(damage(database.read_bytes()))
     with pytest.raises(InputError, match=words):
         read_folder(tmp_path / "data")
+
+
+def test_variables_that_name_the_old_panels_folders_are_pointed_out(plan_of):
+    values = {"PATH": "/opt/bin", "QL_DIR": "/ql", "NODE_PATH": "/lib:/ql/deps", "URL": "http://host/ql/"}
+    plan = plan_of(envs=[{"name": name, "value": value} for name, value in values.items()])
+    assert [variable.name for variable in plan.variables if variable.notes] == ["PATH", "QL_DIR", "NODE_PATH"]
