@@ -41,6 +41,8 @@ class Result(NamedTuple):
     outputs: dict[str, str] | None = None
     #: The secret values that the outputs hold.
     masks: tuple[str, ...] = ()
+    #: False where it is known to have printed nothing, which spares looking for its log.
+    may_have_log: bool = True
 
     @property
     def id(self) -> str:

@@ -38,8 +38,10 @@ class Dispatcher:
         """The results at hand, each with the size of its log, which is now as safe as the result will be."""
         gathered = []
         for result in list(self.results):
-            self._ship(result.id, ended=True)
-            size = self._store.logs.size(result.id)
+            size = 0
+            if result.may_have_log:
+                self._ship(result.id, ended=True)
+                size = self._store.logs.size(result.id)
             if size and result.outcome.status != "succeeded" and not self._store.logs.ships:
                 self._sync_log(result.id)
             gathered.append((result, size))

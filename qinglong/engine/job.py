@@ -10,7 +10,7 @@ from time import monotonic
 from qinglong.control.attempts import Claim, Result
 from qinglong.engine.logwriter import LogWriter
 from qinglong.engine.masking import Masker
-from qinglong.engine.processes import Identity, Marker, Snapshot, oom_kills, own_peak_kib
+from qinglong.engine.processes import Identity, Marker, Snapshot, is_above_own_peak, oom_kills
 from qinglong.engine.scripts import script_fault
 from qinglong.engine.spawn import OutputFile
 from qinglong.model.environment import parse_outputs
@@ -100,7 +100,7 @@ class Job:
                 self.log.write(b"qinglong: %s\n" % detail)
         self.log.close()
         masks = tuple(mask for mask in self.claim.masks if any(mask in value for value in outputs.values()))
-        return Result(self.claim.place, self.claim.number, outcome, outputs, masks)
+        return Result(self.claim.place, self.claim.number, outcome, outputs, masks, self.log.total > 0)
 
     def _outcome(self) -> Outcome:
         if self.exit is None:
@@ -111,7 +111,7 @@ class Job:
         if outcome.status == "failed" and code > 0:
             outcome = outcome._replace(detail=script_fault(self.claim.spec.run or [], self.workdir))
         # For a child that stayed smaller than us, the kernel reports our own peak, give or take its counters' lag.
-        peak_is_known = usage.ru_maxrss > own_peak_kib() + 1024
+        peak_is_known = is_above_own_peak(usage.ru_maxrss - 1024)
         return outcome._replace(
             exit_code=code if code >= 0 else None,
             signal=-code if code < 0 else None,

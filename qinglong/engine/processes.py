@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+_own_peak_kib = 0
+
 
 class Identity(NamedTuple):
     """A pid alone may since have gone to a stranger."""
@@ -80,9 +82,12 @@ def _number_after(label: bytes, path: str) -> int:
     return 0
 
 
-def own_peak_kib() -> int:
-    """Not getrusage's, which includes the peak of whatever started us."""
-    return _number_after(b"VmHWM:", "self/status") or 2**40
+def is_above_own_peak(kib: int) -> bool:
+    """By /proc, as getrusage's peak includes that of whatever started us. Ours only grows, so it is seldom read."""
+    global _own_peak_kib
+    if kib > _own_peak_kib:
+        _own_peak_kib = _number_after(b"VmHWM:", "self/status")
+    return kib > _own_peak_kib > 0
 
 
 def oom_kills() -> int:

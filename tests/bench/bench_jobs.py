@@ -10,12 +10,16 @@ import sys
 import time
 from contextlib import contextmanager
 
+from qinglong.control import runs
 from tests.bench.report import STAMP, bare_spawn_ms, figure, fsync_ms, heading, median_ms, scratch_site
-from tests.support.waiting import wait_for
 
 JOBS, ROUNDS = 1000, 5
 # A real program behind a shell, as in a crontab. The floors run exactly the same.
 TRIVIAL = "/bin/true"
+TASKS = f"""
+tasks.one = {{ run = "{TRIVIAL}", overlap = "allow" }}
+tasks.fan = {{ run = "{TRIVIAL}", for_each = {[0] * JOBS}, parallel = 4 }}
+"""
 
 
 def starter(site, server):
@@ -33,15 +37,17 @@ def until(condition):
         time.sleep(0.005)
 
 
+def huey_jobs(site):
+    os.environ["HUEY_FILE"] = str(site.root / "huey.db")
+    return importlib.reload(importlib.import_module("tests.bench.huey_jobs"))
+
+
 @contextmanager
 def huey_consumer(site):
-    os.environ["HUEY_FILE"] = str(site.root / "huey.db")
-    jobs = importlib.reload(importlib.import_module("tests.bench.huey_jobs"))
     command = [sys.executable, "-m", "huey.bin.huey_consumer", "tests.bench.huey_jobs.huey", "-w", "4", "-q"]
     with subprocess.Popen(command, env=site.env | {"HUEY_FILE": os.environ["HUEY_FILE"]}) as consumer:
         try:
-            jobs.job("true").get(blocking=True)
-            yield jobs
+            yield
         finally:
             consumer.terminate()
 
@@ -67,7 +73,9 @@ def latency():
         site.apply(f'[tasks.t]\nrun = "{command}"\noverlap = "allow"')
         start = starter(site, site.serve())
         ours, bare = first_instruction_ms(site, lambda: start("t"), 100), bare_spawn_ms()
-        with huey_consumer(site) as jobs:
+        jobs = huey_jobs(site)
+        with huey_consumer(site):
+            jobs.job("true").get(blocking=True)
             peer = first_instruction_ms(site, lambda: jobs.job(command), 20)
     figure("bare spawn", bare, "ms")
     figure("qinglong, over HTTP", ours, "ms")
@@ -79,52 +87,67 @@ def xargs():
     subprocess.run(["xargs", "-P4", "-n1", "/bin/sh", "-c", TRIVIAL], input=b"x\n" * JOBS, check=True)
 
 
-def throughput():
-    heading(f"{JOBS:,} trivial jobs, 4 at once (median of {ROUNDS} rounds, taken in turn)")
-    with scratch_site() as site, huey_consumer(site) as jobs:
-        site.apply(f"""
-            tasks.one = {{ run = "{TRIVIAL}", overlap = "allow" }}
-            tasks.fan = {{ run = "{TRIVIAL}", for_each = {[0] * JOBS}, parallel = 4 }}
-        """)
-        server = site.serve()
-        start = starter(site, server)
+def until_idle(site):
+    until(lambda: not site.store.rows("SELECT 1 FROM runs WHERE finished_at_ms IS NULL LIMIT 1"))
 
-        def until_idle():
-            until(lambda: not site.store.rows("SELECT 1 FROM runs WHERE finished_at_ms IS NULL LIMIT 1"))
 
-        def queued():
-            """The queue is filled first, as xargs's is, and the clock starts with the first job."""
-            with scratch_site() as other:
-                other.apply(f'tasks.one = {{ run = "{TRIVIAL}", overlap = "allow" }}')
-                last = [other.start("one") for _ in range(JOBS)][-1]
-                other.serve("--headless")
-                until(lambda: other.run(last)["status"] == "succeeded")
-                wait_for(lambda: not other.runs(status="running"))
-                return other.store.rows("SELECT max(finished_at_ms) - min(started_at_ms) FROM runs")[0][0]
+def queued_ms():
+    """The queue is filled first, as xargs's is, and the clock runs from the first job to the last."""
+    with scratch_site() as site:
+        site.apply(TASKS)
+        with site.store.transaction() as tx:
+            for _ in range(JOBS):
+                runs.start(tx, "default", "one", {})
+        site.serve("--headless")
+        until_idle(site)
+        assert len(site.runs(status="succeeded")) == JOBS
+        return site.store.rows("SELECT max(finished_at_ms) - min(started_at_ms) FROM runs")[0][0]
 
-        def huey():
+
+def over_http_ms(task_id, starts):
+    with scratch_site() as site:
+        site.apply(TASKS)
+        start = starter(site, site.serve())
+        ms = median_ms(lambda: ([start(task_id) for _ in range(starts)], until_idle(site)), 1)
+        assert len(site.runs(status="succeeded")) == starts
+        return ms
+
+
+def huey_ms(queued_first):
+    with scratch_site() as site:
+        jobs = huey_jobs(site)
+
+        def enqueue():
             for _ in range(JOBS):
                 jobs.job(TRIVIAL)
-            until(lambda: jobs.huey.result_count() >= JOBS)
-            jobs.huey.storage.flush_results()
 
-        ways = {
-            "xargs -P4": lambda: median_ms(xargs, 1),
-            "queued runs": queued,
-            "one fan-out": lambda: median_ms(lambda: (start("fan"), until_idle()), 1),
-            "runs started one by one over HTTP": lambda: median_ms(
-                lambda: ([start("one") for _ in range(JOBS)], until_idle()), 1
-            ),
-            "Huey, enqueued one by one": lambda: median_ms(huey, 1),
-        }
-        rounds = [{name: way() for name, way in ways.items()} for _ in range(ROUNDS)]
-        assert not site.runs(status="failed")
+        if queued_first:
+            enqueue()
+        with huey_consumer(site):
+            # The consumer's start is no more on the clock than ours is.
+            until(jobs.huey.result_count if queued_first else jobs.job("exit 1").get)
+            began = time.perf_counter()
+            if not queued_first:
+                enqueue()
+            until(lambda: jobs.huey.result_count() >= JOBS)
+            return (time.perf_counter() - began) * 1000
+
+
+def throughput():
+    heading(f"{JOBS:,} trivial jobs, 4 at once (median of {ROUNDS} rounds, taken in turn)")
+    ways = {
+        "xargs -P4": lambda: median_ms(xargs, 1),
+        "one fan-out": lambda: over_http_ms("fan", 1),
+        "runs queued first": queued_ms,
+        "runs started one by one over HTTP": lambda: over_http_ms("one", JOBS),
+        "Huey, queued first": lambda: huey_ms(queued_first=True),
+        "Huey, enqueued one by one with no API": lambda: huey_ms(queued_first=False),
+    }
+    rounds = [{name: way() for name, way in ways.items()} for _ in range(ROUNDS)]
     times = {name: statistics.median(each[name] for each in rounds) for name in ways}
-    floor = times["xargs -P4"]
     for name, ms in times.items():
-        figure(
-            name, ms / floor, "x xargs", at_most=None if name.startswith(("xargs", "Huey")) else 2, note=f"{ms:.0f} ms"
-        )
+        goal = None if name.startswith(("xargs", "Huey")) else 2
+        figure(name, ms / times["xargs -P4"], "x xargs", at_most=goal, note=f"{ms:.0f} ms")
 
 
 def chain():
