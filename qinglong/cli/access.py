@@ -2,7 +2,7 @@
 
 import argparse
 
-from qinglong.cli.arguments import whole_number
+from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context, audit_as_owner
 from qinglong.cli.lookup import Listing, answer, require_store, store_or_note
 from qinglong.cli.terminal import DIM, local_time, note, print_json, status_cell, table
@@ -121,9 +121,7 @@ def _list_projects(context: Context) -> int:
 
 
 def audit_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--limit", type=whole_number(1, 100_000), default=DEFAULT_PAGE, metavar="N", help="how many (default: 32)"
-    )
+    add_limit(parser, DEFAULT_PAGE)
 
 
 def audit(context: Context) -> int:

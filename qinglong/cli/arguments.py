@@ -45,6 +45,11 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return read
 
 
+def add_limit(parser: argparse.ArgumentParser, default: int | None) -> None:
+    how_many = f"how many (default: {default or 'all'})"
+    parser.add_argument("--limit", type=whole_number(1, 100_000), default=default, metavar="N", help=how_many)
+
+
 class _Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         # Left to find the width, argparse imports shutil and with it three compression libraries.

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from qinglong.cli.arguments import whole_number
+from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import RUN_HELP, Listing, find_run, find_task, is_task, require_store, step_positions
 from qinglong.cli.settings import DEFAULT_PROJECT
@@ -38,9 +38,7 @@ _TAIL_LINES = 12
 def runs_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", metavar="TASK", help="only this task's")
     parser.add_argument("--status", type=str.lower, choices=RUN_STATUSES, metavar="STATUS", help="one of %(choices)s")
-    parser.add_argument(
-        "--limit", type=whole_number(1, 100_000), default=DEFAULT_PAGE, metavar="N", help="how many (default: 32)"
-    )
+    add_limit(parser, DEFAULT_PAGE)
 
 
 def runs(context: Context) -> int:

@@ -133,7 +133,7 @@ class Listing:
     def note_ends(self, when_empty: str) -> None:
         """After a table: that it was empty, or is not all there is."""
         if self.rest["hasMore"]:
-            note(f"There are older {self._field}: raise --limit to see them.", DIM)
+            note(f"There are more {self._field}: raise --limit to see them.", DIM)
         elif not self.count and self._context.existing_store():
             note(when_empty, DIM)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from qinglong.cli.arguments import whole_number
+from qinglong.cli.arguments import add_limit, whole_number
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import Listing, answer, find_task, note_if_unserved, require_store
 from qinglong.cli.terminal import DIM, RED, Cell, colour_of, glyphs, print_json, relative, say, status_cell, table
@@ -15,11 +15,11 @@ from qinglong.model.text import counted
 
 
 def tasks_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    add_limit(parser, None)
 
 
 def tasks(context: Context) -> int:
-    listing, store = Listing(context, "overview", "tasks"), context.existing_store()
+    listing, store = Listing(context, "overview", "tasks", context.args.limit), context.existing_store()
     if context.args.json:
         listing.print_json()
     else:

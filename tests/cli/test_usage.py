@@ -92,7 +92,16 @@ def test_a_list_of_many_pages_is_one_body_and_says_where_it_ends(site):
     assert [task["taskId"] for task in body.pop("tasks")] == ["backup", *(f"t{number:03}" for number in range(130))]
     assert body == {"hasMore": False}
     assert len(site.cli("tasks").stdout.splitlines()) == 132
+    first = json.loads(site.cli("tasks", "--json", "--limit", "65").stdout)
+    assert (len(first.pop("tasks")), first) == (65, {"hasMore": True, "next": {"taskId": "t063"}})
     assert site.cli("secret", "list").stderr == "No secrets.\n"
     for verb in ("disable", "enable"):
         site.cli(verb, "backup")
     assert "raise --limit" in site.cli("audit", "--limit", "1").stderr
+
+
+def test_cancelling_a_task_names_the_run_that_is_left(site):
+    first, second = (site.cli("run", "backup", "--detach").stdout.strip() for _ in range(2))
+    done = site.cli("cancel", "backup")
+    assert second in done.stdout and f"'qinglong cancel {first}'" in done.stderr
+    assert site.cli("cancel", first).stderr == ""
