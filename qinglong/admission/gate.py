@@ -8,6 +8,7 @@ from qinglong.keys.ring import KeyRing
 from qinglong.keys.tokens import credential_id_of
 from qinglong.model.access import PERMISSIONS, Request
 from qinglong.model.errors import QinglongError
+from qinglong.model.text import DEFAULT_PROJECT
 from qinglong.store.audit import AuditRecord
 from qinglong.store.base import Store
 from qinglong.store.reads import access
@@ -106,7 +107,7 @@ class Gate:
         request, excess = case.request, self._throttle.count_failure()
         # Past the limit one record stands for the rest of the minute, so a flood cannot wear the flash.
         if excess <= 1:
-            project, reasons = request.project or "default", f"{reason} rate_limited" if excess else reason
+            project, reasons = request.project or DEFAULT_PROJECT, f"{reason} rate_limited" if excess else reason
             case.record = AuditRecord(
                 project, request.id, request.operation, None, "authentication_rejected", reasons, None, self.store.now()
             )

@@ -18,9 +18,8 @@ from qinglong.model.schedule import BOOT, iso_time
 from qinglong.model.shapes import Json
 from qinglong.model.task import Task
 from qinglong.model.taskfile import parse_task_file, render_task_file
-from qinglong.model.text import counted, plain
+from qinglong.model.text import command, counted, plain
 from qinglong.projection.pages import present
-from qinglong.projection.words import command
 from qinglong.store.reads import access
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes.access import create_project

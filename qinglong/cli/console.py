@@ -9,7 +9,7 @@ from qinglong.cli.lookup import answer
 from qinglong.cli.terminal import note
 from qinglong.model.access import ROLES
 from qinglong.model.errors import QinglongError
-from qinglong.projection.words import command
+from qinglong.model.text import command
 from qinglong.store.reads import owners
 
 # Where a browser meets a tunnel to a unix socket.

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from qinglong.cli.settings import DEFAULT_PROJECT, Settings
+from qinglong.cli.settings import Settings
 from qinglong.keys.ring import KeyRing
 from qinglong.model.errors import ConflictError, NotFoundError, QinglongError, StoreError, suggestion
 from qinglong.model.shapes import Json
+from qinglong.model.text import DEFAULT_PROJECT
 from qinglong.store.audit import AuditRecord, new_id
 from qinglong.store.base import Store, Transaction
 from qinglong.store.folder import DataFolder

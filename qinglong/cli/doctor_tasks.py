@@ -10,6 +10,7 @@ from qinglong.control import secrets
 from qinglong.engine.scripts import script_fault
 from qinglong.engine.spawn import account, expand_home
 from qinglong.keys.ring import KeyRing, KeyRingError
+from qinglong.model import text
 from qinglong.model.errors import InputError
 from qinglong.model.states import StepFault
 from qinglong.model.task import StepSpec, Task
@@ -30,7 +31,7 @@ _SHELL_WORDS = (
 
 def secret_lacks(db: Reader, keys: KeyRing, project: str, task: Task) -> Iterator[Lack]:
     for name in sorted({*task.secret_names(), *task.notify} - {"*"}):
-        command = f"qinglong secret set {name}" + ("" if project == "default" else f" --project {project}")
+        command = text.command(f"secret set {name}", project)
         try:
             value = secrets.reveal(db, keys, project, name)
         except KeyRingError:

@@ -23,10 +23,9 @@ from qinglong.model.errors import InputError, StoreError
 from qinglong.model.limits import KIB, LARGEST_PAGE
 from qinglong.model.shapes import Json
 from qinglong.model.states import ENDED_STEP, attempt_number
-from qinglong.model.text import counted, one_line, plain
+from qinglong.model.text import command, counted, one_line, plain
 from qinglong.model.units import rough_size
 from qinglong.projection.waiting import waiting_for
-from qinglong.projection.words import command
 from qinglong.store.reads import runs
 
 _CHUNK = 64 * KIB
@@ -59,7 +58,7 @@ class _Screen:
     """Jobs' output on stdout: as it is into a pipe, and as plain, labelled lines on a terminal."""
 
     def __init__(self, several_steps: bool, outlive_stdout: bool) -> None:
-        self._several_steps, self._outlive_stdout = several_steps, outlive_stdout
+        self.several_steps, self._outlive_stdout = several_steps, outlive_stdout
         self._on_terminal = sys.stdout.isatty()
         self._last: _Source | None = None
         self._line_open = False
@@ -68,7 +67,7 @@ class _Screen:
     def output(self, source: _Source, content: bytes, ended: bool = False) -> None:
         """Steps that run together take turns by whole lines, and a control sequence is stripped whole."""
         content, source.unfinished = source.unfinished + content, b""
-        if not ended and (self._on_terminal or self._several_steps):
+        if not ended and (self._on_terminal or self.several_steps):
             cut = max(content.rfind(b"\n"), content.rfind(b"\r", 0, -1) if self._on_terminal else -1) + 1
             if len(content) - cut < _CHUNK:
                 content, source.unfinished = content[:cut], content[cut:]
@@ -90,8 +89,8 @@ class _Screen:
             note("")
 
     def _write(self, source: _Source, content: bytes) -> None:
-        labelled = self._on_terminal and self._several_steps
-        if source is not self._last and not labelled and (self._last or self._several_steps):
+        labelled = self._on_terminal and self.several_steps
+        if source is not self._last and not labelled and (self._last or self.several_steps):
             if self._line_open:
                 print(flush=True)
             note(f"==> {source.title}", DIM)
@@ -165,6 +164,8 @@ class Follower:
         busy = changed = run["eventSequence"] != self._sequence
         if changed:
             self._sources += [_Source(self._run_id, attempt) for attempt in self.new_attempts()]
+            # A fan-out may have had no children yet when we began to follow it.
+            self._screen.several_steps |= any(source.step != (self._step or "main") for source in self._sources)
         for source in list(self._sources):
             # The status comes first: what is read after an attempt has ended is all of its log.
             if changed and not source.ended and (attempt := runs.attempt(self._store, self._seq, source.number)):
@@ -181,7 +182,9 @@ class Follower:
 
     def _remark_if_retired(self, source: _Source) -> None:
         if (attempt := runs.attempt(self._store, self._seq, source.number)) and attempt.log_retired:
-            _remark(f"[The output of {source.title} was removed to keep within --max-storage.]")
+            _remark(
+                f"[The output of {source.title} was removed to keep within --max-storage, or left out of a backup.]"
+            )
 
     def new_attempts(self) -> list[Json]:
         attempts = list(

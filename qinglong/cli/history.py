@@ -8,7 +8,6 @@ from functools import lru_cache
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import RUN_HELP, Listing, find_run, find_task, is_task, require_store, step_positions
-from qinglong.cli.settings import DEFAULT_PROJECT
 from qinglong.cli.terminal import (
     BOLD,
     DIM,
@@ -29,7 +28,7 @@ from qinglong.cli.terminal import (
 from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES, RUN_STATUSES
-from qinglong.projection.words import command
+from qinglong.model.text import DEFAULT_PROJECT, command
 
 _ORIGINS = {"manual": "manual", "scheduled_system": "cron", "boot": "boot"}
 _TAIL_LINES = 12

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import note_if_unserved
 from qinglong.cli.secrets import require_shared_key
-from qinglong.cli.settings import DEFAULT_PROJECT
 from qinglong.cli.terminal import BOLD, note, print_json, say
 from qinglong.importers.ledger import Ledger
 from qinglong.importers.merge import Merge
@@ -19,7 +18,7 @@ from qinglong.importers.staging import Moves, staging_folder
 from qinglong.model.definition import default_zone
 from qinglong.model.errors import InputError
 from qinglong.model.limits import TASK_FILE_BYTES
-from qinglong.model.text import counted
+from qinglong.model.text import DEFAULT_PROJECT, counted
 from qinglong.model.units import rough_size
 from qinglong.projection.pages import present
 

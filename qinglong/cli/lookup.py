@@ -9,8 +9,8 @@ from qinglong.cli.terminal import DIM, explain, note, print_json, print_json_tex
 from qinglong.model.errors import InputError, NotFoundError, suggestion
 from qinglong.model.limits import LARGEST_PAGE, STEPS
 from qinglong.model.shapes import ID, Json
+from qinglong.model.text import command
 from qinglong.projection.pages import encode
-from qinglong.projection.words import command
 from qinglong.store.base import Store
 from qinglong.store.reads import access, owners, runs, tasks
 
@@ -18,8 +18,9 @@ RUN_HELP = "a run's id or the start of it, or a task's id for its latest run"
 
 
 def _no_store(context: Context) -> str:
-    where = "in that database" if context.settings.database else f"at {context.settings.data}"
-    return f"There is no store {where} yet. 'qinglong apply FILE' creates one, and --data names another."
+    settings = context.settings
+    where, flag = ("in that database", "--database") if settings.database else (f"at {settings.data}", "--data")
+    return f"There is no store {where} yet. 'qinglong apply FILE' creates one, and {flag} names another."
 
 
 def store_or_note(context: Context) -> Store | None:

@@ -10,7 +10,6 @@ from contextlib import suppress
 import qinglong
 from qinglong.cli.context import Context
 from qinglong.cli.secrets import require_shared_key
-from qinglong.cli.settings import DEFAULT_PROJECT
 from qinglong.cli.terminal import note
 from qinglong.control import tokens
 from qinglong.keys.ring import write_private
@@ -18,7 +17,7 @@ from qinglong.keys.tokens import credential_id_of
 from qinglong.mcp.reader import TOKEN_FILE, read_token_file
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
-from qinglong.projection import words
+from qinglong.model.text import DEFAULT_PROJECT, command
 from qinglong.store.base import Reader
 from qinglong.store.reads import access
 from qinglong.store.writes.access import revoke_credential
@@ -38,16 +37,16 @@ def print_config(context: Context) -> int:
     with context.folder.locked():
         name = _provide_token(context, role, f"{stem}.token")
         variables = {TOKEN_FILE: f"{stem}.token", **_store_variables(context, f"{stem}.toml")}
-    command, paths = _own_command()
-    command += ["mcp", "--tool-names", args.tool_names or "portable"]
-    entry = _entry(via, command, variables | paths)
+    argv, paths = _own_command()
+    argv += ["mcp", "--tool-names", args.tool_names or "portable"]
+    entry = _entry(via, argv, variables | paths)
     print(
         json.dumps(
             {"mcpServers": {"qinglong" if project == DEFAULT_PROJECT else f"qinglong-{project}": entry}}, indent=2
         )
     )
     sight = "runs, tasks and logs" if args.logs else "runs and tasks, but no output (--logs adds that)"
-    revoke = words.command(f"token revoke {name}", project)
+    revoke = command(f"token revoke {name}", project)
     note(f"With this in its MCP settings, an agent can read {sight}. To end that: {revoke}")
     return 0
 

@@ -9,10 +9,10 @@ import qinglong
 from qinglong.model.errors import InputError, suggestion
 from qinglong.model.limits import GIB, KIB, MIB
 from qinglong.model.shapes import ID, NEW_ID
+from qinglong.model.text import DEFAULT_PROJECT
 from qinglong.model.units import MINUTE, SECOND, exact_duration, parse_duration, parse_size, rough_size
 
 SETTINGS_FILE = "/etc/qinglong/settings.toml"
-DEFAULT_PROJECT = "default"
 
 
 class Settings(NamedTuple):

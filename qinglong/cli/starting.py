@@ -11,7 +11,8 @@ from qinglong.control import runs
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES
-from qinglong.projection.words import ACTIVITIES, command
+from qinglong.model.text import command
+from qinglong.projection.words import ACTIVITIES
 from qinglong.store.base import Transaction
 from qinglong.store.reads import owners
 from qinglong.store.reads import runs as run_reads

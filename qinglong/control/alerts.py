@@ -5,6 +5,7 @@ import json
 from qinglong.model.reasons import CAUSES
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES
+from qinglong.model.text import command
 from qinglong.model.units import HOUR
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import ALERTS, Transaction
@@ -33,7 +34,7 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
         step = min(leaves, key=lambda step: (not step.required, step.finished_at_ms))
         payload |= {"stepKey": step.key, "resultCode": step.result_code}
         cause = CAUSES.get(str(step.result_code), step.result_code)
-        event, message = "run_failed", f"Step {step.key} failed: {cause}. See: qinglong why {run.id}"
+        event, message = "run_failed", f"Step {step.key} failed: {cause}."
     else:
         del state["run_failed"]
         event, message = "run_recovered", f"Run {run.id} succeeded after a failure."
@@ -79,7 +80,8 @@ def _queue(
     deferred_until: int | None = None,
 ) -> None:
     """An alert leaves the machine, so it holds what an observer may see and no more."""
-    body: Json = {"event": event, "title": f"qinglong: {task_id} {_TITLES[event]}", "message": message}
+    why = command(f"why {payload.get('runId', task_id)}", project)
+    body: Json = {"event": event, "title": f"qinglong: {task_id} {_TITLES[event]}", "message": f"{message} See: {why}"}
     body |= {"projectId": project, "taskId": task_id, **payload, "occurredAtMs": tx.now()}
     alerts.enqueue(tx, project, task_id, notify, json.dumps(body), deferred_until or 0, deferred_until is not None)
     tasks.update(tx, project, task_id, alert_state=json.dumps(state))

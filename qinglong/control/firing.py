@@ -125,7 +125,7 @@ def _not_run(
     add = {"skip_count": 1}
     tasks.update(tx, project, task_id, add, skip_reason=reason, skip_at_ms=at_ms, skip_run_id=run_id, skip_is_latest=1)
     if alert_for:
-        message = f"A firing started no run, because {reasons.not_run(reason, run_id)}. See: qinglong why {task_id}"
+        message = f"A firing started no run, because {reasons.not_run(reason, run_id)}."
         alerts.warn(
             tx, project, task_id, alert_for.notify, "firing_missed", message, {"reason": reason, "slotMs": at_ms}
         )

@@ -26,21 +26,22 @@ def encode_outputs(
 class StoredInputs:
     def __init__(self, tx: Transaction, keys: KeyRing, workflow: Workflow) -> None:
         self._tx, self._keys, self._run = tx, keys, workflow.run
+        self.project = workflow.run.project_id
 
     def secret(self, name: str) -> str | None:
         try:
-            return secrets.reveal(self._tx, self._keys, self._run.project_id, name)
+            return secrets.reveal(self._tx, self._keys, self.project, name)
         except KeyRingError as error:
             raise StepFault("secret_unreadable", f"The secret {name} cannot be read. {error.message}") from None
 
     def secret_names(self) -> list[str]:
-        return access.secret_names(self._tx, self._run.project_id)
+        return access.secret_names(self._tx, self.project)
 
     def outputs(self, step_key: str) -> tuple[dict[str, str], list[str]]:
         if (row := runs.outputs(self._tx, self._run.seq, step_key)) is None:
             return {}, []
         try:
-            content = self._keys.unseal(row[0], row[1], f"outputs of {self._run.project_id}") if row[0] else row[1]
+            content = self._keys.unseal(row[0], row[1], f"outputs of {self.project}") if row[0] else row[1]
         except KeyRingError as error:
             raise StepFault("secret_unreadable", f"The outputs of {step_key} cannot be read. {error.message}") from None
         values, masks = json.loads(bytes(content))

@@ -11,7 +11,7 @@ from qinglong.engine.supervisor import Supervisor
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.environment import maskable
 from qinglong.model.task import StepSpec
-from qinglong.model.text import one_line
+from qinglong.model.text import command, one_line
 from qinglong.model.units import HOUR, SECOND
 from qinglong.store.base import Store
 from qinglong.store.writes import alerts
@@ -64,7 +64,8 @@ class Deliveries:
         except KeyRingError as error:
             return self._settle(alert, error.message)
         if not url:
-            return self._settle(alert, f"The secret is not set. Run 'qinglong secret set {alert.secret_name}'.")
+            advice = command(f"secret set {alert.secret_name}", alert.project_id)
+            return self._settle(alert, f"The secret is not set. Run '{advice}'.")
         variables = {name: value for name, value in os.environ.items() if name.upper() in _PASSED_ON}
         # A bundle is not installed anywhere that Python looks.
         home = os.path.dirname(os.path.dirname(os.path.abspath(qinglong.__file__)))

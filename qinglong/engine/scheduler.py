@@ -95,6 +95,6 @@ def _alert_long_wait(tx: Transaction, project: str, task_id: str, wait_ms: int) 
     tasks.lock(tx, project, task_id)
     if first := queue.mark_wait_alerted(tx, project, task_id, tx.now() - wait_ms):
         _, run_id, revision = first
-        message = f"Run {run_id} has waited over {exact_duration(wait_ms)}. See: qinglong why {run_id}"
+        message = f"Run {run_id} has waited over {exact_duration(wait_ms)}."
         notify = workflows.task_at(tx, project, task_id, revision).notify
         alerts.warn(tx, project, task_id, notify, "run_waiting", message, {"runId": run_id})

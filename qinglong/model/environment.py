@@ -9,12 +9,15 @@ from qinglong.model.limits import GATHERED_OUTPUT_BYTES, OUTPUT_BYTES, STEPS
 from qinglong.model.run import Step
 from qinglong.model.shapes import VARIABLE, Json
 from qinglong.model.states import StepFault
+from qinglong.model.text import command
 from qinglong.model.variables import RESERVED, check_size, pick_items
 
 SHORTEST_MASK = 8
 
 
 class Sources(Protocol):
+    project: str
+
     def secret(self, name: str) -> str | None: ...
 
     def secret_names(self) -> list[str]: ...
@@ -106,7 +109,8 @@ class Environment:
     def _secret(self, name: str, separator: str = "&") -> str:
         value = self._sources.secret(name)
         if value is None:
-            raise StepFault("missing_secret", f"The secret {name} is not set. Run 'qinglong secret set {name}'.")
+            advice = command(f"secret set {name}", self._sources.project)
+            raise StepFault("missing_secret", f"The secret {name} is not set. Run '{advice}'.")
         self.masks.update(maskable(value, separator))
         return value
 

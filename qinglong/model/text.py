@@ -2,6 +2,8 @@
 
 import re
 
+DEFAULT_PROJECT = "default"
+
 # Escape sequences (CSI, strings such as OSC, and short ones), other controls, and marks that hide or reorder text.
 _CONTROLS = (
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]"
@@ -24,3 +26,8 @@ def one_line(text: str, longest: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def command(words: str, project: str) -> str:
+    """A command to copy. Without its project, it could act on the default project's task of the same name."""
+    return f"qinglong {words}" + ("" if project == DEFAULT_PROJECT else f" --project {project}")

@@ -84,7 +84,7 @@ def read_log(db: Reader, project: str, args: Json) -> Json:
     run = runs.require(db, project, args["runId"])
     attempt = _found(runs.attempt(db, run.seq, attempt_number(run.id, args["attemptId"])))
     if attempt.log_retired:
-        raise NotFoundError("This log was removed to keep within --max-storage or the disk.", "log_retired", 410)
+        raise NotFoundError("This log was removed to save room, or left out of a backup.", "log_retired", 410)
     log = db.logs.read(args["attemptId"], args.get("offset", 0), args.get("length", LOG_READ_BYTES))
     gap = {"omittedAtOffset": log.omitted_at} if log.omitted else {}
     return {

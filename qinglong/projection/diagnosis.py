@@ -6,6 +6,7 @@ from qinglong.model import reasons
 from qinglong.model.limits import KIB, REPLY_BYTES
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, VARIABLE, Json, ListOf, Record, Text
 from qinglong.model.states import FAILURES, attempt_id
+from qinglong.model.text import command
 from qinglong.projection import summary, words
 from qinglong.projection.attempts import DETAIL, EXIT_CODE, SIGNAL, TAIL, log_tail
 from qinglong.projection.faults import steps_at_fault
@@ -109,7 +110,7 @@ def _obstacle(db: Reader, project: str, task: Json | None, has_run: bool) -> tup
     if access.project_status(db, project) != "active":
         return "project_archived", "The task's project is archived, so its schedule starts no runs."
     if not task["enabled"]:
-        enable = words.command(f"enable {task['taskId']}", project)
+        enable = command(f"enable {task['taskId']}", project)
         return "disabled", f"The task is disabled, so its schedule does not fire. Switch it on with '{enable}'."
     if "scheduleError" in task:
         return "schedule_error", f"The task's schedule cannot be evaluated: {task['scheduleError']}"

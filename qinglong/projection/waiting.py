@@ -3,7 +3,7 @@
 from typing import Any
 
 from qinglong.model.shapes import ID, TIME, Choice, Json, ListOf, Record, Text
-from qinglong.model.text import plain
+from qinglong.model.text import command, plain
 from qinglong.projection import words
 from qinglong.projection.pages import present
 from qinglong.projection.tasks import MESSAGE
@@ -71,7 +71,7 @@ def waiting_for(db: Reader, run: RunRow, particulars: bool) -> Json | None:
 
 def _approval(run: RunRow, asking: list[StepRow], particulars: bool) -> Json:
     key = asking[0].step_key
-    approve = words.command(f"approve {run.id} {key}", run.project_id)
+    approve = command(f"approve {run.id} {key}", run.project_id)
     message = f"The run waits for approval of step {key}. Answer with '{approve}', or reject."
     steps = [
         present(stepKey=step.step_key, question=plain(step.question) if particulars and step.question else None)

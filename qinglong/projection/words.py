@@ -41,11 +41,6 @@ _CANCELLATIONS = {
 }
 
 
-def command(words: str, project: str) -> str:
-    """A command to copy. Without its project, it could act on the default project's task of the same name."""
-    return f"qinglong {words}" + ("" if project == "default" else f" --project {project}")
-
-
 def cancellation(reason: str | None) -> str:
     return _CANCELLATIONS.get(reason or "", "on request")
 

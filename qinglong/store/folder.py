@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from qinglong.model.errors import StoreError
+from qinglong.model.errors import InputError, StoreError
 from qinglong.model.limits import MIB
 from qinglong.store.base import TOPICS, Wakeups
 
@@ -32,20 +32,23 @@ class DataFolder:
             os.stat(self.database)
         except FileNotFoundError:
             return False
+        except NotADirectoryError:
+            raise InputError(f"{self.path} is not a folder. --data names the folder that holds the store.") from None
         except OSError as error:
             raise self.unwritable(str(error.strerror)) from None
         return True
 
     def create(self, database: bool = True) -> None:
+        is_new = not self.has_database()
         try:
             for folder in (self.path, self.logs, self.run):
                 if not os.path.isdir(folder):
                     os.makedirs(folder, 0o700, exist_ok=True)
                     self.give_to_owner(folder)
-            if not self.has_database():
+            if is_new:
                 # A folder that was made for us is usually open to all. One that we do not own stays as it is.
                 names = {name for name in os.listdir(self.path) if not name.startswith(".qinglong-")}
-                if names <= {"logs", "run", "lost+found"}:
+                if names <= {"logs", "run", "imported", "lost+found"}:
                     with suppress(PermissionError):
                         os.chmod(self.path, 0o700)
             if database and not self.has_database():

@@ -105,3 +105,18 @@ def test_cancelling_a_task_names_the_run_that_is_left(site):
     done = site.cli("cancel", "backup")
     assert second in done.stdout and f"'qinglong cancel {first}'" in done.stderr
     assert site.cli("cancel", first).stderr == ""
+
+
+def test_a_file_named_as_the_data_folder_is_bad_input(site):
+    for words in (["tasks"], ["project", "create", "lab"]):
+        assert "is not a folder" in site.cli(*words, "--data", site.write("file", ""), code=2).stderr
+
+
+def test_a_plain_tasks_fan_out_heads_every_childs_output(site):
+    site.apply('[tasks.t]\nrun = "echo $QINGLONG_ITEM"\nfor_each = ["a", "b"]\nparallel = 1')
+    assert re.findall("==> (.*)", site.cli("run", "t").stderr) == ["main.1", "main.2"]
+
+
+def test_advice_to_set_a_secret_names_its_project(site):
+    site.apply('[tasks.t]\nrun = "true"\nsecrets = ["S"]', project="lab")
+    assert "qinglong secret set S --project lab" in site.cli("run", "t", "--project", "lab", code=1).stderr
