@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from qinglong.model.errors import QinglongError
 
 if TYPE_CHECKING:
+    from hmac import HMAC
+
     from nacl.secret import Aead
 
 
@@ -25,6 +27,7 @@ class KeyRing:
     def __init__(self, path: str) -> None:
         self.path = path
         self._seen: tuple[object, dict[str, Key]] = (None, {})
+        self._keyed: dict[Key, HMAC] = {}
 
     def keys(self) -> dict[str, Key]:
         """As the file holds them now, oldest first. Empty if there is no file."""
@@ -82,7 +85,14 @@ class KeyRing:
         import hmac
 
         key = self.keys().get(key_id)
-        return hmac.digest(key.pepper, message.encode(), "sha256").hex() if key else None
+        if key is None:
+            return None
+        # Every request needs two. A copy of a keyed state is quicker than keying anew, and keeps the GIL.
+        if key not in self._keyed:
+            self._keyed[key] = hmac.new(key.pepper, digestmod="sha256")
+        state = self._keyed[key].copy()
+        state.update(message.encode())
+        return state.hexdigest()
 
     def fingerprint(self, key_id: str, value: str) -> str:
         """Tells a secret value from another, and nothing about it. Unlike `digest`, it does not load OpenSSL."""

@@ -1,13 +1,10 @@
-"""The handlers that edit a task over HTTP."""
+"""The handlers that edit a task over HTTP. Many servers never do, so what they need loads on first use."""
 
 import re
 from contextlib import suppress
 from typing import cast
 
-from qinglong.control import tasks
-from qinglong.model.definition import normalise_task
 from qinglong.model.errors import InputError, QinglongError
-from qinglong.model.fields import DefinitionError
 from qinglong.model.limits import REPLY_BYTES
 from qinglong.model.schedule import firings
 from qinglong.model.shapes import BOOLEAN, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
@@ -49,10 +46,14 @@ def _check_precondition(call: Call) -> None:
 
 
 def _normalised(call: Call, raw: Json) -> Json:
+    from qinglong.model.definition import normalise_task
+
     return normalise_task(call.args["taskId"], raw, None, call.args["timezone"])
 
 
 def put(call: Call) -> Json:
+    from qinglong.control import tasks
+
     task_id = call.args["taskId"]
     submitted = tasks.Submitted(_normalised(call, call.body), None)
     _check_precondition(call)
@@ -62,6 +63,8 @@ def put(call: Call) -> Json:
 
 
 def delete(call: Call) -> Json:
+    from qinglong.control import tasks
+
     task_reads.require(call.db, call.project, call.args["taskId"])
     _check_precondition(call)
     tasks.delete(call.tx, call.project, call.args["taskId"])
@@ -69,6 +72,8 @@ def delete(call: Call) -> Json:
 
 
 def switch(call: Call) -> Json:
+    from qinglong.control import tasks
+
     return tasks.switch(call.tx, call.project, call.args["taskId"], call.body["enabled"])
 
 
@@ -98,12 +103,16 @@ class _Rollback(Exception):
 
 def _rehearse(call: Call, definition: Json) -> None:
     """Some mistakes show only among the other tasks, such as a call to one that does not exist."""
+    from qinglong.control import tasks
+
     with suppress(_Rollback), cast(Store, call.db).transaction() as tx:
         tasks.apply(tx, call.project, {call.args["taskId"]: tasks.Submitted(definition, None)})
         raise _Rollback
 
 
 def _problem(error: InputError) -> Json:
+    from qinglong.model.fields import DefinitionError
+
     if isinstance(error, DefinitionError):
         key = DefinitionError(error.path[2:], "").key
         return {"message": error.problem} | ({"key": key} if key else {})

@@ -11,6 +11,7 @@ import sysconfig
 import time
 import venv
 
+from tests.bench.pages_data import fill
 from tests.bench.report import figure, heading, rss_mib, scratch_site
 from tests.mcp.host import Host
 from tests.support.broken_tasks import write_broken_tasks
@@ -108,20 +109,10 @@ def report_mcp(python, qinglong, env):
         figure(f"{name}, as a share of the SDK's", ours / theirs, "x", at_most=goal)
 
 
-def report_commands(python, qinglong, env):
-    heading("Read commands on Local, beside python -c pass")
-    reads = (
-        "tasks",
-        "runs",
-        "show fan-out",
-        "logs fan-out",
-        "why fan-out",
-        "export",
-        "audit",
-        "token list",
-        "secret list",
-    )
-    commands = {"bare": [python, "-c", "pass"]} | {words: [*qinglong, *words.split()] for words in reads}
+def report_commands(python, qinglong, env, store, reads, run):
+    heading(f"Read commands on Local with {store}, beside python -c pass")
+    commands = {"bare": [python, "-c", "pass"]}
+    commands |= {words: [*qinglong, *words.replace("RUN", run).split()] for words in reads}
     found = medians(**{name: lambda command=command: to_exit(command, env) for name, command in commands.items()})
     (bare,) = found.pop("bare")
     figure("python -c pass", bare, "ms")
@@ -141,7 +132,16 @@ def main() -> None:
         heading("HTTP")
         (ms,) = medians(serve=lambda: first_page(qinglong, env, token))["serve"]
         figure("start of serve to the first audited run page", ms, "ms", at_most=150)
-        report_commands(qinglong[0], qinglong, env)
+        reads = ("tasks", "runs", "show RUN", "logs RUN", "why RUN")
+        others = ("export", "audit", "token list", "secret list")
+        report_commands(qinglong[0], qinglong, env, "a few tasks", reads + others, "fan-out")
+        with scratch_site() as large:
+            run, store = (
+                fill(large, 9_999, 1_000_000, 1024).workflow,
+                "10,000 tasks, 1,000,000 runs and a 1,024-step run",
+            )
+            env |= {"QINGLONG_DATA": str(large.data)}
+            report_commands(qinglong[0], qinglong, env, store, (*reads, "tasks --limit 64"), run)
 
 
 if __name__ == "__main__":

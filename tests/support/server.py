@@ -29,8 +29,12 @@ class Server:
             )
         self.pid = self.process.pid
         if wait:
-            wait_for(lambda: " ready\n" in self.log or self.process.poll() is not None, lambda: f"ready: {self.log}")
-            assert " ready\n" in self.log, self.log
+            self.wait_until_ready()
+
+    def wait_until_ready(self):
+        wait_for(lambda: " ready\n" in self.log or self.process.poll() is not None, lambda: f"ready: {self.log}")
+        assert " ready\n" in self.log, self.log
+        return self
 
     @property
     def log(self):

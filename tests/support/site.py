@@ -62,8 +62,8 @@ class Site:
         """On a free port. `prefix` is a command to run it under."""
         command = [*prefix, *QINGLONG, "serve", "--listen", "127.0.0.1:0", *map(str, flags)]
         log = self.root / f"server-{len(self.servers)}.log"
-        self.servers.append(Server(command, self.env | (env or {}), log, wait))
-        return self.servers[-1]
+        self.servers.append(Server(command, self.env | (env or {}), log, wait=False))
+        return self.servers[-1].wait_until_ready() if wait else self.servers[-1]
 
     def write(self, name, text):
         path = self.root / name

@@ -43,9 +43,15 @@ def oldest_logs(db: Reader, after: tuple[int, int], count: int) -> list[Old]:
     return [Old(*row) for row in db.rows(sql, (*after, count))]
 
 
+def _among(seqs: Sequence[int]) -> tuple[str, list[int]]:
+    """An IN clause in one of a few lengths: each length is a statement of its own, which the connection keeps."""
+    padded = [*seqs, *seqs[:1] * (-len(seqs) % 32)]
+    return f"IN ({marks(len(padded))})", padded
+
+
 def logs_of(db: Reader, seqs: Sequence[int]) -> Sequence[Row]:
-    sql = f"SELECT run_seq, number, log_bytes FROM attempts WHERE log_bytes > 0 AND run_seq IN ({marks(len(seqs))})"
-    return db.rows(sql, seqs)
+    among, seqs = _among(seqs)
+    return db.rows(f"SELECT run_seq, number, log_bytes FROM attempts WHERE log_bytes > 0 AND run_seq {among}", seqs)
 
 
 def shrink_log(tx: Transaction, log: Old, size: int) -> bool:
@@ -56,7 +62,7 @@ def shrink_log(tx: Transaction, log: Old, size: int) -> bool:
 
 def delete_runs(tx: Transaction, seqs: Sequence[int]) -> int:
     """Returns the bytes that those still there had."""
-    among = f"IN ({marks(len(seqs))})"
+    among, seqs = _among(seqs)
     for table in ("events", "steps", "attempts", "outputs"):
         tx.execute(f"DELETE FROM {table} WHERE run_seq {among}", seqs)
     return sum(size for (size,) in tx.rows(f"DELETE FROM runs WHERE seq {among} RETURNING bytes", seqs))
@@ -69,8 +75,9 @@ def audit_range(db: Reader) -> tuple[int, int]:
 
 def audit_text_length(db: Reader, seqs: Sequence[int]) -> int:
     """The mean among those records of the text whose length is the caller's choice. The index repeats the project."""
+    among, seqs = _among(seqs)
     sql = f"""SELECT avg(2 * length(project_id) + length(coalesce(subject, '')) + length(coalesce(target, '')))
-        FROM audit WHERE seq IN ({marks(len(seqs))})"""
+        FROM audit WHERE seq {among}"""
     return int(db.rows(sql, seqs)[0][0] or 0)
 
 
