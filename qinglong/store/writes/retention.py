@@ -45,7 +45,7 @@ def oldest_logs(db: Reader, after: tuple[int, int], count: int) -> list[Old]:
 
 def _among(seqs: Sequence[int]) -> tuple[str, list[int]]:
     """An IN clause in one of a few lengths: each length is a statement of its own, which the connection keeps."""
-    padded = [*seqs, *seqs[:1] * (-len(seqs) % 32)]
+    padded = [*seqs, *list(seqs[:1]) * (-len(seqs) % 32)]
     return f"IN ({marks(len(padded))})", padded
 
 
