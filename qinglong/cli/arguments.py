@@ -55,7 +55,7 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
         # Left to find the width, argparse imports shutil and with it three compression libraries.
         super().__init__(prog, max_help_position=28, width=80)
 
-    def _set_color(self, color: bool) -> None:
+    def _set_color(self, *args: Any, **kwargs: Any) -> None:
         """Python 3.14 loads its colours, and with them dataclasses and inspect, even if it prints no help."""
 
     def __getattr__(self, name: str) -> Any:

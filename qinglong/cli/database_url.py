@@ -24,9 +24,12 @@ def conceal_password(url: str) -> str:
     if _WITH_PASSWORD.search(environment.get("QINGLONG_DATABASE", "")):
         environment["QINGLONG_DATABASE"] = "postgresql://hidden"
     if arguments != sys.orig_argv or environment != dict(os.environ):
-        memory = os.memfd_create("database", 0)
-        os.pwrite(memory, json.dumps([url, password]).encode(), 0)
-        os.execve(sys.executable, [sys.executable, *arguments[1:]], environment | {_HANDOVER: str(memory)})
+        reader, writer = os.pipe()
+        # Were it too long for the pipe, waiting for room would hang for ever.
+        os.set_blocking(writer, False)
+        os.write(writer, json.dumps([url, password]).encode())
+        os.set_inheritable(reader, True)
+        os.execve(sys.executable, [sys.executable, *arguments[1:]], environment | {_HANDOVER: str(reader)})
     return url
 
 

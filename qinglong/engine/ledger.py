@@ -63,7 +63,8 @@ def abandoned(folder: DataFolder) -> dict[str, dict[Marker, Identity]]:
 
 
 def discard(folder: DataFolder, owner_id: str) -> None:
-    for path in (os.path.join(folder.run, owner_id + _SUFFIX), folder.fifo(owner_id)):
+    # The ledger last: should we die in between, it is what leads the next start here.
+    for path in (folder.fifo(owner_id), os.path.join(folder.run, owner_id + _SUFFIX)):
         with suppress(OSError):
             os.unlink(path)
 

@@ -80,6 +80,8 @@ class Supervisor:
         """Any thread. End what a dead owner left running, and only then report `result`."""
 
         def adopt() -> None:
+            if marker in self._strays and result is None:
+                return
             if leader:
                 self._ledger.record(marker, leader)
             self._strays[marker] = Ending(marker, leader, False, KILL_AFTER_SECONDS), result

@@ -78,7 +78,7 @@ def crash_and_check(site, kills, seed):
     counts = _check(site, server, token, accepted)
     assert server.stop() == 0
     assert site.store.damage() is None
-    assert not list((site.data / "run").iterdir())
+    assert not (litter := [path.name for path in (site.data / "run").iterdir()]), litter
     assert not any("Traceback" in each.log or "Unexpected" in each.log for each in site.servers)
     return counts
 

@@ -116,8 +116,7 @@ def test_no_store_and_a_cluster_are_explained(site):
     assert os.listdir(site.root) == []
 
 
-@pytest.mark.parametrize(("logs", "size"), [(1500, 1), (1, 8 << 20)])
-def test_memory_does_not_grow_with_the_logs(site, logs, size):
+def peak_of_a_round_trip(site, logs, size):
     site.apply("[tasks.t]\nrun = 'true'")
     run_id = site.start("t")
     columns = "attempts (run_seq, number, step_key, attempt, status, owner_id, node, started_at_ms)"
@@ -135,4 +134,11 @@ def test_memory_does_not_grow_with_the_logs(site, logs, size):
         tracemalloc.stop()
         let_go(site)
     assert len(os.listdir(copy.logs)) == logs
-    assert peak < 600_000
+    return peak
+
+
+@pytest.mark.parametrize(("logs", "size"), [(1500, 1), (1, 8 << 20)])
+def test_memory_does_not_grow_with_the_logs(make_site, logs, size):
+    # The libraries' own buffers differ between versions of Python, and half a mebibyte fills them.
+    floor = peak_of_a_round_trip(make_site(), 1, 512 << 10)
+    assert peak_of_a_round_trip(make_site(), logs, size) < floor + 200_000
