@@ -38,19 +38,20 @@ export async function getAll(path, name, after, cursor = {}) {
 }
 
 export function request(method, path, { body, headers, signal } = {}) {
+  // A change that waits its turn still goes to the project in which it was asked for.
+  const asker = { ...session };
   const reply = queue.then(() => {
     signal?.throwIfAborted();
-    return exchange(method, path, body, headers).finally(() => signal?.throwIfAborted());
+    return exchange(asker, method, path, body, headers).finally(() => signal?.throwIfAborted());
   });
   queue = reply.catch(() => {});
   return reply;
 }
 
-async function exchange(method, path, body, headers) {
-  const { token, project } = session;
+async function exchange({ token, project }, method, path, body, headers) {
   let response, reply;
   try {
-    response = await fetch(`api/v3/projects/${project}/${path}`, {
+    response = await fetch(`api/v3/projects/${encodeURIComponent(project)}/${path}`, {
       method,
       headers: { Authorization: `Bearer ${token}`, ...(body && { "Content-Type": "application/json" }), ...headers },
       body: body && JSON.stringify(body),

@@ -19,7 +19,9 @@ export function diagnosisView(diagnosis, { choose, decisions, linked }) {
   return h("section.card.diagnosis", { class: failed ? "bad" : "wait", "aria-label": t("Diagnosis") },
     status === "cancelled" && h("h2", translated(`cancel.${diagnosis.cancelReason}`, diagnosis.summary)),
     waiting && waitingView(waiting, decisions),
-    causes.length ? causeView(causes[0]) : failed && h("h2", translated("run.damaged", diagnosis.summary)),
+    causes.length
+      ? causeView(causes[0], waiting)
+      : failed && h("h2", translated("run.damaged", diagnosis.summary)),
     facts(
       [t("Latest run"), linked && runLink(diagnosis.runId)],
       [t("Also at fault"), others.length && [others, diagnosis.moreCauses && "…"]],
@@ -33,7 +35,7 @@ export function diagnosisView(diagnosis, { choose, decisions, linked }) {
 
 const explanation = (cause) => translated(`cause.${cause.resultCode}`, cause.explanation);
 
-function causeView(cause) {
+function causeView(cause, waiting) {
   const { stepKey, attemptCount, logTail } = cause;
   const headline = cause.required
     ? t("Step {0} failed: {1}.", stepKey, explanation(cause))
@@ -43,6 +45,7 @@ function causeView(cause) {
     detail(cause),
     tail === "" && cause.exitCode && !logTail.retired && !logTail.truncated && t("It printed nothing."),
     attemptCount > 1 && t("It was tried {0} times.", attemptCount),
+    cause.status === "ready" && waiting?.reason !== "retry" && t("It will be tried again."),
     translated(`advice.${cause.resultCode}`, cause.advice),
   ];
   return [

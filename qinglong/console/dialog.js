@@ -1,4 +1,5 @@
-// Asking before a change. A refusal shows in the dialog, so that nothing typed is lost.
+// Asking before a change.
+// A refusal shows in the dialog, so that nothing typed is lost, or on the page once that is closed.
 
 import { h, render } from "./dom.js";
 import { t } from "./language.js";
@@ -17,7 +18,8 @@ export function ask(page, { title, content, action, kind = "primary", submit }) 
       await submit(event.target.elements);
       dialog.close();
     } catch (error) {
-      draw(error.message);
+      if (dialog.open) draw(error.message);
+      else page.attempt(() => Promise.reject(error));
     }
     busy = false;
   }

@@ -50,14 +50,15 @@ export default async function (page, taskId) {
       return void (conflict = true);
     }
     drafts.delete(draftKey);
-    location.hash = `/tasks/${id}`;
+    page.leadTo(`/tasks/${id}`);
   }
 
   async function submit(etag) {
     if (saving) return;
+    // The text is locked meanwhile, since what was typed now would be neither saved nor kept.
     [saving, conflict] = [true, false];
-    await page.attempt(() => save(etag));
-    saving = false;
+    page.draw();
+    await page.attempt(() => save(etag).finally(() => (saving = false)));
   }
 
   function onsubmit(event) {
@@ -80,8 +81,8 @@ export default async function (page, taskId) {
       ? [t("This task has changed since you opened it."), button(t("Overwrite it"), () => submit(null), "danger")]
       : t("A task with this ID already exists.")),
     !taskId && field(t("Task ID"),
-      h("input.mono", { name: "id", value: initial.id, required: true, pattern: ID_PATTERN })),
-    h("div.editing", source(initial.toml, draft.toml, checked?.problem), preview(checked)),
+      h("input.mono", { name: "id", value: initial.id, readonly: saving, required: true, pattern: ID_PATTERN })),
+    h("div.editing", source(initial.toml, draft.toml, checked?.problem, saving), preview(checked)),
   ));
   await page.attempt(recheck, "check");
 }
@@ -94,7 +95,7 @@ async function stored(taskId, check) {
   return { toml, etag };
 }
 
-function source(value, toml, problem) {
+function source(value, toml, problem, readonly) {
   const count = toml.split("\n").length;
   const line = problem && lineOf(problem, toml);
   const described = { "aria-label": t("Definition"), "aria-invalid": `${!!problem}`, "aria-describedby": "problem" };
@@ -102,7 +103,7 @@ function source(value, toml, problem) {
     h("div.lines",
       h("pre", { "aria-hidden": "true" }, Array.from({ length: count }, (_, index) => index + 1).join("\n")),
       line && h("mark", { css: { top: `${line - 1}lh` } }),
-      h("textarea", { name: "toml", value, wrap: "off", rows: Math.max(count + 1, 14), ...described }),
+      h("textarea", { name: "toml", value, readonly, wrap: "off", rows: Math.max(count + 1, 14), ...described }),
     ),
     h("div", { id: "problem", role: "status" }, problem && h("p.notice.bad.spaced",
       line && button(t("Line {0}", line), () => showLine(line), "link"),

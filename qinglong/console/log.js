@@ -56,9 +56,12 @@ export class Log {
     return { ...reply, ...reply.range, bytes: Uint8Array.from(atob(reply.content), (letter) => letter.charCodeAt(0)) };
   }
 
+  /** One poll stops at the end that it first saw, or it would chase a fast job without rest. */
   async #advance() {
+    if (!this.attempt) return FINISHED;
     const shown = this.#window;
-    while (this.attempt && shown.end < shown.until) {
+    let goal = shown.from && !shown.pieces.length ? shown.from + STRETCH : null;
+    while (shown.end < shown.until) {
       const reply = await this.#read(this.attempt.id, shown.end).catch((error) => {
         if (error.status !== 410) throw error;
         shown.last.data = error.message;
@@ -67,13 +70,15 @@ export class Log {
       if (reply.complete && !this.#latest?.complete && this.attempt.status === "running") this.onEnded();
       this.#latest = reply;
       const following = shown.until === Infinity;
-      if (following && reply.totalBytes - reply.start > (shown.pieces.length ? MOST_SHOWN : 2 * STRETCH)) {
+      goal ??= reply.totalBytes;
+      if (following && goal - reply.start > (shown.pieces.length ? MOST_SHOWN : 2 * STRETCH)) {
         if (this.isHeld) shown.until = shown.end;
-        else this.#toEnd();
+        else this.#open(goal - STRETCH, Infinity);
         break;
       }
       this.#append(reply);
-      if (reply.endExclusive >= reply.totalBytes) return reply.complete || !following ? FINISHED : reply.totalBytes;
+      if (reply.endExclusive >= reply.totalBytes && (reply.complete || !following)) break;
+      if (following && reply.endExclusive >= Math.min(goal, reply.totalBytes)) return shown.end;
     }
     return FINISHED;
   }
@@ -107,10 +112,6 @@ export class Log {
     }
     this.page.draw();
     if (!held && !shown.toTop) this.#box.scrollTop = this.#box.scrollHeight;
-  }
-
-  #toEnd() {
-    this.#open(Math.max(this.#latest.totalBytes - STRETCH, 0), Infinity);
   }
 
   #earlier() {
@@ -159,7 +160,7 @@ export class Log {
           mover(t("Top"), from && (() => this.#open(0, STRETCH, true))),
           mover(t("Earlier"), from && (() => this.#earlier())),
           mover(t("Later"), behind && (() => this.#later())),
-          mover(t("End"), () => this.#toEnd()),
+          mover(t("End"), () => this.#open(0, Infinity)),
         ],
         h("span", mover(this.#saved ?? t("Download"), total && !this.#saved && download)),
       ),

@@ -31,14 +31,19 @@ async function open(event) {
   const [path, query] = address.slice(1).split("?");
   drawBar(path);
   const error = await opening.attempt(() => load(opening, path, new URLSearchParams(query)));
-  const onclick = () => location.reload();
+  // A browser tries a failed import again only after a reload, which would cost any unsaved draft.
+  const onclick = () => (error.status ? reopen() : location.reload());
   if (error) opening.show(t("Something went wrong"), () => h("p", h("button", { onclick }, t("Reload"))));
 }
 
+function notLoaded() {
+  throw new Error(t("Part of the console did not load. Reload once the server is back."));
+}
+
 async function load(opening, path, query) {
-  if (!session.token) return (await import("./signin.js")).default(opening);
+  if (!session.token) return (await import("./signin.js").catch(notLoaded)).default(opening);
   session.access ??= await get("access").catch((error) => {
-    if (error.status === 403 || error.status === 404) signOut(true);
+    if (error.status < 500) signOut(true);
     throw error;
   });
   drawBar(path);
@@ -47,7 +52,7 @@ async function load(opening, path, query) {
     const refusal = name ? t("Your role does not allow this page.") : t("There is no such page.");
     return opening.show(refusal, () => h("p.empty", refusal));
   }
-  const module = await import(`./${name}.js`);
+  const module = await import(`./${name}.js`).catch(notLoaded);
   if (!opening.signal.aborted) await module.default(opening, path.match(pattern)[1], query);
 }
 
@@ -66,7 +71,7 @@ function drawBar(path) {
       h("span.who", `${access.projectId} · ${roles[access.role]}`, access.archived && ` · ${t("archived")}`),
     ),
     h("div.tools",
-      h("button.plain", { onclick: switchLanguage }, locale === "en" ? "中文" : "English"),
+      h("button.plain", { onclick: () => page.attempt(switchLanguage) }, locale === "en" ? "中文" : "English"),
       h("button.plain", { onclick: switchTheme, "aria-label": t("Light or dark"), title: t("Light or dark") }, "◐"),
       session.token && h("button.plain", { key: "out", onclick: () => signOut() }, t("Sign out")),
     ),
@@ -74,7 +79,7 @@ function drawBar(path) {
 }
 
 async function switchLanguage() {
-  await setLanguage(locale === "en" ? "zh" : "en");
+  await setLanguage(locale === "en" ? "zh" : "en").catch(notLoaded);
   localStorage.setItem("language", locale);
   reopen();
 }

@@ -15,6 +15,7 @@ export class Page {
   signal = this.#closing.signal;
 
   constructor() {
+    document.title = "qinglong";
     this.#root.replaceChildren();
     this.draw();
     // Keeps ages and durations moving without asking the server.
@@ -25,6 +26,11 @@ export class Page {
   close() {
     this.#closing.abort();
     abandonReads();
+  }
+
+  /** Move on after a change, unless the reader has gone elsewhere while it was made. */
+  leadTo(path) {
+    if (!this.signal.aborted) location.hash = path;
   }
 
   show(title, view) {
@@ -46,6 +52,8 @@ export class Page {
       await work();
       this.#problems.delete(source);
     } catch (error) {
+      // A mistake of ours also belongs in the browser's own log, with its stack.
+      if (error instanceof TypeError || error instanceof ReferenceError) reportError(error);
       this.#problems.set(source, error.message);
       return error;
     } finally {

@@ -55,7 +55,7 @@ export default function (page, runId) {
     title: t("Retry this run?"),
     content: h("p", t("A new run of the same revision repeats only the steps that did not succeed.")),
     action: t("Retry"),
-    submit: () => post("retry").then(({ body }) => (location.hash = `/runs/${body.runId}`)),
+    submit: () => post("retry").then(({ body }) => page.leadTo(`/runs/${body.runId}`)),
   });
 
   function decisions({ stepKey, question }) {

@@ -1,6 +1,6 @@
 // Secrets: their names, and setting them. No value is ever read back.
 
-import { PAGE_SIZE, get, request } from "./api.js";
+import { PAGE_SIZE, get, getAll, request } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { clock } from "./format.js";
@@ -24,9 +24,10 @@ export default async function (page) {
     ],
     action: t("Save"),
     async submit({ secret, content, position }) {
+      const target = name ?? (await unused(secret.value.trim()));
       // A pasted value often brings its line ending along.
       const body = { value: content.value.replace(/\n$/, ""), item: position?.valueAsNumber || undefined };
-      await request("PUT", `secrets/${name ?? secret.value.trim()}`, { body });
+      await request("PUT", `secrets/${target}`, { body });
       await reload();
     },
   });
@@ -54,4 +55,11 @@ export default async function (page) {
     table("secrets", [t("Name"), t("Updated"), ""], reply.secrets.map(row), t("No secrets.")),
     trail.view(reply.next?.name, reload),
   ]);
+}
+
+/** A value that is overwritten cannot be had back, so only Replace may do that. */
+async function unused(name) {
+  const all = await getAll("secrets", "secrets", (last) => ({ after_name: last.name }));
+  if (all.some((each) => each.name === name)) throw new Error(t("{0} is already set. Use Replace to change it.", name));
+  return name;
 }

@@ -38,6 +38,7 @@ export class StepPanel {
     const absence = may("artifact.read")
       ? t("This step has no log of its own.")
       : t("Your role cannot read attempts or logs.");
+    const newestFirst = step.attempts.map((attempt) => this.#row(attempt)).reverse();
     return card("step", t("Step {0}", step.stepKey),
       !step.attempts.length && facts(
         [t("Status"), badge(step.status)],
@@ -45,7 +46,7 @@ export class StepPanel {
         [t("Duration"), elapsed(step)],
         [t("Needs"), step.needs.slice(0, 16).join(", ")],
       ),
-      h("div.scroll", table("attempts", headings, step.attempts.map((attempt) => this.#row(attempt)), absence)),
+      h("div.scroll", table("attempts", headings, newestFirst, absence)),
       this.log.view(),
     );
   }

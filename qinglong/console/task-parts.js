@@ -1,6 +1,6 @@
 // What the task list and a task's own page both show and do.
 
-import { get, request } from "./api.js";
+import { get, now, request } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { relative } from "./format.js";
@@ -13,6 +13,8 @@ export const schedule = (task) => (task.schedule.length ? task.schedule.map((eac
 export function nextFiring(task) {
   if (!task.enabled) return h("span.tag", t("Disabled"));
   if (task.scheduleError) return h("span.tag.bad", { title: task.scheduleError }, t("Schedule error"));
+  // Between two polls, the firing that we know of may pass.
+  if (task.nextFiringAtMs && task.nextFiringAtMs <= now()) return h("span.quiet", t("Due"));
   return task.nextFiringAtMs && relative(task.nextFiringAtMs);
 }
 
@@ -41,7 +43,7 @@ async function start(page, { taskId, name }) {
       const given = defaults.map(([key], index) => [key, fields[`p${index}`].value]);
       const changed = given.filter(([key, value]) => value !== params[key].replace(/\r\n?/g, "\n"));
       const body = { mutationId, expectedRevision: revision, params: Object.fromEntries(changed) };
-      location.hash = `/runs/${(await request("POST", `tasks/${taskId}/runs`, { body })).body.runId}`;
+      page.leadTo(`/runs/${(await request("POST", `tasks/${taskId}/runs`, { body })).body.runId}`);
     },
   });
 }

@@ -35,7 +35,7 @@ export default function (page, taskId) {
     content: h("p", t("Its waiting runs are cancelled. Its history stays.")),
     action: t("Delete"),
     kind: "danger",
-    submit: () => request("DELETE", `${path}/definition`).then(() => (location.hash = "/tasks")),
+    submit: () => request("DELETE", `${path}/definition`).then(() => page.leadTo("/tasks")),
   });
 
   function view() {

@@ -45,6 +45,17 @@ class Tab:
         wanted = len(self.calls(part)) + more
         wait_for(lambda: len(self.calls(part)) >= wanted, f"{more} more requests")
 
+    def hold(self, pattern):
+        """Keeps back the next request that matches. The function returned waits for it, and gives its route."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route), times=1)
+
+        def arrived():
+            wait_for(lambda: self.calls() and held, f"a request for {pattern}")
+            return held[0]
+
+        return arrived
+
     def go(self, path):
         self.page.goto(f"{self.origin}/#/{path}" if path else self.origin)
 

@@ -85,8 +85,37 @@ def test_markup_stays_text_and_long_text_fits_a_phone(site, open_tab):
     ):
         tab.go(path)
         check(within, wanted)
+        if within.endswith(".runs"):
+            assert tab.page.locator(".runs td:nth-child(3)").first.bounding_box()["height"] < 30, "the date wraps"
     tab.page.get_by_label("Definition").fill(f"{json.dumps(MARKUP)} = 1")
     check("#problem")
+
+
+def test_a_retrying_step_says_so_and_lists_its_newest_attempt_first(site, open_tab):
+    site.apply("""
+        [tasks.mixed]
+        steps.ask.approval = "Go on?"
+        steps.flaky = { run = "false", retries = 1, retry_delay = "1h" }
+        [tasks.stubborn]
+        run = "false"
+        retries = 7
+        retry_delay = 0
+    """)
+    tab = open_tab(f"runs/{site.start('mixed')}", hurried=True)
+    tab.shows("It will be tried again.", ".diagnosis")
+    tab.go(f"runs/{site.execute('stubborn')}")
+    expect(tab.button("#8")).to_have_attribute("aria-pressed", "true")
+    expect(tab.button("#8")).to_be_in_viewport()
+    assert "tried again" not in tab.main.inner_text()
+
+
+def test_a_next_firing_never_lies_in_the_past(site, open_tab):
+    site.apply("[tasks.yearly]\nrun = 'true'\nschedule = '0 0 1 1 *'")
+    tab = open_tab()
+    tab.shows("in ", ".tasks time")
+    tab.page.context.set_offline(True)
+    tab.page.evaluate("{ const later = Date.now() + 400 * 86_400_000; Date.now = () => later }")
+    tab.shows("Due", ".tasks")
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(open_tab):

@@ -32,7 +32,8 @@ def test_the_link_signs_in_and_its_token_goes_nowhere_else(site, server, open_ta
     assert tab.page.context.cookies() == []
 
     site.change(tokens.revoke, "default", printed["name"])
-    tab.link("Runs").click()
+    # By address, since a poll may already have found out and taken the links away.
+    tab.go("runs")
     tab.shows("That token has expired")
     tab.page.get_by_label("Token").fill(f" {site.token('viewer')} ")
     tab.page.keyboard.press("Enter")
@@ -143,6 +144,14 @@ def test_secrets_and_their_trace_in_the_audit(site, open_tab):
     tab.page.get_by_label("Name").fill("COOKIE")
     tab.page.get_by_label("Value").fill("first&second\n")
     tab.button("Save", "dialog").click()
+    tab.shows("COOKIE", ".secrets")
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    tab.button("Set a secret").click()
+    tab.page.get_by_label("Name").fill("COOKIE")
+    tab.page.get_by_label("Value").fill("by mistake")
+    tab.button("Save", "dialog").click()
+    tab.shows("COOKIE is already set", "dialog")
+    tab.button("Close", "dialog").click()
     tab.button("Replace").click()
     tab.page.get_by_label("Value").fill("third")
     tab.page.get_by_label("item").fill("9")

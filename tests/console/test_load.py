@@ -5,6 +5,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.support.waiting import wait_for
+
 # Prints each line that the test adds to the file.
 FEED = "[tasks.feed]\nrun = 'tail -n +1 -s 0.05 -f feed'"
 
@@ -90,6 +92,30 @@ def test_a_live_log_follows_its_end_unless_it_is_being_read(site, open_tab):
     tab.button("End").click()
     tab.shows("the end", ".log")
     assert len(log.text_content()) < 600_000
+
+
+def test_a_job_that_outruns_the_page_is_shown_and_not_chased(site, open_tab):
+    site.apply(FEED)
+    _feed(site, "")
+    run_id = site.wait(site.start("feed"), "running")["id"]
+    tab = open_tab()
+    shown = []
+
+    def outrun(route):
+        if len(shown) < 5:
+            shown.append(tab.page.evaluate("document.querySelector('.log')?.textContent"))
+            _feed(site, "flood\n" * 40_000)
+            wait_for(lambda: len(site.log(run_id)) == len(shown) * 240_000, "the job's output")
+        route.continue_()
+
+    tab.page.route("**/log?*", outrun)
+    tab.go(f"runs/{run_id}")
+    wait_for(lambda: tab.calls() and len(shown) == 5, "five reads")
+    assert "flood" in shown[2]
+    # The first poll finds the end and reads two pieces. The second goes on from there, and does not jump again.
+    offsets = [int(re.search(r"offset=(\d+)", url)[1]) for url in tab.calls("offset=")]
+    assert offsets[:3] == [240_000 - 65_536, 240_000 - 32_768, 240_000]
+    tab.page.unroute_all(behavior="wait")
 
 
 def test_a_log_past_its_cap_opens_at_its_end_and_can_be_paged_and_saved(site, open_tab):
