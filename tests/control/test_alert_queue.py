@@ -1,5 +1,6 @@
-"""Alerts that wait for a receiver that does not answer."""
+"""No receiver and no task holds up the alerts of the others."""
 
+from qinglong.engine.scheduler import alert_long_waits
 from qinglong.store.writes import alerts
 
 
@@ -20,3 +21,14 @@ def test_giving_up_leaves_only_the_newest_of_the_backlog(any_site):
     for left in (["newest"], []):
         any_site.change(alerts.give_up, alerts.soonest(any_site.store))
         assert [row[0] for row in any_site.store.rows("SELECT payload FROM alerts")] == left
+
+
+def test_one_tasks_long_queue_delays_no_other_tasks_alert(stepper):
+    site = stepper.site
+    site.apply('tasks.a.run = "x"\ntasks.z = { run = "x", notify = ["HOOK"] }')
+    for task_id in "a" * 40 + "zz":
+        site.start(task_id)
+    stepper.now += 2000
+    for _ in range(2):
+        alert_long_waits(site.store, 1000)
+        assert [row[0] for row in site.store.rows("SELECT task_id FROM alerts")] == ["z"]

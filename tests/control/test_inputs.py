@@ -83,6 +83,7 @@ def test_a_retry_keeps_the_order_through_a_step_that_it_carries_over(stepper):
     assert (first.place.step_key, stepper.claim()) == ("one", None)
     stepper.finish(first)
     assert work(stepper) == ["three"]
+    assert stepper.site.read("run.diagnose", runId=again)["retryOf"] == run_id
     with pytest.raises(ConflictError, match="not needed"):
         retry(stepper, again)
 

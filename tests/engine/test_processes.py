@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from qinglong.engine.job import Ending
+from qinglong.engine.processes import Marker, identify
 from qinglong.model.errors import InputError
 from tests.support.site import QINGLONG
 from tests.support.waiting import is_running, pids_in, wait_for
@@ -194,3 +196,19 @@ def test_an_interrupted_foreground_run_is_cancelled(site):
     assert [pid for pid in pids if is_running(pid)] == []
     assert [(run["taskId"], run["status"]) for run in site.runs()] == [("t", "cancelled"), ("other", "queued")]
     assert site.runs()[1]["id"] == waiting
+
+
+def test_one_empty_look_is_not_taken_for_the_end():
+    """A shell can fork and exit between the listing of /proc and the reading of its entry."""
+
+    class Looks:
+        def __init__(self, *found):
+            self._found = list(found)
+
+        def members(self, *_):
+            return self._found.pop(0)
+
+    with subprocess.Popen(["sleep", "600"]) as missed:
+        looks, ending = Looks(set(), {identify(missed.pid)}, set(), set()), Ending(Marker("r", "s", 1), None, True, 10)
+        assert [ending.sweep(looks) for _ in range(4)] == [False, False, False, True]
+    assert missed.returncode == -signal.SIGTERM

@@ -28,6 +28,7 @@ class RunRow(NamedTuple):
     owner_id: str | None
     created_at_ms: int
     finished_at_ms: int | None
+    retry_of: str | None
 
 
 _RUN_ROW = f"SELECT {', '.join(RunRow._fields)} FROM runs"
