@@ -11,7 +11,6 @@ from qinglong.model.errors import InputError, NotFoundError, suggestion
 from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.shapes import NEW_ID
 from qinglong.model.units import parse_duration
-from qinglong.store.audit import new_id
 from qinglong.store.reads import access
 
 
@@ -41,10 +40,10 @@ def create_token(context: Context, role: str, name: str | None, expires: str | N
     if lifetime == 0 or (expires or "").strip().isdecimal():
         raise InputError("--expires must be longer than zero and have a unit, like 90d or 12h.")
     require_shared_key(context)
-    name = name or f"{role}-{new_id()[:6]}"
+    name = name or tokens.default_name(role)
     # An archived project can still be read, and that takes a token.
     with context.change("token.create", name, even_archived=True) as tx:
-        return tokens.create(tx, context.keys, project, role, name, lifetime)
+        return name, tokens.create(tx, context.keys, project, role, name, lifetime)
 
 
 def _create_token(context: Context) -> int:

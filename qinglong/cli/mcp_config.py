@@ -73,7 +73,7 @@ def _provide_token(context: Context, role: str, path: str) -> str:
     name = f"mcp-config-{role}" + (f"-{place}" if store.clustered else "")
     with context.change("token.create", name, even_archived=True) as tx:
         revoke_credential(tx, project, name)
-        write_private(path, f"{tokens.create(tx, context.keys, project, role, name, None)[1]}\n".encode())
+        write_private(path, f"{tokens.create(tx, context.keys, project, role, name, None)}\n".encode())
     return name
 
 

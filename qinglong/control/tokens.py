@@ -13,12 +13,13 @@ from qinglong.store.writes import access
 _FORGET_AFTER_MS = 30 * DAY
 
 
-def create(
-    tx: Transaction, keys: KeyRing, project: str, role: str, name: str | None, lifetime_ms: int | None
-) -> tuple[str, str]:
-    """The token's name, and the token, which is never seen again."""
+def default_name(role: str) -> str:
+    return f"{role}-{new_id()}"
+
+
+def create(tx: Transaction, keys: KeyRing, project: str, role: str, name: str, lifetime_ms: int | None) -> str:
+    """The token, which is never seen again."""
     credential_id, key_id, now = new_id(), keys.active_id(), tx.now()
-    name = f"{role}-{credential_id[:6]}" if name is None else name
     NEW_ID.check(name, "A token's name")
     token = new_token(credential_id)
     access.delete_credentials_ended_before(tx, now - _FORGET_AFTER_MS)
@@ -27,7 +28,7 @@ def create(
         tx, credential_id, project, name, role, key_id, str(keys.digest(key_id, token)), expires
     ):
         raise InputError(f"There is already a token named {name}. Revoke it, or choose another name.")
-    return name, token
+    return token
 
 
 def revoke(tx: Transaction, project: str, name: str) -> str:

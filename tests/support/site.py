@@ -101,7 +101,7 @@ class Site:
 
     def token(self, role="admin", project="default", name=None, lifetime_ms=None):
         self.change(create_project, project)
-        return self.change(tokens.create, self.keys, project, role, name, lifetime_ms)[1]
+        return self.change(tokens.create, self.keys, project, role, name or tokens.default_name(role), lifetime_ms)
 
     def secret(self, name, value, project="default"):
         self.change(secrets.put, self.keys, project, name, value)
