@@ -41,7 +41,7 @@ prepare: system-packages $(VENV)/.test
 
 system-packages:
 	@.ci/system-packages bubblewrap busybox chromium docker-compose fonts-liberation git nodejs postgresql \
-		shellcheck systemd tzdata wrk
+		shellcheck strace systemd tzdata wrk
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("qinglong needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
