@@ -20,15 +20,12 @@ from qinglong.model.task import Task
 from qinglong.model.taskfile import parse_task_file, render_task_file
 from qinglong.model.text import command, counted, plain
 from qinglong.projection.pages import present
+from qinglong.store.base import Rollback
 from qinglong.store.reads import access
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes.access import create_project
 
 _STDIN = "/dev/stdin"
-
-
-class _Rollback(Exception):
-    pass
 
 
 def apply_arguments(parser: argparse.ArgumentParser) -> None:
@@ -107,10 +104,10 @@ def _store(
                 _rehearse(submitted, clustered)
     if not dry_run:
         context.open_store("create", keys=False)
-    with suppress(_Rollback), context.change("task.apply", " ".join(submitted) or None) as tx:
+    with suppress(Rollback), context.change("task.apply", " ".join(submitted) or None) as tx:
         changes = tasks.apply(tx, context.project(), submitted, prune)
         if dry_run:
-            raise _Rollback
+            raise Rollback
     return changes
 
 

@@ -4,7 +4,7 @@ import argparse
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 from qinglong.cli.settings import Settings
 from qinglong.keys.ring import KeyRing
@@ -12,11 +12,9 @@ from qinglong.model.errors import ConflictError, NotFoundError, QinglongError, S
 from qinglong.model.shapes import Json
 from qinglong.model.text import DEFAULT_PROJECT
 from qinglong.store.audit import AuditRecord, new_id
-from qinglong.store.base import Store, Transaction
+from qinglong.store.base import Access, Store, Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.reads import access as access_reads
-
-Access = Literal["create", "open", "audit"]
 
 
 class Context:

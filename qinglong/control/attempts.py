@@ -55,8 +55,7 @@ def _open(tx: Transaction, place: Place, actor: str) -> tuple[Workflow, Step] | 
     except workflows.DamagedRunError:
         workflow = None
     if workflow is None or place.step_key not in workflow.steps:
-        runs.abandon(tx, place.run_seq)
-        workflows.pass_turn(tx, place.project_id, place.task_id)
+        workflows.abandon(tx, place.project_id, place.task_id, place.run_seq)
         return None
     return workflow, workflow.steps[place.step_key]
 

@@ -94,10 +94,10 @@ def create(tx: Transaction, run: Run, task: Task, actor: str, **task_columns: ob
     """Store a new run, which starts at once or waits its turn as the task's `overlap` says."""
     project, task_id = run.project_id, run.task_id
     # Counted once a transaction, or firing many tasks at once would cost the square of their number.
-    active = tx.loaded["active runs"] = (tx.loaded.get("active runs") or runs.active_count(tx)) + 1
-    if active > WAITING_RUNS and runs.queued_count(tx) >= WAITING_RUNS:
+    tx.active_runs = (tx.active_runs or runs.active_count(tx)) + 1
+    if tx.active_runs > WAITING_RUNS and runs.queued_count(tx) >= WAITING_RUNS:
         raise QinglongError(f"The limit of {WAITING_RUNS:,} waiting runs is reached.", "too_many_waiting", 429)
-    called = {name: workflows.task_at(tx, project, name, revision) for name, revision in run.pins.items()}
+    called = workflows.pinned_tasks(tx, project, run.pins)
     if task.overlap == "replace":
         cancel_all(tx, project, task_id, "replaced", actor)
     workflow = Workflow(run, task, called)
@@ -137,8 +137,7 @@ def _cancel(tx: Transaction, row: RunRow, reason: str, actor: str) -> None:
     try:
         workflow = workflows.open_workflow(tx, row.seq, row.id, actor)
     except workflows.DamagedRunError:
-        runs.abandon(tx, row.seq)
-        workflows.pass_turn(tx, row.project_id, row.task_id)
+        workflows.abandon(tx, row.project_id, row.task_id, row.seq)
         return
     workflow.cancel(reason)
     workflows.save(tx, workflow)

@@ -121,7 +121,7 @@ def _check_calls(tx: Transaction, project: str, changed: set[str]) -> None:
                     raise InputError(f"calls the task '{name}', which would not exist.{hint}")
             task = workflows.task_at(tx, project, caller, task_reads.require(tx, project, caller).revision)
             pins = runs.current_revisions(tx, project, task)
-            check_expansion(task, {name: workflows.task_at(tx, project, name, pins[name]) for name in pins})
+            check_expansion(task, workflows.pinned_tasks(tx, project, pins))
         except (InputError, ConflictError) as error:
             raise DefinitionError(("tasks", caller), error.message) from None
 

@@ -40,6 +40,10 @@ def task_at(db: Reader, project: str, task_id: str, revision: int) -> Task:
     return _parse(task_reads.definition_text(db, project, task_id, revision))
 
 
+def pinned_tasks(db: Reader, project: str, pins: dict[str, int]) -> dict[str, Task]:
+    return {name: task_at(db, project, name, revision) for name, revision in pins.items()}
+
+
 def open_workflow(tx: Transaction, seq: int, run_id: str, actor: str) -> Workflow:
     workflow: Workflow | None = tx.loaded.get(run_id)
     if workflow is None:
@@ -82,7 +86,7 @@ def _keep(loaded: dict[str, Workflow], run_id: str) -> None:
 def _load(db: Reader, seq: int, run_id: str) -> Workflow:
     try:
         run = runs.load_run(db, seq)
-        called = {name: task_at(db, run.project_id, name, revision) for name, revision in run.pins.items()}
+        called = pinned_tasks(db, run.project_id, run.pins)
         workflow = Workflow(run, task_at(db, run.project_id, run.task_id, run.revision), called)
         for step in runs.load_steps(db, seq):
             workflow.adopt(step)
@@ -98,12 +102,18 @@ def save(tx: Transaction, workflow: Workflow) -> None:
     run = workflow.run
     if workflow.journal.ended_run:
         _save_ended(tx, workflow)
-        pass_turn(tx, run.project_id, run.task_id)
+        _pass_turn(tx, run.project_id, run.task_id)
     else:
         runs.save(tx, workflow)
 
 
-def pass_turn(tx: Transaction, project: str, task_id: str) -> None:
+def abandon(tx: Transaction, project: str, task_id: str, seq: int) -> None:
+    """End a damaged run, and let the one behind it go."""
+    runs.abandon(tx, seq)
+    _pass_turn(tx, project, task_id)
+
+
+def _pass_turn(tx: Transaction, project: str, task_id: str) -> None:
     while (first := next(iter(run_reads.active(tx, project, task_id, 1)), None)) and first.held:
         try:
             workflow = open_workflow(tx, first.seq, first.id, "scheduler")

@@ -12,7 +12,7 @@ from qinglong.model.task import Task
 from qinglong.operations.reads import DEFINITION
 from qinglong.operations.table import Call
 from qinglong.projection.pages import encode
-from qinglong.store.base import Store
+from qinglong.store.base import Rollback, Store
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes import access
 
@@ -97,17 +97,13 @@ def check(call: Call) -> Json:
     return result | converted if len(encode(converted).encode()) < REPLY_BYTES - 1024 else result
 
 
-class _Rollback(Exception):
-    pass
-
-
 def _rehearse(call: Call, definition: Json) -> None:
     """Some mistakes show only among the other tasks, such as a call to one that does not exist."""
     from qinglong.control import tasks
 
-    with suppress(_Rollback), cast(Store, call.db).transaction() as tx:
+    with suppress(Rollback), cast(Store, call.db).transaction() as tx:
         tasks.apply(tx, call.project, {call.args["taskId"]: tasks.Submitted(definition, None)})
-        raise _Rollback
+        raise Rollback
 
 
 def _problem(error: InputError) -> Json:

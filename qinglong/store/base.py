@@ -7,7 +7,7 @@ Booleans are integers in both. Every failure is a StoreError.
 import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from qinglong.model.errors import StoreError
 
@@ -19,6 +19,8 @@ FORMAT_VERSION = 1
 
 Row = Sequence[Any]
 Params = Sequence[Any]
+#: "create" makes the store if need be; "audit" may only read and append audit records.
+Access = Literal["create", "open", "audit"]
 
 # What a wake-up is about, a letter each, so that a woken engine asks only what it needs to.
 WORK, CANCELS, SCHEDULES, ALERTS, GROWTH = TOPICS = ("w", "c", "s", "a", "g")
@@ -55,6 +57,10 @@ class Reader:
         return False
 
 
+class Rollback(Exception):
+    """Raise it within a transaction, and suppress it outside, to try a change and keep nothing."""
+
+
 class Transaction(Reader):
     def __init__(self, store: "Store") -> None:
         self.store, self.logs = store, store.logs
@@ -62,6 +68,8 @@ class Transaction(Reader):
         self.after_commit: list[Callable[[], None]] = []
         # Objects that mirror this transaction's uncommitted rows, and so must die with it.
         self.loaded: dict[str, Any] = {}
+        #: No fewer than the store's active runs, once something has counted them.
+        self.active_runs = 0
 
     def execute(self, sql: str, params: Params = ()) -> int:
         """Returns the number of rows changed."""
@@ -154,6 +162,10 @@ def check_format(version: int, location: str) -> None:
             f"{FORMAT_VERSION}). It was left untouched. Upgrade qinglong to open it.",
             "store_too_new",
         )
+
+
+def upgrade_needed(location: str) -> StoreError:
+    return StoreError(f"The store at {location} needs an upgrade. Run 'qinglong tasks' once.")
 
 
 def missing_store(location: str) -> StoreError:

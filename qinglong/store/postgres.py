@@ -4,20 +4,27 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from threading import local
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from psycopg.pq import TransactionStatus
 
 from qinglong.model.errors import StoreError
 from qinglong.store.audit import AuditRecord, insert_audit
-from qinglong.store.base import FORMAT_VERSION, Params, Row, Store, Transaction, Wakeups, check_format
+from qinglong.store.base import (
+    FORMAT_VERSION,
+    Access,
+    Params,
+    Row,
+    Store,
+    Transaction,
+    Wakeups,
+    check_format,
+    upgrade_needed,
+)
 from qinglong.store.postgres_connection import Address, Connection, DisconnectedError, NoAnswerError
 from qinglong.store.postgres_logs import LogChunks
 from qinglong.store.postgres_pool import Pool
 from qinglong.store.postgres_wakeups import PostgresWakeups, notify_statement
-
-if TYPE_CHECKING:
-    from qinglong.store.sqlite import Access
 
 _T = TypeVar("_T")
 
@@ -48,7 +55,7 @@ class PostgresStore(Store):
     bulk = 3
     logs: LogChunks
 
-    def __init__(self, url: str, access: "Access" = "open", lease_ms: int = 30_000) -> None:
+    def __init__(self, url: str, access: Access = "open", lease_ms: int = 30_000) -> None:
         # A frozen node must lose its locks, and a live one give up on a dead database, well within a lease.
         self._pool = Pool(Address(url, patience_ms=min(max(lease_ms // 6, 2000), 5000)))
         self.location = self._pool.address.location
@@ -73,7 +80,7 @@ class PostgresStore(Store):
             )
         if version < FORMAT_VERSION:
             if self._access == "audit":
-                raise StoreError(f"The store at {self.location} needs an upgrade. Run 'qinglong tasks' once.")
+                raise upgrade_needed(self.location)
             self._migrate()
 
     def _format_version(self) -> int:

@@ -8,7 +8,6 @@ from _thread import RLock
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Literal
 
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import MIB
@@ -16,6 +15,7 @@ from qinglong.store.audit import AuditRecord, insert_audit
 from qinglong.store.base import (
     FORMAT_VERSION,
     GROWTH,
+    Access,
     Params,
     Row,
     Store,
@@ -23,12 +23,10 @@ from qinglong.store.base import (
     Wakeups,
     check_format,
     missing_store,
+    upgrade_needed,
 )
 from qinglong.store.folder import RESERVE, DataFolder, FifoWakeups
 from qinglong.store.logs import LogFiles
-
-#: "create" makes the store if need be; "audit" may only read and append audit records.
-Access = Literal["create", "open", "audit"]
 
 TYPES = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
 _SETTINGS = """
@@ -110,7 +108,7 @@ class SqliteStore(Store):
             self.rows(setting)
         if version < FORMAT_VERSION:
             if access == "audit":
-                raise StoreError(f"The store at {self.location} needs an upgrade. Run 'qinglong tasks' once.")
+                raise upgrade_needed(self.location)
             self._migrate()
         elif access != "audit" and not self._frozen_by and self.rows("PRAGMA journal_mode")[0][0] != "wal":
             # A database out of a backup.
