@@ -16,7 +16,7 @@ demo: $(VENV)/.run
 	$(BIN)/qinglong demo
 
 test: prepare lint
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal -q -rs --durations 10
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -q -rsfE
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import tempfile
 
@@ -18,6 +19,8 @@ sys.dont_write_bytecode = False
 for name in [name for name in os.environ if name.startswith("QINGLONG_") and not name.startswith("QINGLONG_TEST_")]:
     del os.environ[name]
 os.environ["QINGLONG_SETTINGS"] = os.devnull
+# A shell starts a background job with SIGINT ignored, which the commands that we interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
