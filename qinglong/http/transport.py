@@ -279,21 +279,23 @@ class Transport(BaseWSGIServer):
 
     def accept(self) -> Any:
         """At the limit, the connection that has been stalled longest makes room."""
+        stalest = None
         if len(self.active_channels) >= self._capacity + SPARE_CONNECTIONS:
             stalest = min(self._evictable(), key=_since)
             if not stalest.answered and monotonic() < stalest.since + _NEWCOMER_SECONDS:
                 self._paused_until = stalest.since + _NEWCOMER_SECONDS
                 return None
-            stalest.handle_close()
         try:
-            return super().accept()
+            accepted = super().accept()
         except OSError as error:
             # Out of descriptors or memory. The listener stays readable, so trying again at once would spin.
             self.faults.note("accept_failed", error)
             self._paused_until = monotonic() + _NEWCOMER_SECONDS
-            if evictable := self._evictable():
-                min(evictable, key=_since).handle_close()
-            return None
+            accepted, stalest = None, min(self._evictable(), key=_since, default=None)
+        # Not sooner: the newcomer would get its descriptor, and with it the events that this poll still holds.
+        if stalest:
+            stalest.handle_close()
+        return accepted
 
     def _evictable(self) -> list[_Channel]:
         return [channel for channel in self.active_channels.values() if not channel.busy]

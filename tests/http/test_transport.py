@@ -166,6 +166,22 @@ def test_more_stalled_clients_than_connections_lock_nobody_out(server, connect, 
     assert held.reply()[0] == 200
 
 
+def test_a_newcomer_does_not_inherit_the_events_of_the_connection_that_it_evicts(server, connect, monkeypatch):
+    monkeypatch.setattr(transport, "SPARE_CONNECTIONS", 0)
+    idle = [connect(server) for _ in range(THREADS + WAITING)]
+    assert [wire.get("/")[0] for wire in idle] == [200] * len(idle)
+    # With the loop held, one poll reports both the newcomer and the stalest connection's byte.
+    held, go_on = threading.Event(), threading.Event()
+    server._transport.trigger.pull_trigger(lambda: (held.set(), go_on.wait(60)))
+    held.wait(60)
+    newcomer = connect(server)
+    idle[0].send(b"G")
+    go_on.set()
+    assert idle[0].rest() == b""
+    assert idle[1].get("/")[0] == 200
+    assert newcomer.get("/mine")[2] == b"/mine"
+
+
 def test_clients_that_pipeline_and_never_read_hold_no_worker_and_little_memory(server, connect):
     deaf = []
     for count in range(1, THREADS + WAITING + 3):
