@@ -135,8 +135,9 @@ class Server:
         """The server's first, then those of its children."""
         children = []
         for path in glob.glob("/proc/[0-9]*/stat"):
-            with suppress(OSError), open(path) as stat:
-                if int(stat.read().rpartition(")")[2].split()[1]) == self.process.pid:
+            # As bytes: the kernel cuts a process's name at 15, even in the middle of a character.
+            with suppress(OSError), open(path, "rb") as stat:
+                if int(stat.read().rpartition(b")")[2].split()[1]) == self.process.pid:
                     children.append(int(path.split("/")[2]))
         return [self.process.pid, *children]
 
