@@ -26,14 +26,15 @@ def test_the_link_signs_in_and_its_token_goes_nowhere_else(site, server, open_ta
     tab.page.goto(printed["url"])
     tab.shows("ddns")
     assert tab.page.url == f"{server.url}/#/tasks"
+    # A page that never polls: a request that the revocation below overtook would rightly get the fence's 503.
+    tab.go("nowhere")
     tab.page.reload()
     tab.shows("default · operator", "#bar")
     assert token not in " ".join([*tab.calls(), server.log, tab.page.evaluate("JSON.stringify(localStorage)")])
     assert tab.page.context.cookies() == []
 
     site.change(tokens.revoke, "default", printed["name"])
-    # By address, since a poll may already have found out and taken the links away.
-    tab.go("runs")
+    tab.link("Runs").click()
     tab.shows("That token has expired")
     tab.page.get_by_label("Token").fill(f" {site.token('viewer')} ")
     tab.page.keyboard.press("Enter")
