@@ -46,7 +46,7 @@ class _Source:
     def __init__(self, run_id: str, attempt: Json) -> None:
         self.id: str = attempt["id"]
         self.step: str = attempt["stepKey"]
-        self.number = attempt_number(run_id, self.id)
+        self.number = attempt_number(run_id, self.id) or 0
         self.title = self.step + (f" (attempt {attempt['attempt']})" if attempt["attempt"] > 1 else "")
         self.ended: bool = attempt["status"] != "running"
         self.offset = 0
@@ -166,6 +166,7 @@ class Follower:
             self._sources += [_Source(self._run_id, attempt) for attempt in self.new_attempts()]
             # A fan-out may have had no children yet when we began to follow it.
             self._screen.several_steps |= any(source.step != (self._step or "main") for source in self._sources)
+        silent = []
         for source in list(self._sources):
             # The status comes first: what is read after an attempt has ended is all of its log.
             if changed and not source.ended and (attempt := runs.attempt(self._store, self._seq, source.number)):
@@ -173,18 +174,20 @@ class Follower:
             copied = not self._context.args.json and self._copy(source)
             busy |= copied
             if source.ended and not copied:
-                self._remark_if_retired(source)
+                silent.append(source)
             if last or source.ended:
                 self._screen.output(source, b"", ended=True)
                 self._sources.remove(source)
+        if silent:
+            self._remark_on_retired(silent)
         self._sequence = run["eventSequence"]
         return run, busy
 
-    def _remark_if_retired(self, source: _Source) -> None:
-        if (attempt := runs.attempt(self._store, self._seq, source.number)) and attempt.log_retired:
-            _remark(
-                f"[The output of {source.title} was removed to keep within --max-storage, or left out of a backup.]"
-            )
+    def _remark_on_retired(self, sources: list[_Source]) -> None:
+        retired = runs.retired_logs(self._store, self._seq, sources[0].number, sources[-1].number)
+        for title in (source.title for source in sources if source.number in retired):
+            self._screen.end_line()
+            _remark(f"[The output of {title} was removed to keep within --max-storage, or left out of a backup.]")
 
     def new_attempts(self) -> list[Json]:
         attempts = list(

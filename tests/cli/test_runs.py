@@ -1,11 +1,14 @@
 import json
 import os
+import re
 import signal
 import subprocess
 from itertools import pairwise
 
 import pytest
 
+from qinglong.model.states import attempt_id, attempt_number
+from qinglong.store.writes import retention
 from tests.cli.terminal import on_terminal, terminal, without_colour
 from tests.support.site import QINGLONG
 from tests.support.waiting import is_running, pids_in
@@ -112,6 +115,20 @@ def test_logs_say_what_was_cut(site):
     done = site.cli("logs", "flood")
     assert done.stdout.startswith("1\n2\n") and done.stdout.endswith("\n100000\n") and len(done.stdout) < 70_000
     assert "is cut here" in done.stderr
+
+
+def test_logs_tell_removed_output_from_none(any_site):
+    site = any_site
+    site.apply("[tasks.some]\nfor_each = ['one', '', 'three', 'four']\nrun = 'printf %s \"$QINGLONG_ITEM\"'")
+    run_id = site.execute("some")
+    numbers = {each["stepKey"]: attempt_number(run_id, each["id"]) for each in site.attempts(run_id)}
+    for log in retention.oldest_logs(site.store, (0, 0), 8):
+        if log.number in (numbers["main.1"], numbers["main.4"]):
+            site.store.logs.retire([attempt_id(run_id, log.number)])
+            site.change(retention.shrink_log, log, 0)
+    done = site.cli("logs", "some")
+    assert done.stdout == "three"
+    assert sorted(re.findall(r"output of (\S+) was removed", done.stderr)) == ["main.1", "main.4"]
 
 
 def test_a_reader_that_leaves_does_not_end_the_run(site):

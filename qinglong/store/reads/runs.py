@@ -160,6 +160,12 @@ def attempt(db: Reader, seq: int, number: int | None) -> AttemptRow | None:
     return AttemptRow(*row) if row else None
 
 
+def retired_logs(db: Reader, seq: int, first: int, last: int) -> set[int]:
+    """The attempts between these numbers whose logs have been removed."""
+    sql = "SELECT number FROM attempts WHERE run_seq = ? AND number BETWEEN ? AND ? AND log_retired = 1"
+    return {number for (number,) in db.rows(sql, (seq, first, last))}
+
+
 def latest_attempt(db: Reader, seq: int) -> AttemptRow | None:
     row = db.row(f"{_ATTEMPT_ROW} ORDER BY number DESC LIMIT 1", (seq,))
     return AttemptRow(*row) if row else None
