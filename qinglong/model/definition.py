@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from typing import Any
 
 from qinglong.model import fields, limits, schedule, variables, zones
@@ -11,6 +12,11 @@ from qinglong.model.fields import DefinitionError, Reader, read_table
 from qinglong.model.shapes import BOOLEAN, NEW_ID, Integer, Json
 from qinglong.model.task import STEP_DEFAULTS, Task
 from qinglong.model.units import exact_duration, parse_duration
+
+# No-break and zero-width spaces, which come along when a command is copied from a web page.
+_UNSEEN = "[\xa0\u2007\u202f\u200b\u2060\ufeff]"
+# Where the shell does not split words: quotes, escapes, comments, and all that follows the start of a here-document.
+_LITERAL = r"""(?as)'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)#[^\n]*|<<.*"""
 
 
 def _duration(value: Any) -> str:
@@ -33,6 +39,12 @@ def _command(value: Any) -> str | list[str]:
         return [fields.word(value[0]), *map(fields.scalar, value[1:])]
     if not isinstance(value, str) or not value.strip():
         raise InputError("must be a shell command in quotes, or a list of a program and its arguments.")
+    for match in () if value.isascii() else re.finditer(f"{_LITERAL}|({_UNSEEN})", value):
+        if match[1]:
+            raise InputError(
+                f"has a no-break or zero-width space in {value[max(0, match.start() - 20) : match.end() + 20]!r}, "
+                "which the shell takes for part of a word. Retype it, or put the word in quotes."
+            )
     return fields.text(value)
 
 

@@ -20,6 +20,8 @@ REFUSALS = [
     ({"run": " "}, "run", "must be a shell command"),
     ({"run": []}, "run", "must be a shell command"),
     ({"run": "a\0b"}, "run", "NUL"),
+    ({"run": "rm a\xa0b"}, "run", r"no-break or zero-width space in 'rm a\xa0b'"),
+    ({"run": "echo \\' $# 'a' # it's\nls\u200b -l 'b'"}, "run", r"ls\u200b -l"),
     ({"run": ["sleep", 1.10]}, "run", "text in quotes"),
     ({"run": "x", "schedule": "61 * * * *"}, "schedule", "minute"),
     ({"run": "x", "schedule": "0 0 30 2 *"}, "schedule", "0 0 30 2 *"),
@@ -64,6 +66,14 @@ def test_a_refusal_names_the_key_and_the_cause(raw, key, words):
 def test_a_task_id_must_pass_through_a_url(task_id):
     with pytest.raises(DefinitionError, match="a task id must be"):
         normalised({"run": "x"}, task_id)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["echo '5\xa0€'", 'echo "\\"5\xa0€"', "echo 5\\\xa0€", "ls # 5\xa0€", "cat <<E\n5\xa0€\nE", ["echo", "5\xa0€"]],
+)
+def test_a_no_break_space_that_is_meant_stays(command):
+    assert normalised({"run": command})["run"] == command
 
 
 def test_spelling_does_not_change_the_stored_form():

@@ -59,7 +59,8 @@ def test_a_refusal_names_the_cause(content, words):
 
 _AWKWARD = st.sampled_from(["\r\n", "\r", "\n", '"""', "'''", "\\", "\\r", "\t", "\x1b", "\x7f", " ", "\ufeff", '"'])
 _TEXT = st.lists(_AWKWARD | st.characters(codec="utf-8", exclude_characters="\0"), max_size=6).map("".join)
-_COMMAND = _TEXT.map("x{}".format) | st.lists(_TEXT, max_size=3).map(lambda rest: ["x", *rest])
+# A here-document may hold any character.
+_COMMAND = _TEXT.map("x <<{}".format) | st.lists(_TEXT, max_size=3).map(lambda rest: ["x", *rest])
 _NAME = st.sampled_from(["A", "b_2", "secret", "output"])
 _SECRET = st.fixed_dictionaries({"secret": _NAME, "split": _TEXT.filter(bool)}, optional={"pick": st.just("1-max")})
 _STEP_KEYS = {
