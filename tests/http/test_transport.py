@@ -52,8 +52,7 @@ def server(caplog, monkeypatch):
     monkeypatch.setattr(transport, "DRAIN_SECONDS", 0)
     served.release.set()
     served.join()
-    # Other loggers may speak at any time, as when an earlier test's event loop is collected.
-    assert served.reports + [record for record in caplog.get_records("call") if "waitress" in record.name] == []
+    assert (served.reports, caplog.get_records("call")) == ([], [])
 
 
 def test_overload_is_shed_at_once_and_accepted_requests_are_served(server, connect):
@@ -96,7 +95,7 @@ def test_a_request_that_never_ends_does_not_hold_up_the_exit(server, connect, mo
     monkeypatch.setattr(transport, "DRAIN_SECONDS", 0.05)
     (stuck,) = server.hold(connect, 1)
     server.join()
-    assert stuck.rest() == b"" and "1 thread(s) still running" in caplog.messages
+    assert (stuck.rest(), caplog.messages) == (b"", ["1 thread(s) still running"])
     caplog.clear()
 
 
