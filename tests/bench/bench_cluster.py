@@ -3,7 +3,6 @@
 import os
 import time
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from qinglong.store.writes import retention
 from tests.bench.bench_jobs import TRIVIAL, first_instruction_ms, starter, until
@@ -11,7 +10,7 @@ from tests.bench.report import STAMP, bare_spawn_ms, figure, heading, rss_mib, s
 from tests.cluster.failover import fail_over
 from tests.cluster.nodes import Cluster
 from tests.support.postgres import start_server
-from tests.support.waiting import wait_for
+from tests.support.waiting import stat_fields, wait_for
 
 JOBS, TASKS, IDLE_SECONDS = 1000, 20, 10
 
@@ -23,7 +22,7 @@ def scratch_cluster(server):
 
 
 def cpu_ms(pids, with_ended_children=False):
-    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+    fields = map(stat_fields, pids)
     ticks = sum(sum(map(int, each[11 : 15 if with_ended_children else 13])) for each in fields)
     return ticks * 1000 / os.sysconf("SC_CLK_TCK")
 

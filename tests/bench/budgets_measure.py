@@ -15,7 +15,7 @@ from qinglong.store.sqlite import SqliteStore
 from tests.bench import bundle_load as load
 from tests.bench.bundle_site import Installation, bare_python, native_paths
 from tests.support import postgres
-from tests.support.waiting import wait_for
+from tests.support.waiting import stat_fields, wait_for
 
 # The one thing that /proc cannot tell. Python's start-up loads this, and it imports nothing new.
 _PROBE = """
@@ -64,7 +64,7 @@ def settle(pid):
 
 
 def _cpu_ticks(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return stat_fields(pid)[11:13]
 
 
 class Bench:

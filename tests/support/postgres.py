@@ -16,6 +16,8 @@ from contextlib import suppress
 import psycopg
 import pytest
 
+from tests.support.waiting import stat_fields
+
 ADMIN = "admin"
 _SETTINGS = """
 listen_addresses = '127.0.0.1'
@@ -134,11 +136,10 @@ class Server:
     def pids(self):
         """The server's first, then those of its children."""
         children = []
-        for path in glob.glob("/proc/[0-9]*/stat"):
-            # As bytes: the kernel cuts a process's name at 15, even in the middle of a character.
-            with suppress(OSError), open(path, "rb") as stat:
-                if int(stat.read().rpartition(b")")[2].split()[1]) == self.process.pid:
-                    children.append(int(path.split("/")[2]))
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError):
+                if int(stat_fields(pid)[1]) == self.process.pid:
+                    children.append(int(pid))
         return [self.process.pid, *children]
 
     def signal(self, number):

@@ -14,9 +14,14 @@ def wait_for(condition, what="the condition", timeout=60):
     return value
 
 
+def stat_fields(pid):
+    """Those after the process's name. As bytes: the kernel cuts a name at 15, even in the middle of a character."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] not in b"ZX"
+        return stat_fields(pid)[0] not in b"ZX"
     except OSError:
         return False
 
