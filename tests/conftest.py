@@ -60,3 +60,32 @@ def cluster_site(make_site, postgres):
 @pytest.fixture(params=["sqlite", "postgres"])
 def any_site(request):
     return request.getfixturevalue("site" if request.param == "sqlite" else "cluster_site")
+
+
+@pytest.fixture
+def api(site):
+    from tests.support.api import Api
+
+    return Api(site)
+
+
+@pytest.fixture
+def any_api(any_site):
+    from tests.support.api import Api
+
+    return Api(any_site)
+
+
+@pytest.fixture
+def stepper(any_site):
+    from tests.support.stepper import Stepper
+
+    return Stepper(any_site)
+
+
+@pytest.fixture
+def filled(site):
+    """A stopped Local store with some of everything."""
+    from tests.support.filled import fill
+
+    return fill(site)

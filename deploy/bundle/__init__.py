@@ -26,23 +26,23 @@ class Part(NamedTuple):
 
 
 HTTP = Part(
-    ("qinglong/http/*", "qinglong/console/*", "qinglong/cli/demo*"),
+    ("qinglong/http/*", "qinglong/console/*", "qinglong/cli/commands/demo*"),
     ("falcon", "waitress"),
-    ("qinglong/http.py", "qinglong/cli/console.py", "qinglong/cli/demo.py"),
+    ("qinglong/http.py", "qinglong/cli/commands/console.py", "qinglong/cli/commands/demo.py"),
     "This is the headless bundle, which has no HTTP API, console or demo. Install the edge bundle in its place "
     "(in a container, build the target edge). It uses the same store.",
 )
 POSTGRES = Part(
-    ("qinglong/store/postgres*",),
+    ("qinglong/store/postgres/*", "qinglong/store/logs/chunks.py"),
     ("psycopg",) if sys.version_info >= (3, 13) else ("psycopg", "typing_extensions"),
-    ("qinglong/store/postgres.py", "qinglong/cli/database_url.py"),
+    ("qinglong/store/postgres.py",),
     "This bundle has no PostgreSQL support. Install the cluster bundle in its place "
     "(in a container, build the target cluster), or leave out --database.",
 )
 IMPORTERS = Part(
-    ("qinglong/importers/*",),
+    ("qinglong/sources/*",),
     (),
-    ("qinglong/cli/importing.py",),
+    ("qinglong/cli/commands/import_.py",),
     "The headless bundle leaves out the importers, as they are needed only once. Unpack the edge bundle anywhere and "
     "run its bin/qinglong import. It finds the same store, and can be deleted afterwards.",
 )

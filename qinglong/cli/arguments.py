@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from qinglong.cli.settings import READERS, SWITCHES, flag_of
 from qinglong.model.errors import InputError, suggestion
+from qinglong.settings import READERS, SWITCHES, flag_of
 
 _FLAGS = {flag_of(name): name for name in (*READERS, "json")}
 

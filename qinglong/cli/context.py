@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from qinglong.cli.settings import Settings
 from qinglong.keys.ring import KeyRing
 from qinglong.model.errors import ConflictError, NotFoundError, QinglongError, StoreError, suggestion
 from qinglong.model.shapes import Json
 from qinglong.model.text import DEFAULT_PROJECT
+from qinglong.settings import Settings
 from qinglong.store.audit import AuditRecord, new_id
 from qinglong.store.base import Access, Store, Transaction
 from qinglong.store.folder import DataFolder
@@ -27,7 +27,7 @@ class Context:
 
     def timezone(self) -> str:
         """For schedules that name no zone. Empty if the host's has no name, which `default_zone` refuses."""
-        from qinglong.cli.host_zone import host_zone
+        from qinglong.host_zone import host_zone
 
         return self.settings.timezone or host_zone()
 
@@ -50,11 +50,11 @@ class Context:
 
     def _connect(self, access: Access) -> Store:
         if self.settings.database is None:
-            from qinglong.store.sqlite import SqliteStore
+            from qinglong.store.sqlite.store import SqliteStore
 
             return SqliteStore(self.settings.data, access)
         try:
-            from qinglong.store.postgres import PostgresStore
+            from qinglong.store.postgres.store import PostgresStore
         except ImportError as error:
             raise QinglongError(
                 f'A PostgreSQL database needs the cluster extra ({error}). Run pip install ".[cluster]" in a clone.'

@@ -17,6 +17,8 @@ def engine_config(context: Context, store: Store, report: Callable[[str], None])
         name=settings.node_name,
         serves=True,
         slots=0 if settings.no_worker else settings.max_jobs,
+        slots_are_fixed=settings.max_jobs_given or settings.no_worker,
+        pass_env=settings.pass_env,
         labels=settings.labels,
         listen=None,
         log_cap=min(settings.log_cap, max_storage // 4),

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from qinglong.cli.context import Context
 from qinglong.cli.engine_config import engine_config
-from qinglong.cli.terminal import note
+from qinglong.cli.output.terminal import note
 from qinglong.control import runs
 from qinglong.engine.engine import Engine
 from qinglong.model.errors import QinglongError

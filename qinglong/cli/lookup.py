@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from qinglong.cli.context import Context
-from qinglong.cli.terminal import DIM, explain, note, print_json, print_json_text, say
+from qinglong.cli.output.terminal import DIM, explain, note, print_json, print_json_text, say
 from qinglong.model.errors import InputError, NotFoundError, suggestion
 from qinglong.model.limits import LARGEST_PAGE, STEPS
 from qinglong.model.shapes import ID, Json

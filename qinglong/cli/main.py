@@ -4,32 +4,17 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from keyword import iskeyword
 
-from qinglong import __version__
-from qinglong.cli import arguments, settings
+from qinglong import __version__, settings
+from qinglong.cli import arguments, manual
 from qinglong.cli.context import Context
-from qinglong.cli.terminal import discard_output, explain
+from qinglong.cli.output.terminal import discard_output, explain
 from qinglong.model.errors import InputError, QinglongError, suggestion
 
-_MODULES = {
-    "apply": "apply export",
-    "tasks": "tasks enable disable delete next",
-    "starting": "run retry cancel approve reject",
-    "history": "runs show why",
-    "follow": "logs",
-    "access": "token project audit",
-    "secrets": "secret keys",
-    "serve": "serve",
-    "mcp": "mcp",
-    "console": "console",
-    "nodes": "nodes",
-    "backup": "backup restore",
-    "doctor": "doctor",
-    "health": "health",
-    "importing": "import",
-    "demo": "demo",
-}
-COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands.split()}
+#: Each is the module of that name in `commands`, with the functions `add_arguments` and `run`.
+COMMANDS = [name for group in manual.COMMANDS.values() for name in group]
 _HELP = ("help", "-h", "--help")
 
 
@@ -83,8 +68,6 @@ def _dispatch(argv: Sequence[str]) -> int:
         return 0
     if not words or words[0] in _HELP:
         if (topic := [word for word in words if word not in _HELP]) in ([], ["settings"]):
-            from qinglong.cli import manual
-
             print(manual.settings_help() if topic else manual.overview())
             return 0
         words = [*topic, "--help"]
@@ -103,11 +86,10 @@ def _dispatch(argv: Sequence[str]) -> int:
 
 
 def _load(name: str) -> tuple[Callable[[Context], int], arguments.Parser]:
-    module = __import__(f"qinglong.cli.{COMMANDS[name]}", fromlist=["*"])
+    module = import_module(f"qinglong.cli.commands.{name}{'_' if iskeyword(name) else ''}")
     parser = arguments.Parser(prog=f"qinglong {name}")
-    function = f"{name}_" if name in ("import", "next") else name
-    (getattr(module, f"{name}_arguments", None) or getattr(module, f"{function}_arguments"))(parser)
-    return getattr(module, function), parser
+    module.add_arguments(parser)
+    return module.run, parser
 
 
 def _place_of_command(words: Sequence[str]) -> int:

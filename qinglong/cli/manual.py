@@ -1,9 +1,9 @@
 """The text of `qinglong help`."""
 
-from qinglong.cli.settings import SETTINGS_FILE
+from qinglong.settings import SETTINGS_FILE
 
 # By group: each command's summary, then its examples.
-_COMMANDS = {
+COMMANDS = {
     "Define tasks": {
         "apply": ("Store task files, all or nothing", "apply tasks.toml", "apply --dry-run --prune tasks/*.toml"),
         "export": ("Print the stored tasks as a task file", "export > tasks.toml", "export backup"),
@@ -71,7 +71,7 @@ a variable (QINGLONG_MAX_JOBS=8); or else a key (max_jobs = 8) in
 
 def overview() -> str:
     lines = ["usage: qinglong COMMAND [--json] [SETTING...]"]
-    for group, commands in _COMMANDS.items():
+    for group, commands in COMMANDS.items():
         lines += ["", group, *(f"  {name:<9}{summary}" for name, (summary, *_) in commands.items())]
     return "\n".join([*lines, "", "More: 'qinglong help COMMAND', 'qinglong help settings', 'qinglong --version'."])
 
@@ -82,7 +82,7 @@ def settings_help() -> str:
 
 def about(command: str) -> tuple[str, str]:
     """What stands above a command's flags, and what below."""
-    summary, *examples = next(commands[command] for commands in _COMMANDS.values() if command in commands)
+    summary, *examples = next(commands[command] for commands in COMMANDS.values() if command in commands)
     lines = ["examples:", *(f"  qinglong {example}" for example in examples)]
     return f"{summary}.", "\n".join(
         [*lines, "", "For --data, --project and the other settings: qinglong help settings"]

@@ -8,9 +8,9 @@ import sys
 from contextlib import suppress
 
 import qinglong
+from qinglong.cli.commands.secret import require_shared_key
 from qinglong.cli.context import Context
-from qinglong.cli.secrets import require_shared_key
-from qinglong.cli.terminal import note
+from qinglong.cli.output.terminal import note
 from qinglong.control import tokens
 from qinglong.keys.ring import write_private
 from qinglong.keys.tokens import credential_id_of
@@ -95,7 +95,7 @@ def _store_variables(context: Context, private_settings: str) -> dict[str, str]:
         return variables
     from urllib.parse import quote
 
-    from qinglong.store.postgres_connection import parse_url
+    from qinglong.store.postgres.connection import parse_url
 
     url, libpq = settings.database, _libpq_variables()
     if (password := libpq.pop("PGPASSWORD", "")) and "password" not in parse_url(url):

@@ -8,8 +8,9 @@ from qinglong.model.states import FAILURES
 from qinglong.model.text import command
 from qinglong.model.units import HOUR
 from qinglong.model.workflow import Workflow
-from qinglong.store.base import ALERTS, Transaction
+from qinglong.store.base import Transaction
 from qinglong.store.reads import tasks as task_reads
+from qinglong.store.wakeups import ALERTS
 from qinglong.store.writes import alerts, tasks
 
 # News that has not changed is repeated no sooner than this.

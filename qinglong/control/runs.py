@@ -10,10 +10,11 @@ from qinglong.model.task import Task
 from qinglong.model.variables import check_variable
 from qinglong.model.workflow import Workflow
 from qinglong.store.audit import new_id
-from qinglong.store.base import CANCELS, WORK, Reader, Transaction
+from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import runs as run_reads
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.reads.runs import RunRow
+from qinglong.store.wakeups import CANCELS, WORK
 from qinglong.store.writes import queue, runs, tasks
 
 

@@ -13,9 +13,10 @@ from qinglong.model.limits import TASKS
 from qinglong.model.schedule import BOOT
 from qinglong.model.shapes import Json
 from qinglong.model.task import Task, changed_keys
-from qinglong.store.base import SCHEDULES, Transaction
+from qinglong.store.base import Transaction
 from qinglong.store.reads import owners
 from qinglong.store.reads import tasks as task_reads
+from qinglong.store.wakeups import SCHEDULES
 from qinglong.store.writes import access, tasks
 
 

@@ -11,9 +11,10 @@ from qinglong.model.errors import StoreError
 from qinglong.model.states import FAILURES, RECENT_RUNS
 from qinglong.model.task import Task
 from qinglong.model.workflow import Workflow
-from qinglong.store.base import WORK, Reader, Transaction
+from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import runs as run_reads
 from qinglong.store.reads import tasks as task_reads
+from qinglong.store.wakeups import WORK
 from qinglong.store.writes import runs, tasks
 
 # Reloading every step at every result would make a run's cost grow with the square of its size.

@@ -9,6 +9,8 @@ class EngineConfig(NamedTuple):
     #: False for a foreground `run`, which schedules nothing.
     serves: bool
     slots: int
+    #: Whether the user chose the number of slots, which makes it a hard limit.
+    slots_are_fixed: bool
     labels: list[str]
     listen: str | None
     log_cap: int
@@ -18,5 +20,7 @@ class EngineConfig(NamedTuple):
     wait_alert_ms: int
     #: The TZ of jobs whose task names no zone.
     timezone: str | None
+    #: Names of the service's variables that jobs with no sandbox get.
+    pass_env: list[str]
     #: Writes a line to the service's own log.
     report: Callable[[str], None]

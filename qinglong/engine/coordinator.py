@@ -11,13 +11,14 @@ from qinglong.engine.batch import Batch, is_outage
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.deliveries import Deliveries
 from qinglong.engine.dispatcher import Dispatcher
-from qinglong.engine.doorbell import Doorbell
+from qinglong.engine.executor import Executor
 from qinglong.engine.membership import RENEWALS_A_LEASE, Membership
 from qinglong.engine.scheduler import ClockWatch, Scheduler, alert_long_waits
-from qinglong.engine.supervisor import Supervisor
 from qinglong.keys.ring import KeyRing
 from qinglong.model.errors import QinglongError
-from qinglong.store.base import ALERTS, CANCELS, GROWTH, SCHEDULES, TOPICS, WORK, Store, Wakeups
+from qinglong.process.doorbell import Doorbell
+from qinglong.store.base import Store
+from qinglong.store.wakeups import ALERTS, CANCELS, GROWTH, SCHEDULES, TOPICS, WORK, Wakeups
 
 # Sleeping is by the monotonic clock, so we wake this often to notice a step of the other.
 _ROUND_SECONDS = 30.0
@@ -33,16 +34,16 @@ class Coordinator:
         self,
         store: Store,
         keys: KeyRing,
-        supervisor: Supervisor,
+        executor: Executor,
         membership: Membership,
         wakeups: Wakeups,
         config: EngineConfig,
     ) -> None:
-        self._store, self._supervisor, self._membership = store, supervisor, membership
+        self._store, self._executor, self._membership = store, executor, membership
         self._wakeups, self._config = wakeups, config
         self._bell = Doorbell()
-        self.dispatcher = Dispatcher(store, keys, supervisor, membership)
-        self._deliveries = Deliveries(store, keys, supervisor, config, membership.owner.id)
+        self.dispatcher = Dispatcher(store, keys, executor, membership)
+        self._deliveries = Deliveries(store, keys, executor, config, membership.owner.id)
         self._scheduler = Scheduler(store)
         self._clock = ClockWatch(store)
         self._tidying: Iterator[None] | None = None
@@ -71,7 +72,7 @@ class Coordinator:
             timeout = self._try_pass(topics | {ALERTS} if stopping else topics)
             if stopping and self._is_done():
                 break
-            if stopping and self._trouble and not self._supervisor.jobs:
+            if stopping and self._trouble and not self._executor.jobs:
                 give_up_at = give_up_at or monotonic() + _LAST_TRIES_SECONDS
                 if monotonic() >= give_up_at:
                     break
@@ -176,7 +177,7 @@ class Coordinator:
         self._tidy_again |= is_due or self.dispatcher.grown_bytes > self._config.max_storage // 32
         if self._tidying is None and self._tidy_again:
             self.dispatcher.grown_bytes, self._tidy_again = 0, False
-            running = sum(min(job.log.total, self._config.log_cap) for job in list(self._supervisor.jobs.values()))
+            running = sum(min(job.log.total, self._config.log_cap) for job in list(self._executor.jobs.values()))
             self._tidying = retention.tidy(self._store, self._config.max_storage, running)
         if self._tidying and next(self._tidying, True):
             self._tidying = None

@@ -7,7 +7,7 @@ import qinglong
 from qinglong.control import secrets
 from qinglong.control.attempts import Claim, Result
 from qinglong.engine.config import EngineConfig
-from qinglong.engine.supervisor import Supervisor
+from qinglong.engine.executor import Executor
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.environment import maskable
 from qinglong.model.task import StepSpec
@@ -25,10 +25,8 @@ _PASSED_ON = ("PYTHONPATH", "PYTHONHOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP
 
 
 class Deliveries:
-    def __init__(
-        self, store: Store, keys: KeyRing, supervisor: Supervisor, config: EngineConfig, owner_id: str
-    ) -> None:
-        self._store, self._keys, self._supervisor, self._report = store, keys, supervisor, config.report
+    def __init__(self, store: Store, keys: KeyRing, executor: Executor, config: EngineConfig, owner_id: str) -> None:
+        self._store, self._keys, self._executor, self._report = store, keys, executor, config.report
         self._serves = config.serves
         #: The "run" of our couriers, by which their results are told from jobs'.
         self.run_id = f"alert-{owner_id}"
@@ -71,15 +69,15 @@ class Deliveries:
         home = os.path.dirname(os.path.dirname(os.path.abspath(qinglong.__file__)))
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (variables.get("PYTHONPATH"), home)))
         variables |= {"QINGLONG_ALERT_URL": url, "QINGLONG_ALERT": alert.payload}
-        step = {"run": [sys.executable, "-m", "qinglong.engine.courier"], "timeout": _COURIER_SECONDS, "workdir": "/"}
+        step = {"run": [sys.executable, "-m", "qinglong.alerts.courier"], "timeout": _COURIER_SECONDS, "workdir": "/"}
         place = Place(alert.project_id, alert.task_id, self.run_id, 0, "courier")
         self.under_way = alert
-        self._supervisor.launch(Claim(place, alert.seq, 1, StepSpec(step, step), variables, set(maskable(url))))
+        self._executor.launch(Claim(place, alert.seq, 1, StepSpec(step, step), variables, set(maskable(url))))
         return None
 
     def _complaint(self, result: Result) -> str | None:
-        said = self._supervisor.files.read(result.id, -300, 300).content.decode(errors="replace")
-        self._supervisor.files.retire([result.id])
+        said = self._executor.files.read(result.id, -300, 300).content.decode(errors="replace")
+        self._executor.files.retire([result.id])
         return None if result.outcome.status == "succeeded" else one_line(said, 300) or str(result.outcome.code)
 
     def _settle(self, alert: Alert, complaint: str | None) -> None:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from qinglong.control import attempts
 from qinglong.control.attempts import Claim, Result
 from qinglong.engine.batch import Batch
+from qinglong.engine.executor import Executor
 from qinglong.engine.membership import Membership
-from qinglong.engine.supervisor import Supervisor
 from qinglong.keys.ring import KeyRing
 from qinglong.model.states import CANCELLED, attempt_id
 from qinglong.store.base import Store, Transaction
@@ -22,8 +22,8 @@ _ROUNDS = 4
 
 
 class Dispatcher:
-    def __init__(self, store: Store, keys: KeyRing, supervisor: Supervisor, membership: Membership) -> None:
-        self._store, self._keys, self._supervisor, self._membership = store, keys, supervisor, membership
+    def __init__(self, store: Store, keys: KeyRing, executor: Executor, membership: Membership) -> None:
+        self._store, self._keys, self._executor, self._membership = store, keys, executor, membership
         #: Results stay here until they are committed, however long the store refuses them.
         self.results: deque[Result] = deque()
         #: Our attempts, from claim to stored result, with how much of each one's log has been shipped.
@@ -50,11 +50,11 @@ class Dispatcher:
     def _ship(self, attempt: str, ended: bool) -> None:
         # After an outage, every job may have its whole cap to copy.
         self._membership.renew_if_due()
-        self._store.logs.ship(self._supervisor.files, attempt, ended)
+        self._store.logs.ship(self._executor.files, attempt, ended)
 
     def _sync_log(self, attempt: str) -> None:
         """The log of a failure is the evidence, and the cause may be about to take the power too."""
-        for path in (self._supervisor.files.head_path(attempt), self._supervisor.files.tail_path(attempt)):
+        for path in (self._executor.files.head_path(attempt), self._executor.files.tail_path(attempt)):
             with suppress(OSError), open(path, "rb", buffering=0) as file:
                 os.fsync(file.fileno())
 
@@ -111,7 +111,7 @@ class Dispatcher:
 
     def _launch(self, claim: Claim) -> None:
         self.held[claim.id] = 0
-        self._supervisor.launch(claim)
+        self._executor.launch(claim)
 
     def reconcile(self) -> None:
         """Pass on cancellations, and start any attempt that became ours by a commit whose answer never came."""
@@ -123,10 +123,10 @@ class Dispatcher:
                 if claim:
                     self._launch(claim._replace(fault=CANCELLED) if held.cancel_requested else claim)
             elif held.cancel_requested:
-                self._supervisor.end(attempt, CANCELLED)
+                self._executor.end(attempt, CANCELLED)
 
     def ship_logs(self) -> None:
-        for attempt, job in list(self._supervisor.jobs.items()):
+        for attempt, job in list(self._executor.jobs.items()):
             if attempt in self.held and (total := job.log.saved_total) != self.held[attempt]:
                 self._ship(attempt, ended=False)
                 self.held[attempt] = total

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.coordinator import Coordinator
-from qinglong.engine.ledger import Ledger
+from qinglong.engine.executor import Executor
 from qinglong.engine.membership import Membership
-from qinglong.engine.supervisor import Supervisor
 from qinglong.keys.ring import KeyRing
+from qinglong.process.ledger import Ledger
 from qinglong.store.audit import new_id
 from qinglong.store.base import Store, Transaction
 from qinglong.store.folder import DataFolder
@@ -23,10 +23,10 @@ class Engine:
         self.owner_id = new_id()
         self._ledger = Ledger(folder, self.owner_id)
         self._wakeups = store.listen(self.owner_id)
-        self._supervisor = Supervisor(folder, self._ledger, config, lambda result: self._coordinator.receive(result))
-        self._membership = Membership(store, keys, folder, self._supervisor, config, self.owner_id)
+        self._executor = Executor(folder, self._ledger, config, lambda result: self._coordinator.receive(result))
+        self._membership = Membership(store, keys, folder, self._executor, config, self.owner_id)
         self._coordinator: Coordinator = Coordinator(
-            store, keys, self._supervisor, self._membership, self._wakeups, config
+            store, keys, self._executor, self._membership, self._wakeups, config
         )
         self._thread = threading.Thread(target=self._coordinate, name="coordinator", daemon=True)
 
@@ -50,21 +50,21 @@ class Engine:
     def stop(self) -> None:
         """Like `wind_down`, but jobs get only the grace period. A second call cuts that short."""
         self.wind_down()
-        self._supervisor.order(self._supervisor.stop)
+        self._executor.order(self._executor.stop)
 
     def run(self, on_signal: Callable[[], None], on_ready: Callable[[], None] = lambda: None) -> None:
         """On the main thread, until stopped. `on_signal` must not wait for the store."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             # Under nohup, a hang-up is meant to be ignored.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, lambda *_: self._supervisor.order(on_signal))
+                signal.signal(number, lambda *_: self._executor.order(on_signal))
         self._thread.start()
         on_ready()
-        self._supervisor.run()
+        self._executor.run()
         self._thread.join()
 
     def _coordinate(self) -> None:
         try:
             self._coordinator.run()
         finally:
-            self._supervisor.close()
+            self._executor.close()

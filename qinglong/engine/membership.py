@@ -5,17 +5,18 @@ from functools import partial
 from time import monotonic
 
 from qinglong.control.attempts import Result
-from qinglong.engine import ledger
 from qinglong.engine.config import EngineConfig
-from qinglong.engine.processes import Marker, boot_mark
-from qinglong.engine.supervisor import Supervisor
+from qinglong.engine.executor import Executor
 from qinglong.keys.ring import KeyRing
 from qinglong.model.states import Outcome, attempt_id
 from qinglong.model.text import counted
-from qinglong.store.base import WORK, Store, Transaction
+from qinglong.process import ledger
+from qinglong.process.processes import Marker, boot_mark
+from qinglong.store.base import Store, Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.reads import owners, runs
 from qinglong.store.reads.owners import Owner
+from qinglong.store.wakeups import WORK
 from qinglong.store.writes import queue
 
 RENEWALS_A_LEASE = 6
@@ -27,11 +28,11 @@ class Membership:
         store: Store,
         keys: KeyRing,
         folder: DataFolder,
-        supervisor: Supervisor,
+        executor: Executor,
         config: EngineConfig,
         owner_id: str,
     ) -> None:
-        self._store, self._keys, self._folder, self._supervisor, self._config = store, keys, folder, supervisor, config
+        self._store, self._keys, self._folder, self._executor, self._config = store, keys, folder, executor, config
         labels = " ".join(config.labels)
         self.owner = Owner(
             owner_id,
@@ -62,7 +63,7 @@ class Membership:
         with self._store.transaction() as tx:
             if not queue.renew(tx, self._refreshed()):
                 self._config.report("The other nodes took this one for dead. Ending its jobs and joining again.")
-                self._supervisor.order(self._supervisor.fence)
+                self._executor.order(self._executor.fence)
                 queue.register(tx, self.owner)
         self._extend(began)
 
@@ -81,7 +82,7 @@ class Membership:
             self.lose_contact()
         self._renewed_at = began
         if self._store.clustered:
-            self._supervisor.lease_ends_at = began + self._lease * (1 - 1 / RENEWALS_A_LEASE)
+            self._executor.lease_ends_at = began + self._lease * (1 - 1 / RENEWALS_A_LEASE)
 
     def lose_contact(self) -> None:
         """After an outage every lease looks lapsed. Each node gets a whole lease to come back before we judge it."""
@@ -119,11 +120,11 @@ class Membership:
                 marker = marker._replace(attempt=0)
             result = Result(held.place, held.number, Outcome("lost", "lost", f"It was running on {held.node}."))
             self.recovering.add(result.id)
-            self._supervisor.end_stray(marker, leaders.pop(marker, None), result)
+            self._executor.end_stray(marker, leaders.pop(marker, None), result)
         for marker, leader in leaders.items():
-            self._supervisor.end_stray(marker, leader, None)
+            self._executor.end_stray(marker, leader, None)
         for owner_id in ledgers:
-            self._supervisor.order(partial(ledger.discard, self._folder, owner_id))
+            self._executor.order(partial(ledger.discard, self._folder, owner_id))
         if orphans:
             self._config.report(
                 f"Recovering {counted(len(orphans), 'attempt')} whose executor stopped without warning."
@@ -135,4 +136,4 @@ class Membership:
         if not self._folder.has_database():
             found = {name.partition(".")[0] for name in os.listdir(self._folder.logs)}
             at_work = tuple(run_id for _, _, run_id, _ in runs.running_attempts(self._store))
-            self._supervisor.files.retire(attempt for attempt in found if not attempt.startswith(at_work))
+            self._executor.files.retire(attempt for attempt in found if not attempt.startswith(at_work))

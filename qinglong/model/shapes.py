@@ -94,7 +94,7 @@ class Word(Shape):
 
 class Choice(Shape):
     def __init__(self, *values: str) -> None:
-        self.values = values
+        self.values = values = tuple(map(str, values))
         self._allowed = frozenset(values)
         self.expected = "one of " + ", ".join(values)
 
@@ -102,7 +102,7 @@ class Choice(Shape):
         return {"type": "string", "enum": list(self.values)}
 
     def accepts(self, value: Any) -> bool:
-        return type(value) is str and value in self._allowed
+        return isinstance(value, str) and value in self._allowed
 
     def accepts_all(self, column: Collection[Any]) -> bool:
         try:

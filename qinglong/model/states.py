@@ -1,25 +1,75 @@
 """The statuses of runs, steps and attempts, and how an attempt ended."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
-ACTIVE_RUN = ("queued", "running", "retry_wait", "waiting_approval")
-FAILURES = ("failed", "timed_out")
-ENDED_RUN = ("succeeded", *FAILURES, "cancelled")
-RUN_STATUSES = (*ACTIVE_RUN, *ENDED_RUN)
 
-ENDED_STEP = (*ENDED_RUN, "skipped")
-STEP_STATUSES = ("pending", "ready", "waiting_approval", "running", *ENDED_STEP)
-STEP_KINDS = ("task", "subworkflow", "approval")
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    RETRY_WAIT = "retry_wait"
+    WAITING_APPROVAL = "waiting_approval"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
 
-ATTEMPT_STATUSES = ("running", *ENDED_RUN, "lost")
-ORIGINS = ("manual", "scheduled_system", "boot")
-ACTORS = ("user", "scheduler", "executor", "recovery")
+
+class StepStatus(StrEnum):
+    PENDING = "pending"
+    READY = "ready"
+    WAITING_APPROVAL = "waiting_approval"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+
+class AttemptStatus(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+
+
+class StepKind(StrEnum):
+    TASK = "task"
+    SUBWORKFLOW = "subworkflow"
+    APPROVAL = "approval"
+
+
+class Origin(StrEnum):
+    """What started a run."""
+
+    MANUAL = "manual"
+    SCHEDULED_SYSTEM = "scheduled_system"
+    BOOT = "boot"
+
+
+class Actor(StrEnum):
+    """Who caused an event."""
+
+    USER = "user"
+    SCHEDULER = "scheduler"
+    EXECUTOR = "executor"
+    RECOVERY = "recovery"
+
+
+ACTIVE_RUN = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.RETRY_WAIT, RunStatus.WAITING_APPROVAL)
+#: Members are equal to their text, so these serve for steps and attempts too.
+FAILURES = (RunStatus.FAILED, RunStatus.TIMED_OUT)
+ENDED_RUN = (RunStatus.SUCCEEDED, *FAILURES, RunStatus.CANCELLED)
+ENDED_STEP = tuple(StepStatus(status) for status in (*ENDED_RUN, StepStatus.SKIPPED))
 EVENT_TYPES = (
     "run.created",
     "run.cancel_requested",
-    *(f"run.{status}" for status in RUN_STATUSES),
-    *(f"step.{status}" for status in STEP_STATUSES),
-    *(f"attempt.{status}" for status in ATTEMPT_STATUSES),
+    *(f"run.{status}" for status in RunStatus),
+    *(f"step.{status}" for status in StepStatus),
+    *(f"attempt.{status}" for status in AttemptStatus),
 )
 
 DETAIL_LENGTH = 400

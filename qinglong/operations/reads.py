@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from qinglong.diagnosis import causes as diagnosis
 from qinglong.model.access import PERMISSIONS, ROLES
 from qinglong.model.shapes import BOOLEAN, ID, Choice, Integer, Json, ListOf, Record, Shape, Table, Text
 from qinglong.operations.table import PROJECT, Call, Operation
-from qinglong.projection import admin, attempts, diagnosis, metrics, runs, steps, tasks
+from qinglong.projection import admin, attempts, metrics, runs, steps, tasks
 from qinglong.store.base import Reader
 from qinglong.store.reads import access
 from qinglong.store.reads import tasks as task_reads

@@ -5,7 +5,7 @@ from binascii import b2a_base64
 from qinglong.model.errors import InputError, NotFoundError
 from qinglong.model.limits import KIB, LOG_READ_BYTES
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, Record, Text
-from qinglong.model.states import ATTEMPT_STATUSES, DETAIL_LENGTH, attempt_id, attempt_number
+from qinglong.model.states import DETAIL_LENGTH, AttemptStatus, attempt_id, attempt_number
 from qinglong.model.text import plain
 from qinglong.projection.faults import steps_at_fault
 from qinglong.projection.pages import LIMIT, check_order, checked, cut_to_fit, limit_of, page_shape, present, untrusted
@@ -13,7 +13,7 @@ from qinglong.store.base import Reader
 from qinglong.store.reads import runs
 from qinglong.store.reads.runs import AttemptRow, RunRow
 
-ATTEMPT_STATUS = Choice(*ATTEMPT_STATUSES)
+ATTEMPT_STATUS = Choice(*AttemptStatus)
 EXIT_CODE = SIGNAL = Integer(0, 255)
 DETAIL = Text(DETAIL_LENGTH)
 ATTEMPT = Record(

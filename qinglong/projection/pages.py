@@ -8,7 +8,7 @@ from typing import Any
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import DEFAULT_PAGE, LARGEST_PAGE, REPLY_BYTES
 from qinglong.model.shapes import BOOLEAN, Integer, Json, ListOf, Record, Shape
-from qinglong.store.base import Row
+from qinglong.store.sql import Row
 
 LIMIT = Integer(1, LARGEST_PAGE)
 # What a page's items may take, beside its other fields.

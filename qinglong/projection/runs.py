@@ -1,13 +1,13 @@
 """Runs, and the events of one. Each reply is JSON text."""
 
 from qinglong.model.shapes import COUNT, ID, TIME, Choice, Json, Record, Word
-from qinglong.model.states import ACTORS, ENDED_RUN, EVENT_TYPES, ORIGINS, RUN_STATUSES
+from qinglong.model.states import ENDED_RUN, EVENT_TYPES, Actor, Origin, RunStatus
 from qinglong.projection.lean import NULL, Columns, LeanRows
 from qinglong.projection.pages import LIMIT, check_order, check_unique, limit_of, page_shape, untrusted
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs
 
-RUN_STATUS = Choice(*RUN_STATUSES)
+RUN_STATUS = Choice(*RunStatus)
 REVISION_TEXT = Word("[1-9][0-9]{0,15}", "a revision")
 RUN = Record(
     {
@@ -18,7 +18,7 @@ RUN = Record(
         "version": COUNT,
         "eventSequence": COUNT,
         "priority": COUNT,
-        "executionOrigin": Choice(*ORIGINS),
+        "executionOrigin": Choice(*Origin),
         "executionOwner": Choice("runtime"),
         "createdAtMs": TIME,
         "queuedAtMs?": TIME,
@@ -31,7 +31,7 @@ HISTORY_QUERY = Record({**RUN_QUERY.declared, "task_id?": ID, "status?": RUN_STA
 RUN_PAGE = page_shape("runs", RUN, {"next?": Record({"createdAtMs": TIME, "runId": ID})})
 RUN_REPLY = Record({"run": Record({"projectId": ID, **RUN.declared})})
 
-EVENT = Record({"sequence": COUNT, "type": Choice(*EVENT_TYPES), "actorType": Choice(*ACTORS), "createdAtMs": TIME})
+EVENT = Record({"sequence": COUNT, "type": Choice(*EVENT_TYPES), "actorType": Choice(*Actor), "createdAtMs": TIME})
 EVENT_QUERY = Record({"limit?": LIMIT, "after_sequence?": COUNT})
 EVENT_PAGE = page_shape("events", EVENT, {"nextAfterSequence": COUNT})
 

@@ -4,7 +4,7 @@ from operator import itemgetter
 
 from qinglong.model.limits import KIB, STEPS
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record
-from qinglong.model.states import ENDED_STEP, STEP_KINDS, STEP_STATUSES
+from qinglong.model.states import ENDED_STEP, StepKind, StepStatus
 from qinglong.projection.lean import NULL, Columns, LeanRows
 from qinglong.projection.pages import (
     LIMIT,
@@ -16,16 +16,17 @@ from qinglong.projection.pages import (
     page_shape,
     untrusted,
 )
-from qinglong.store.base import Reader, Row
+from qinglong.store.base import Reader
 from qinglong.store.reads import runs
+from qinglong.store.sql import Row
 
-STEP_STATUS = Choice(*STEP_STATUSES)
+STEP_STATUS = Choice(*StepStatus)
 STEP = Record(
     {
         "id": ID,
         "parentStepRunId|null": ID,
         "stepKey": ID,
-        "kind": Choice(*STEP_KINDS),
+        "kind": Choice(*StepKind),
         "required": BOOLEAN,
         "status": STEP_STATUS,
         "version": COUNT,

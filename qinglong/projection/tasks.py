@@ -8,8 +8,9 @@ from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Intege
 from qinglong.model.states import RECENT_RUNS
 from qinglong.projection.pages import LIMIT, check_order, checked, cut_to_fit, limit_of, page_shape, present, untrusted
 from qinglong.projection.runs import RUN_STATUS
-from qinglong.store.base import Reader, Row
+from qinglong.store.base import Reader
 from qinglong.store.reads import tasks
+from qinglong.store.sql import Row
 
 MESSAGE = Text(2000)
 TASK = Record(

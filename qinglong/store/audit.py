@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qinglong.store.base import Params, insert_statement
+from qinglong.store.sql import Params, insert_statement
 
 AUDIT_TABLE = "audit (project_id, request_id, operation_id, subject, outcome, reasons, target, occurred_at_ms)"
 OUTCOMES = ("allowed", "denied", "authentication_rejected")

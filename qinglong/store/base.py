@@ -7,29 +7,24 @@ Booleans are integers in both. Every failure is a StoreError.
 import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from qinglong.model.errors import StoreError
+from qinglong.store.audit import AuditRecord
+from qinglong.store.logs.base import Logs
+from qinglong.store.sql import Params, Row, insert_statement
+from qinglong.store.wakeups import Wakeups
 
-if TYPE_CHECKING:
-    from qinglong.store.audit import AuditRecord
-    from qinglong.store.logs import Logs
+FORMAT_VERSION = 2
 
-FORMAT_VERSION = 1
-
-Row = Sequence[Any]
-Params = Sequence[Any]
 #: "create" makes the store if need be; "audit" may only read and append audit records.
 Access = Literal["create", "open", "audit"]
-
-# What a wake-up is about, a letter each, so that a woken engine asks only what it needs to.
-WORK, CANCELS, SCHEDULES, ALERTS, GROWTH = TOPICS = ("w", "c", "s", "a", "g")
 
 
 class Reader:
     """The narrow interface that projections get."""
 
-    logs: "Logs"
+    logs: Logs
 
     def rows(self, sql: str, params: Params = ()) -> Sequence[Row]:
         raise NotImplementedError
@@ -96,21 +91,6 @@ class Transaction(Reader):
         return self.store.is_alive(owner_id, lease_until_ms)
 
 
-class Wakeups:
-    """An engine's ear. A wake-up is only a hint: the store holds the facts."""
-
-    def fileno(self) -> int | None:
-        """Readable when `take` has something. None while there is no connection; `take` then tries to make one."""
-        raise NotImplementedError
-
-    def take(self) -> set[str]:
-        """The topics heard since the last call, or all of them if some may have been lost."""
-        raise NotImplementedError
-
-    def close(self) -> None:
-        raise NotImplementedError
-
-
 class Store(Reader):
     #: Cluster: owners live by lease, and changes of different tasks never share a transaction, so cannot deadlock.
     clustered: bool
@@ -125,7 +105,7 @@ class Store(Reader):
         """Commits durably on a clean exit, then runs `after_commit` and sends the wake-ups."""
         raise NotImplementedError
 
-    def append_audit(self, *records: "AuditRecord") -> None:
+    def append_audit(self, *records: AuditRecord) -> None:
         """Returns once the records are durable. They share one commit."""
         raise NotImplementedError
 
@@ -145,14 +125,6 @@ class Store(Reader):
 
     def close(self) -> None:
         raise NotImplementedError
-
-
-def insert_statement(into: str, width: int, count: int) -> str:
-    return f"INSERT INTO {into} VALUES " + ",".join([f"({marks(width)})"] * count)
-
-
-def marks(count: int) -> str:
-    return ",".join("?" * count)
 
 
 def check_format(version: int, location: str) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from qinglong.model.errors import InputError, StoreError
 from qinglong.model.limits import MIB
-from qinglong.store.base import TOPICS, Wakeups
+from qinglong.store.wakeups import TOPICS, Wakeups
 
 # As the disk fills: logs stop growing and are retired, then nothing new starts, then the reserve is spent.
 LOG_FLOOR = 4 * MIB

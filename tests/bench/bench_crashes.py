@@ -3,7 +3,7 @@
 import sys
 
 from tests.bench.report import figure, heading, scratch_site
-from tests.care.crashes import crash_and_check
+from tests.support.crashes import crash_and_check
 
 _NAMES = {
     "runs": "runs, all ended and readable",

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from tests.bench.report import figure, heading
-from tests.importers.panel import make_backup
+from tests.support.panel import make_backup
 
 TASKS, VARIABLES, ARCHIVE_BYTES, ROUNDS = 2000, 500, 100_000_000, 5
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from deploy.bundle import ARTIFACTS, build
 from qinglong.model.limits import KIB, MIB
-from qinglong.store.sqlite import SqliteStore
+from qinglong.store.sqlite.store import SqliteStore
 from tests.bench import bundle_load as load
 from tests.bench.bundle_site import Installation, bare_python, native_paths
 from tests.support import postgres
@@ -49,7 +49,7 @@ def memory_mib(pid, field="VmRSS"):
 
 def size(*paths):
     files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
-    return {"size_mib": sum(file.stat().st_size for file in files) / MIB, "files": len(files)}
+    return {"size_mib": sum(file.stat().st_size for file in files) / MIB}
 
 
 def settle(pid):
@@ -99,7 +99,7 @@ class Bench:
         ours = [name for name in names if name.partition(".")[0] == "qinglong"]
         imported = self.memory_after_importing(artifact, [*ours, *(name for name in names if "." not in name)])
         above = imported - self.memory_after_importing(artifact, [])
-        return {"idle_rss_mib": resident, "imports_rss_mib": above, "modules": len(names), "never_loads_idle": names}
+        return {"idle_rss_mib": resident, "imports_rss_mib": above, "never_loads_idle": names}
 
     def after_load(self, pid):
         peak, threads = memory_mib(pid, "VmHWM"), proc(pid, "status", "Threads")
@@ -149,7 +149,7 @@ class Bench:
         yield "psycopg_binary", {"size_mib": _native_mib("psycopg_binary")}
 
     def _pynacl_memory(self):
-        before = ["qinglong.cli.serve"]
+        before = ["qinglong.cli.commands.serve"]
         without, loaded = (self.memory_after_importing("headless", before + more) for more in ([], ["nacl.secret"]))
         return loaded - without
 

@@ -6,7 +6,7 @@ from qinglong.control.secrets import reveal
 from qinglong.store.audit import AuditRecord
 from qinglong.store.reads.access import keys_in_use
 from qinglong.store.writes.access import append_audit
-from tests.cli.terminal import terminal
+from tests.support.terminal import terminal
 from tests.support.waiting import wait_for
 
 

@@ -107,7 +107,7 @@ print(*sys.modules)"""
     assert done.returncode == 0, done.stderr
     loaded = set(done.stdout.splitlines()[-1].split())
     heavy = "shutil hmac tomllib dataclasses inspect pathlib logging tempfile cronsim nacl falcon qinglong.control"
-    assert "qinglong.cli.history" in loaded and loaded.isdisjoint(heavy.split())
+    assert "qinglong.cli.commands.why" in loaded and loaded.isdisjoint(heavy.split())
 
 
 def test_the_demo_runs_for_real_and_leaves_nothing(site):

@@ -9,8 +9,8 @@ import pytest
 
 from qinglong.model.states import attempt_id, attempt_number
 from qinglong.store.writes import retention
-from tests.cli.terminal import on_terminal, terminal, without_colour
 from tests.support.site import QINGLONG
+from tests.support.terminal import on_terminal, terminal, without_colour
 from tests.support.waiting import is_running, pids_in
 
 TASKS = r"""

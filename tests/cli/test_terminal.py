@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from qinglong.cli.terminal import clip, duration, width
-from tests.cli.terminal import on_terminal, without_colour
+from qinglong.cli.output.terminal import clip, duration, width
+from tests.support.terminal import on_terminal, without_colour
 
 NAMED = r"""
 [tasks.a]

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from qinglong.cli.terminal import width
-from tests.cli.terminal import on_terminal, without_colour
+from qinglong.cli.output.terminal import width
 from tests.support.site import QINGLONG
+from tests.support.terminal import on_terminal, without_colour
 
 TASKS = """
 [tasks.backup]

@@ -6,7 +6,7 @@ import pytest
 
 from qinglong.mcp.tools import TOOLS
 from qinglong.model.errors import InputError, StoreError
-from qinglong.store.postgres import PostgresStore
+from qinglong.store.postgres.store import PostgresStore
 from tests.mcp.host import Host
 from tests.support.site import ROOT
 

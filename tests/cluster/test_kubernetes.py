@@ -2,9 +2,9 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from qinglong.cli import settings
-from qinglong.engine.job import KILL_AFTER_SECONDS
+from qinglong import settings
 from qinglong.model.units import parse_duration
+from qinglong.process.job import KILL_AFTER_SECONDS
 from tests.support.site import ROOT
 
 RESOURCES = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/qinglong.yaml").read_text()))

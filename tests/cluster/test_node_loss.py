@@ -6,7 +6,7 @@ import pytest
 
 from qinglong.control import tasks
 from qinglong.model.errors import StoreError
-from qinglong.store.postgres import PostgresStore
+from qinglong.store.postgres.store import PostgresStore
 from qinglong.store.writes import tasks as task_writes
 from tests.cluster.nodes import GATED, LEASE_SECONDS
 from tests.support.waiting import is_running, pids_in, wait_for

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from qinglong.cli.console import _route
+from qinglong.cli.commands.console import _route
 from qinglong.model.units import HOUR, MINUTE
 
 

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 import qinglong
+from qinglong.diagnosis import words
+from qinglong.diagnosis.waiting import WAITING
 from qinglong.model import reasons
-from qinglong.projection import words
-from qinglong.projection.waiting import WAITING
 
 FILES = {path.name: path.read_text() for path in (Path(qinglong.__file__).parent / "console").iterdir()}
 MODULES = {name: text for name, text in FILES.items() if name.endswith(".js")}

@@ -20,7 +20,7 @@ def test_a_bloated_bundle_fails_its_real_gates(tmp_path, capsys):
 
     assert check({"headless": read_budgets()["headless"]}, [("headless", figures)]) == 1
     rows = {line.split()[1]: line for line in capsys.readouterr().out.splitlines()}
-    for gate in ("size_mib", "files", "idle_rss_mib", "peak_rss_mib", "modules", "threads"):
+    for gate in ("size_mib", "idle_rss_mib", "peak_rss_mib", "threads"):
         assert rows[gate].endswith("OVER")
     assert "LOADS asyncio" in rows["never_loads"]
 

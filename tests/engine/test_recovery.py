@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from qinglong.engine.ledger import Ledger, abandoned
-from qinglong.engine.processes import Marker, identify
+from qinglong.process.ledger import Ledger, abandoned
+from qinglong.process.processes import Marker, identify
 from tests.support.site import QINGLONG
 from tests.support.waiting import is_running, pids_in, wait_for
 
@@ -66,7 +66,7 @@ def test_a_stranger_that_reused_the_pid_is_left_alone(site):
     with subprocess.Popen(["sleep", "600"], start_new_session=True) as stranger:
         pid, started = identify(stranger.pid)
         record = f"""if True:
-            from qinglong.engine.ledger import *
+            from qinglong.process.ledger import *
             ledger = Ledger(DataFolder({str(site.data)!r}), "dead")
             ledger.record(Marker("r", "main", 1), Identity({pid}, {started - 1}))"""
         subprocess.run([QINGLONG[0], "-c", record], env=site.env, check=True)

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qinglong.control import secrets
-from qinglong.engine.masking import MASK, Masker
 from qinglong.keys.ring import KeyRingError
+from qinglong.process.masking import MASK, Masker
 
 ACCOUNTS = "pt_key=first-account&pt_key=second-account&short"
 

@@ -1,9 +1,6 @@
 import pytest
 
-from tests.http.fixtures import any_api, api
 from tests.http.wire import Wire
-
-__all__ = ["any_api", "api"]
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from qinglong.admission.gate import Gate
 from qinglong.http.server import HttpServer
 from qinglong.model.errors import QinglongError
-from tests.http.api import P
+from tests.support.api import P
 
 
 @pytest.fixture

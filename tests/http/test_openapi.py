@@ -14,8 +14,8 @@ from qinglong.http.openapi import document
 from qinglong.http.server import HttpServer
 from qinglong.operations.reads import READS
 from qinglong.operations.writes import WRITES
-from tests.http.api import Api
 from tests.projection.play import FAILED, play
+from tests.support.api import Api
 from tests.support.site import Site
 
 CHECKS = [

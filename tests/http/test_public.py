@@ -1,7 +1,7 @@
 """What needs no token: probes, the console's files, and the reply to a fault of our own."""
 
 from qinglong.http import files, replies
-from tests.http.api import Api
+from tests.support.api import Api
 
 
 def test_probes_and_the_document_need_no_token_and_write_nothing(any_api):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.http.api import Api, P
+from tests.support.api import Api, P
 from tests.support.site import Site
 
 

@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from qinglong.model.limits import BODY_BYTES
-from tests.http.api import P
 from tests.http.wire import request
+from tests.support.api import P
 from tests.support.waiting import wait_for
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from qinglong.control import tokens
 from qinglong.model.errors import StoreError
-from qinglong.store.sqlite import SqliteStore
+from qinglong.store.sqlite.store import SqliteStore
 from tests.mcp.host import COMMAND, Host, host_of, request
 from tests.support.waiting import wait_for
 
@@ -156,7 +156,7 @@ def test_process_loads_only_what_it_needs(site):
     }
     messages = [request("tools/call", {"name": f"qinglong_{name}", "arguments": calls[name]}) for name in calls]
     working = modules_loaded_by(site, token, request("tools/list"), *messages)
-    assert {"sqlite3", "qinglong.projection.diagnosis"} <= working
+    assert {"sqlite3", "qinglong.diagnosis.causes"} <= working
     ours = ("control", "engine", "http", "store.writes", "store.schema", "operations.writes", "operations.definitions")
     assert not among(working, *(f"qinglong.{name}" for name in ours))
     assert not among(working, "falcon", "waitress", "psycopg", "nacl", "socket", "subprocess", "logging", "asyncio")

@@ -4,7 +4,7 @@ import os
 
 from qinglong.control import attempts
 from qinglong.model.states import SUCCEEDED, Outcome
-from qinglong.store.logs import LogFiles
+from qinglong.store.logs.files import LogFiles
 from qinglong.store.reads.owners import Owner
 from qinglong.store.writes import queue
 

@@ -1,6 +1,6 @@
 import base64
 
-from qinglong.store.logs import TAIL_HEADER
+from qinglong.store.logs.files import TAIL_HEADER
 from tests.projection.play import FAILED, execute, independent_steps, play
 
 CONTENT = bytes(range(256)) * 200

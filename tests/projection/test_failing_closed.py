@@ -5,8 +5,8 @@ import json
 import pytest
 
 from qinglong.model.errors import StoreError
-from tests.http.api import Api
 from tests.projection.play import FAILED, execute, independent_steps, play
+from tests.support.api import Api
 from tests.support.site import Site
 
 PAGES = {

@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 
-from qinglong.store.postgres import PostgresStore
-from qinglong.store.sqlite import SqliteStore
+from qinglong.store.postgres.store import PostgresStore
+from qinglong.store.sqlite.store import SqliteStore
 from qinglong.store.writes import access
 
 

@@ -7,7 +7,7 @@ from qinglong.control import attempts, firing, runs, secrets, tasks
 from qinglong.model.states import SUCCEEDED, Outcome
 from qinglong.model.taskfile import parse_task_file
 from qinglong.store.audit import AuditRecord
-from qinglong.store.logs import LogFiles
+from qinglong.store.logs.files import LogFiles
 from qinglong.store.reads.owners import Owner
 from qinglong.store.writes import access, queue
 

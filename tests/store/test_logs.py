@@ -6,11 +6,12 @@ import random
 import pytest
 
 from qinglong.control import attempts, runs
-from qinglong.engine.logwriter import LogWriter
 from qinglong.model.states import Outcome
+from qinglong.process.logwriter import LogWriter
 from qinglong.store.folder import DataFolder
-from qinglong.store.logs import LogFiles, LogSlice
-from qinglong.store.postgres_logs import CHUNK
+from qinglong.store.logs.base import LogSlice
+from qinglong.store.logs.chunks import CHUNK
+from qinglong.store.logs.files import LogFiles
 from qinglong.store.writes import queue
 from tests.store import scenario
 

@@ -3,9 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from qinglong.model.errors import StoreError
-from qinglong.store import base, postgres, schema, sqlite
+from qinglong.store import base, schema
 from qinglong.store.base import FORMAT_VERSION
+from qinglong.store.postgres import store as postgres
 from qinglong.store.reads import access
+from qinglong.store.sqlite import store as sqlite
 
 
 def layout(store):

@@ -19,7 +19,7 @@ from qinglong.model.run import Run
 from qinglong.model.states import SUCCEEDED
 from qinglong.store import reads, writes
 from qinglong.store.base import Reader, Transaction
-from qinglong.store.postgres_logs import LogChunks
+from qinglong.store.logs.chunks import LogChunks
 from qinglong.store.writes import queue
 from tests.store import scenario
 
@@ -143,7 +143,9 @@ def add_history(store):
         "outputs": "i, 'main', NULL, ''",
         "revisions": "'default', 'a', i, i, '', '', '{}'",
         "log_chunks": "'old' || i || '-a1', 0, ''",
-        "audit": "i, 'default', 'r', 'run.list', NULL, 'allowed', '', NULL, i",
+        "audit (seq, project_id, request_id, operation_id, subject, outcome, reasons, target, occurred_at_ms)": (
+            "i, 'default', 'r', 'run.list', NULL, 'allowed', '', NULL, i"
+        ),
     }
     for table, values in tables.items():
         with store.transaction() as tx:

@@ -8,10 +8,10 @@ from contextlib import closing, suppress
 import pytest
 
 from qinglong.model.errors import StoreError
-from qinglong.store import postgres_pool
-from qinglong.store.base import TOPICS, WORK
-from qinglong.store.postgres import PostgresStore
+from qinglong.store.postgres import pool as postgres_pool
+from qinglong.store.postgres.store import PostgresStore
 from qinglong.store.reads import access as reads
+from qinglong.store.wakeups import TOPICS, WORK
 from qinglong.store.writes import access
 from tests.support.waiting import wait_for
 

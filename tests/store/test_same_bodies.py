@@ -4,7 +4,7 @@ import pytest
 
 from qinglong.keys.ring import KeyRing
 from qinglong.model.errors import QinglongError
-from qinglong.model.states import RUN_STATUSES
+from qinglong.model.states import RunStatus
 from qinglong.operations.reads import READS
 from qinglong.operations.table import Call
 from qinglong.projection.pages import encode
@@ -55,7 +55,7 @@ def every_body(store, run_ids):
         elif "{taskId}" in operation.path:
             variants = [{"taskId": task_id} for task_id in task_ids]
         elif name == "run.history":
-            variants = [{"task_id": task_id} for task_id in task_ids] + [{"status": each} for each in RUN_STATUSES]
+            variants = [{"task_id": task_id} for task_id in task_ids] + [{"status": each} for each in RunStatus]
         else:
             variants = [{}]
         for args in variants:

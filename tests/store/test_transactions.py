@@ -8,8 +8,8 @@ import pytest
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import SAFE_INTEGER
 from qinglong.store.audit import AuditRecord
-from qinglong.store.base import ALERTS, CANCELS, WORK
 from qinglong.store.reads import access as reads
+from qinglong.store.wakeups import ALERTS, CANCELS, WORK
 from qinglong.store.writes import access
 
 

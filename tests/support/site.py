@@ -16,7 +16,7 @@ from qinglong.model.taskfile import parse_task_file
 from qinglong.operations.reads import READS
 from qinglong.operations.table import Call
 from qinglong.store.folder import DataFolder
-from qinglong.store.sqlite import SqliteStore
+from qinglong.store.sqlite.store import SqliteStore
 from qinglong.store.writes.access import create_project
 from tests.support.server import Server
 from tests.support.waiting import wait_for
@@ -76,7 +76,7 @@ class Site:
         """Created on first use, with the default project and the keys."""
         self.folder.create(database=False)
         if self.database:
-            from qinglong.store.postgres import PostgresStore
+            from qinglong.store.postgres.store import PostgresStore
 
             store = PostgresStore(self.database, "create")
         else:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qinglong.store.base import Reader, Row
+from qinglong.store.base import Reader
+from qinglong.store.sql import Row
 
 
 class Credential(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from qinglong.model.errors import NotFoundError, StoreError
 from qinglong.model.states import ACTIVE_RUN
-from qinglong.store.base import Reader, Row
+from qinglong.store.base import Reader
 from qinglong.store.reads.tasks import TaskRow
+from qinglong.store.sql import Row
 
 _RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, event_sequence, 0, origin, 'runtime',
     created_at_ms, created_at_ms, started_at_ms, finished_at_ms"""

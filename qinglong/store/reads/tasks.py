@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from qinglong.model.errors import NotFoundError, StoreError
 from qinglong.model.shapes import Json
-from qinglong.store.base import Reader, Row
+from qinglong.store.base import Reader
+from qinglong.store.sql import Row
 
 _SUMMARY = "project_id, id, revision, name, kind, enabled, updated_at_ms"
 _FIRST_ACTIVE = """(SELECT runs.id || ' ' || status FROM runs

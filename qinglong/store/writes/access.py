@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from qinglong.model.units import DAY
 from qinglong.store.audit import AUDIT_TABLE, AuditRecord
-from qinglong.store.base import Row, Transaction
+from qinglong.store.base import Transaction
+from qinglong.store.sql import Row
 
 
 def append_audit(tx: Transaction, record: AuditRecord) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from qinglong.model.states import Outcome
-from qinglong.store.base import Reader, Row, Transaction
+from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads.owners import Owner
+from qinglong.store.sql import Row
 
 
 class Place(NamedTuple):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qinglong.store.base import Reader, Row, Transaction, marks
+from qinglong.store.base import Reader, Transaction
+from qinglong.store.sql import Row, marks
 
 _KEPT = "CASE WHEN deleted = 0 AND (runs.seq = last_success_seq OR runs.seq = last_failure_seq) THEN 1 ELSE 0 END"
 _ITS_TASK = "tasks.project_id = runs.project_id AND tasks.id = runs.task_id"

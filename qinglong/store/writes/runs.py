@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from qinglong.model.run import Run, Step
 from qinglong.model.workflow import Workflow
-from qinglong.store.base import Reader, Row, Transaction, marks
+from qinglong.store.base import Reader, Transaction
+from qinglong.store.sql import Row, marks
 
 _RUN_STATE: tuple[str, ...] = (
     "status", "version", "event_sequence", "updated_at_ms", "started_at_ms", "finished_at_ms", "held",

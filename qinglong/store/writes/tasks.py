@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from qinglong.store.base import Reader, Row, Transaction
+from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads.tasks import TaskRow
+from qinglong.store.sql import Row
 
 _THIS = "project_id = ? AND id = ?"
 

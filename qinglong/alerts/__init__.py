@@ -1,0 +1,1 @@
+"""What is sent, the built-in kinds of receiver, and the courier."""

@@ -1,0 +1,1 @@
+"""One file for each command. It parses its arguments, performs operations, and prints."""

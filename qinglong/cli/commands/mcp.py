@@ -1,0 +1,43 @@
+"""mcp: serve an agent's host on stdio. Starting opens nothing, since some hosts start a server just to probe it."""
+
+import argparse
+import sys
+
+from qinglong.cli.context import Context
+from qinglong.cli.output.terminal import note
+from qinglong.mcp import stdio
+from qinglong.mcp.protocol import Session
+from qinglong.mcp.reader import StoreReader
+from qinglong.model.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "action", nargs="?", choices=["config"], help="make a token, and print the JSON that an agent's host needs"
+    )
+    parser.add_argument(
+        "--tool-names",
+        type=str.lower,
+        choices=["dotted", "portable"],
+        help="portable lists them with underscores (default: dotted; in config's JSON, portable)",
+    )
+    parser.add_argument("--logs", action="store_true", help="with config: let the agent read output and exit codes")
+    parser.add_argument(
+        "--via", metavar="COMMAND", help='with config: how the host gets here, like "ssh router" or "docker exec -i ql"'
+    )
+
+
+def run(context: Context) -> int:
+    args = context.args
+    if args.action == "config":
+        from qinglong.cli.mcp_config import print_config
+
+        return print_config(context)
+    if args.logs or args.via is not None:
+        raise InputError("--logs and --via belong to 'qinglong mcp config'. The token decides what an agent may read.")
+    if sys.stdin.isatty():
+        note("This speaks MCP on stdin and stdout. To set up an agent, press Ctrl-D and run 'qinglong mcp config'.")
+
+    reader = StoreReader(lambda: context.open_store("audit"), context.close, context.keys, context.settings.project)
+    stdio.serve(Session(reader, args.tool_names == "portable"), sys.stdin.fileno(), sys.stdout.buffer)
+    return 0

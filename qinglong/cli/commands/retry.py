@@ -1,0 +1,23 @@
+"""retry: repeat the steps of a run that did not succeed."""
+
+import argparse
+
+from qinglong.cli.context import Context
+from qinglong.cli.launching import DETACH_HELP, launch
+from qinglong.cli.lookup import RUN_HELP, find_run
+from qinglong.cli.output.terminal import explain
+from qinglong.control import runs
+from qinglong.model.text import command
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
+    parser.add_argument("--detach", action="store_true", help=DETACH_HELP)
+
+
+def run(context: Context) -> int:
+    run_id, project = find_run(context, context.args.run), context.project()
+    if (diagnosis := context.read("run.diagnose", runId=run_id)).get("editedSince"):
+        afresh = command(f"run {diagnosis['taskId']}", project)
+        explain(f"A retry repeats the task as it was. For its edits since, use '{afresh}'.")
+    return launch(context, "run.retry", run_id, lambda tx, owner_id: runs.retry(tx, project, run_id, owner_id))

@@ -1,0 +1,35 @@
+"""runs: the history, newest first."""
+
+import argparse
+
+from qinglong.cli.arguments import add_limit
+from qinglong.cli.context import Context
+from qinglong.cli.lookup import Listing, find_task
+from qinglong.cli.output.runs import print_runs
+from qinglong.model.limits import DEFAULT_PAGE
+from qinglong.model.states import RunStatus
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", metavar="TASK", help="only this task's")
+    parser.add_argument(
+        "--status",
+        type=str.lower,
+        choices=[status.value for status in RunStatus],
+        metavar="STATUS",
+        help="one of %(choices)s",
+    )
+    add_limit(parser, DEFAULT_PAGE)
+
+
+def run(context: Context) -> int:
+    args, store = context.args, context.existing_store()
+    if store and args.task is not None:
+        find_task(context, args.task, even_deleted=True)
+    listing = Listing(context, "run.history", "runs", args.limit, task_id=args.task, status=args.status)
+    if args.json:
+        listing.print_json()
+    else:
+        print_runs(listing, store.now() if store else 0)
+        listing.note_ends("No runs.")
+    return 0

@@ -1,0 +1,58 @@
+"""A diagnosis for a person."""
+
+import sys
+from collections.abc import Iterator
+
+from qinglong.cli.output.terminal import (
+    BOLD,
+    DIM,
+    colour_of,
+    local_time,
+    paint,
+    relative,
+    say,
+    table,
+    wrapped,
+)
+from qinglong.model.shapes import Json
+from qinglong.model.states import FAILURES
+from qinglong.model.text import DEFAULT_PROJECT, command
+
+_TAIL_LINES = 12
+
+
+def print_diagnosis(diagnosis: Json, now: int, project: str = DEFAULT_PROJECT) -> None:
+    heading = [paint(diagnosis["taskId"], BOLD)]
+    if status := diagnosis.get("status"):
+        heading += [paint(status, colour_of(status)), paint(f"run {diagnosis['runId']}", DIM)]
+    print(*heading, sep="  ")
+    say(wrapped(diagnosis["summary"], sys.stdout))
+    for index, cause in enumerate(diagnosis["causes"]):
+        if index:
+            particulars = " ".join(cause[field] for field in ("detail", "advice") if field in cause)
+            say("\n" + wrapped(f"Step {cause['stepKey']}: {cause['explanation']}. {particulars}".rstrip(), sys.stdout))
+        if lines := cause.get("logTail", {}).get("text", "").rstrip().splitlines()[-_TAIL_LINES:]:
+            say(f"\nThe output of {cause['stepKey']} ends with:", DIM)
+            say("\n".join(f"  {line}" for line in lines))
+    if facts := list(_facts(diagnosis, now, project)):
+        print()
+        table(("", ""), [([(label, DIM)], text) for label, text in facts])
+
+
+def _facts(diagnosis: Json, now: int, project: str) -> Iterator[tuple[str, str]]:
+    run_id, task, waiting = diagnosis.get("runId"), diagnosis.get("task", {}), diagnosis.get("waiting", {})
+    if (success := diagnosis.get("lastSuccess")) and success["runId"] != run_id:
+        yield "Last success", f"{relative(success['finishedAtMs'], now)}, run {success['runId']}"
+    if "nextFiringAtMs" in task:
+        yield "Next firing", f"{local_time(task['nextFiringAtMs'])} ({relative(task['nextFiringAtMs'], now)})"
+    if "untilMs" in waiting:
+        yield "Goes on", relative(waiting["untilMs"], now)
+    for step in waiting["steps"] if waiting.get("reason") == "approval" else ():
+        yield f"{step['stepKey']} asks", step.get("question", "")
+    if diagnosis.get("status") in FAILURES:
+        for cause in diagnosis["causes"][:1]:
+            if cause.get("logTail", {}).get("text"):
+                yield "All output", command(f"logs {run_id} {cause['stepKey']}", project)
+        # A retry would repeat the revision that failed.
+        again = f"run {diagnosis['taskId']}" if diagnosis.get("editedSince") else f"retry {run_id}"
+        yield "Try again", command(again, project)

@@ -1,0 +1,248 @@
+"""Follow a run, and print its jobs' output as it comes."""
+
+import os
+import sys
+import time
+
+from qinglong.cli.context import Context
+from qinglong.cli.lookup import Listing, require_store
+from qinglong.cli.output.terminal import (
+    DIM,
+    PROGRESS,
+    YELLOW,
+    discard_output,
+    duration,
+    explain,
+    is_terminal,
+    note,
+    paint,
+)
+from qinglong.diagnosis.waiting import waiting_for
+from qinglong.model.errors import StoreError
+from qinglong.model.limits import KIB, LARGEST_PAGE
+from qinglong.model.shapes import Json
+from qinglong.model.states import ENDED_STEP, attempt_number
+from qinglong.model.text import counted, one_line, plain
+from qinglong.model.units import rough_size
+from qinglong.store.reads import runs
+
+_CHUNK = 64 * KIB
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
+
+_OUTAGE_SECONDS = 120
+
+_STEP_ENDINGS = {f"step.{status}" for status in ENDED_STEP}
+
+
+def _remark(text: str) -> None:
+    explain(text, YELLOW)
+
+
+class _Source:
+    """One attempt's log, as far as it has been read."""
+
+    __slots__ = ("ended", "id", "number", "offset", "step", "title", "unfinished")
+
+    def __init__(self, run_id: str, attempt: Json) -> None:
+        self.id: str = attempt["id"]
+        self.step: str = attempt["stepKey"]
+        self.number = attempt_number(run_id, self.id) or 0
+        self.title = self.step + (f" (attempt {attempt['attempt']})" if attempt["attempt"] > 1 else "")
+        self.ended: bool = attempt["status"] != "running"
+        self.offset = 0
+        #: The start of a line whose end has not come yet.
+        self.unfinished = b""
+
+
+class _Screen:
+    """Jobs' output on stdout: as it is into a pipe, and as plain, labelled lines on a terminal."""
+
+    def __init__(self, several_steps: bool, outlive_stdout: bool) -> None:
+        self.several_steps, self._outlive_stdout = several_steps, outlive_stdout
+        self._on_terminal = sys.stdout.isatty()
+        self._last: _Source | None = None
+        self._line_open = False
+        self._label_width = 0
+
+    def output(self, source: _Source, content: bytes, ended: bool = False) -> None:
+        """Steps that run together take turns by whole lines, and a control sequence is stripped whole."""
+        content, source.unfinished = source.unfinished + content, b""
+        if not ended and (self._on_terminal or self.several_steps):
+            cut = max(content.rfind(b"\n"), content.rfind(b"\r", 0, -1) if self._on_terminal else -1) + 1
+            if len(content) - cut < _CHUNK:
+                content, source.unfinished = content[:cut], content[cut:]
+        if not content:
+            return
+        PROGRESS.show("")
+        try:
+            self._write(source, content)
+            sys.stdout.flush()
+        except OSError:
+            if not self._outlive_stdout:
+                raise
+            discard_output()
+
+    def end_line(self) -> None:
+        """Where stderr goes into the same file as stdout, a note must not run on from a job's unfinished line."""
+        if self._line_open and os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno()):
+            self._line_open = False
+            note("")
+
+    def _write(self, source: _Source, content: bytes) -> None:
+        labelled = self._on_terminal and self.several_steps
+        if source is not self._last and not labelled and (self._last or self.several_steps):
+            if self._line_open:
+                print(flush=True)
+            note(f"==> {source.title}", DIM)
+        self._last = source
+        if not self._on_terminal:
+            self._line_open = not content.endswith(b"\n")
+            sys.stdout.buffer.write(content)
+            return
+        self._label_width = min(24, max(self._label_width, len(source.step)))
+        label = paint(f"{source.step:<{self._label_width}} | ", DIM) if labelled else ""
+        lines = plain(content.decode(errors="replace")).removesuffix("\n").split("\n")
+        sys.stdout.write("".join(f"{label}{line}\n" for line in lines))
+
+
+class Follower:
+    def __init__(self, context: Context, run_id: str, step: str | None = None, outlive_stdout: bool = False) -> None:
+        self._context, self._run_id, self._step = context, run_id, step
+        self._store = require_store(context)
+        self._seq = runs.require(self._store, context.project(), run_id).seq
+        # A step's children sort right after it, so the second key says whether there is more than one.
+        after = context.read("run.graph", runId=run_id, limit=2, after_step_key=step and f"{step}.")["steps"]
+        if step:
+            several = any(node["stepKey"].startswith(f"{step}.") for node in after)
+        else:
+            several = len(after) > 1 or after[0]["stepKey"] != "main"
+        self._screen = _Screen(several, outlive_stdout)
+        self._sources: list[_Source] = []
+        self._last_attempt: str | None = None
+        self._sequence = self._counted_until = self._steps_done = 0
+        self._waiting: Json | None = None
+        self._announced: object = None
+        self.attempts_seen = 0
+
+    def follow(self) -> Json:
+        """Until the run, or the one step, has ended. Returns the run."""
+        pause, answered, next_look = _SHORTEST_PAUSE, time.monotonic(), time.monotonic() + 0.3
+        # What goes into a pipe may reach the same terminal at any moment, in the middle of the progress line.
+        live = is_terminal(sys.stderr) and (sys.stdout.isatty() or sys.stdout.seekable())
+        try:
+            while True:
+                try:
+                    over = self._step_is_over()
+                    run, busy = self.poll()
+                    if over or "finishedAtMs" in run:
+                        return run
+                    if (answered := time.monotonic()) >= next_look:
+                        next_look = answered + 1
+                        self._look_at_waiting()
+                    if live:
+                        PROGRESS.show(self._progress(run))
+                except StoreError:
+                    # A failover or a busy store is no reason to lose sight of the run.
+                    if time.monotonic() - answered > _OUTAGE_SECONDS:
+                        raise
+                    busy = False
+                pause = _SHORTEST_PAUSE if busy else min(pause * 1.3, _LONGEST_PAUSE)
+                time.sleep(pause)
+        finally:
+            PROGRESS.show("")
+
+    def end_line(self) -> None:
+        self._screen.end_line()
+
+    def _step_is_over(self) -> bool:
+        step = self._step and runs.step(self._store, self._seq, self._step)
+        return bool(step and step.status in ENDED_STEP)
+
+    def poll(self, last: bool = False) -> tuple[Json, bool]:
+        """Print what is new. Returns the run as it stood before, and whether anything was."""
+        run = self._context.read("run.get", runId=self._run_id)["run"]
+        busy = changed = run["eventSequence"] != self._sequence
+        if changed:
+            self._sources += [_Source(self._run_id, attempt) for attempt in self.new_attempts()]
+            # A fan-out may have had no children yet when we began to follow it.
+            self._screen.several_steps |= any(source.step != (self._step or "main") for source in self._sources)
+        silent = []
+        for source in list(self._sources):
+            # The status comes first: what is read after an attempt has ended is all of its log.
+            if changed and not source.ended and (attempt := runs.attempt(self._store, self._seq, source.number)):
+                source.ended = attempt.status != "running"
+            copied = not self._context.args.json and self._copy(source)
+            busy |= copied
+            if source.ended and not copied:
+                silent.append(source)
+            if last or source.ended:
+                self._screen.output(source, b"", ended=True)
+                self._sources.remove(source)
+        if silent:
+            self._remark_on_retired(silent)
+        self._sequence = run["eventSequence"]
+        return run, busy
+
+    def _remark_on_retired(self, sources: list[_Source]) -> None:
+        retired = runs.retired_logs(self._store, self._seq, sources[0].number, sources[-1].number)
+        for title in (source.title for source in sources if source.number in retired):
+            self._screen.end_line()
+            _remark(f"[The output of {title} was removed to keep within --max-storage, or left out of a backup.]")
+
+    def new_attempts(self) -> list[Json]:
+        attempts = list(
+            Listing(
+                self._context, "run.attempts.list", "attempts", runId=self._run_id, after_attempt_id=self._last_attempt
+            )
+        )
+        if attempts:
+            self._last_attempt = attempts[-1]["id"]
+        wanted = [each for each in attempts if not self._step or f"{each['stepKey']}.".startswith(f"{self._step}.")]
+        self.attempts_seen += len(wanted)
+        return wanted
+
+    def _copy(self, source: _Source) -> bool:
+        """Only up to the present end, or one job that floods its log would hold up all the others."""
+        first, goal = source.offset, None
+        while goal is None or source.offset < goal:
+            log = self._store.logs.read(source.id, source.offset, _CHUNK)
+            if (omitted := log.start - source.offset) > 0:
+                self._screen.output(source, b"", ended=True)
+                self._screen.end_line()
+                _remark(f"[{rough_size(omitted)} of the output of {source.title} is cut here: --log-cap.]")
+            self._screen.output(source, log.content)
+            source.offset = max(source.offset, log.start + len(log.content))
+            goal = 0 if not log.content else goal or log.total
+        return source.offset > first
+
+    def _look_at_waiting(self) -> None:
+        waiting = waiting_for(self._store, runs.require(self._store, self._context.project(), self._run_id), True)
+        if waiting and self._sources and waiting["reason"] in ("slot", "retry"):
+            waiting = None
+        self._waiting = waiting
+        if waiting and (subject := (waiting["reason"], waiting["steps"], waiting.get("untilMs"))) != self._announced:
+            self._announced = subject
+            for step in waiting["steps"] if waiting["reason"] == "approval" else ():
+                _remark(f"{step['stepKey']} asks: {step.get('question', '')}")
+            _remark(waiting["message"])
+
+    def _progress(self, run: Json) -> str:
+        while self._counted_until < run["eventSequence"]:
+            page = self._context.read(
+                "run.events.list", runId=self._run_id, limit=LARGEST_PAGE, after_sequence=self._counted_until
+            )
+            self._steps_done += sum(event["type"] in _STEP_ENDINGS for event in page["events"])
+            self._counted_until = (
+                page["nextAfterSequence"] if page["hasMore"] else max(page["nextAfterSequence"], run["eventSequence"])
+            )
+        now = self._store.now()
+        parts = [f"{run['status']} {duration(now - run['createdAtMs'])}"]
+        if self._steps_done:
+            parts.append(f"{counted(self._steps_done, 'step')} done")
+        if self._waiting and self._waiting.get("untilMs", 0) > now:
+            parts.append(f"goes on in {duration(self._waiting['untilMs'] - now)}")
+        if self._sources:
+            parts.append(", ".join(source.title for source in self._sources))
+            parts.append(one_line(self._sources[-1].unfinished[-200:].decode(errors="replace"), 200))
+        return " | ".join(filter(None, parts))

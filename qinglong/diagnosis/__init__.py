@@ -1,0 +1,1 @@
+"""Why a run failed or waits, or a task did not run, and the words for it."""

@@ -1,1 +1,0 @@
-"""Turn a crontab or a QingLong 2 backup into task files and secrets."""

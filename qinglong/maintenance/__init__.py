@@ -1,0 +1,1 @@
+"""Looking after a store: backup, restore, doctor and key rotation."""

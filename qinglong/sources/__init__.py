@@ -1,0 +1,1 @@
+"""Where tasks come from. Each source makes a plan, and one merge stores it."""

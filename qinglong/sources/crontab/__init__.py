@@ -1,0 +1,1 @@
+"""Crontabs, in each of their dialects."""

@@ -1,0 +1,1 @@
+"""A QingLong 2 panel: its data folder, or its backup."""

@@ -1,0 +1,1 @@
+"""Cluster: the store on PostgreSQL."""

@@ -1,0 +1,15 @@
+"""Rows, parameters, and the few statements whose length depends on their values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+Row = Sequence[Any]
+Params = Sequence[Any]
+
+
+def insert_statement(into: str, width: int, count: int) -> str:
+    return f"INSERT INTO {into} VALUES " + ",".join([f"({marks(width)})"] * count)
+
+
+def marks(count: int) -> str:
+    return ",".join("?" * count)

@@ -1,0 +1,1 @@
+"""Local: the store on SQLite."""

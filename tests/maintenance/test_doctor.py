@@ -1,0 +1,126 @@
+import json
+import os
+
+import pytest
+
+from qinglong.maintenance import doctor_tasks
+from qinglong.model.task import Task
+from tests.support.filled import damage, files, let_go
+
+
+def examine(site, *flags, code, env=None):
+    """The findings that are not ok, as lines of status, check, message and fix."""
+    report = json.loads(site.cli("doctor", "--json", *flags, code=code, env=env).stdout)
+    assert report["healthy"] == (code == 0)
+    found = [each for each in report["findings"] if each["status"] != "ok" and each["check"] != "server"]
+    return [f"{each['status']} {each['check']}: {each['message']} {each['fix']}" for each in found]
+
+
+def test_a_healthy_store(any_site):
+    any_site.apply("[tasks.t]\nrun = 'sleep 1'\nsecrets = ['*', 'WORD']\ntimezone = 'Asia/Shanghai'")
+    any_site.secret("WORD", "value")
+    assert "No server is running" in any_site.cli("doctor").stdout
+    any_site.serve("--headless", "--node-name", "attic")
+    assert "Served by attic" in any_site.cli("doctor").stdout
+    assert examine(any_site, code=0) == []
+
+
+def test_what_tasks_lack(any_site):
+    any_site.write("plain.sh", "true")
+    any_site.write("dos.sh", "#!/bin/sh\r\n").chmod(0o755)
+    any_site.apply("""
+        tasks.argv.run = ["no-such-tool", "x"]
+        tasks.shell.run = "no-such-tool x | cat"
+        tasks.mode.run = "./plain.sh"
+        tasks.dos.run = "./dos.sh"
+        tasks.folder = {run = "true", workdir = "absent"}
+        tasks.user = {run = "true", user = "no-such-user"}
+        tasks.secret = {run = "true", env = {A = {secret = "ONE"}}, notify = ["TWO"]}
+        tasks.off = {run = "another-tool", enabled = false}
+        tasks.built.steps = {make = {run = "true"}, use = {needs = ["make"], run = "./made"}}
+    """)
+    any_site.apply("tasks.far = {run = 'true', secrets = ['THREE']}", project="other")
+    found = examine(any_site, code=1)
+    expected = [
+        ("problem commands", "no-such-tool is not on PATH. Needed by: argv, shell."),
+        ("problem commands", "chmod +x"),
+        ("problem commands", "CRLF"),
+        ("problem folders", f"{any_site.root}/absent"),
+        ("problem users", "no-such-user"),
+        ("problem secrets", "qinglong secret set ONE"),
+        ("problem secrets", "qinglong secret set TWO"),
+        ("problem secrets", "other/far. Run: qinglong secret set THREE --project other"),
+        ("warning commands", "another-tool"),
+        ("warning commands", "/made"),
+    ]
+    assert len(found) == len(expected)
+    assert all(any(line.startswith(kind) and words in line for line in found) for kind, words in expected), found
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"run": run}
+        for run in (
+            "cd /tmp && ./absent", "A=1 env", "if true; then :; fi", ": nothing", ". ./absent", "[ -f x ]", "! true",
+            "f() { true; }; f", "f () { true; }; f", "(true)", "{ true; }", '"$TOOL" x', "$HOME/tool", "# note\ntrue",
+            "for x in 1; do :; done", "absent-tool || true", "exec 2>&1", "exec >log", "2>/dev/null ls", ">log ls",
+            "exec sleep 1", "exec -a name sleep 1", "l\\s", "l''s", "/bin/l?", "\n  set -eu\n  ls",
+            "umask 077", "ls;ls",
+            "export PATH=/opt/bin; tool", "./tool", "~/../../../../../../../../bin/sh -c :",
+        )
+    ]
+    + [{"run": ["tool"], "env": {"PATH": path}} for path in (".", {"secret": "P"})]
+    + [{"run": "true", "user": str(os.geteuid())}],
+    ids=str,
+)  # fmt: skip
+def test_no_false_alarm(tmp_path, monkeypatch, step):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "tool").touch(0o755)
+    task = Task({"workdir": str(tmp_path), **step})
+    assert list(doctor_tasks.step_lacks(task, task.steps["main"])) == []
+
+
+def test_a_node_is_not_blamed_for_the_tasks_of_others(cluster_site):
+    cluster_site.apply("tasks.t = {run = 'no-such-tool', runs_on = ['gpu']}")
+    assert examine(cluster_site, code=0) == []
+    assert "no-such-tool" in examine(cluster_site, "--label", "gpu", code=1)[0]
+
+
+def test_the_notify_extra_and_zone_data(site, monkeypatch):
+    site.secret("BARK", "bark://device")
+    site.secret("HOOK", " HTTPS://example.invalid/hook")
+    task = Task({"run": "true", "workdir": "/", "notify": ["BARK", "HOOK"], "timezone": "Mars/Olympus"})
+    assert list(doctor_tasks.secret_lacks(site.store, site.keys, "default", task)) == []
+    monkeypatch.setattr(doctor_tasks, "find_spec", lambda name: None)
+    ((check, message, fix),) = doctor_tasks.secret_lacks(site.store, site.keys, "default", task)
+    assert (check, "BARK" in message, "[notify]" in fix) == ("notify", True, True)
+    ((check, message, fix),) = doctor_tasks.zone_lacks(task)
+    assert (check, "Mars/Olympus" in message, "tzdata" in fix) == ("zones", True, True)
+
+
+def test_permissions_keys_and_clock_and_nothing_changes(site):
+    site.apply("tasks.t = {run = 'true', secrets = ['WORD']}")
+    site.secret("WORD", "value")
+    site.start("t")
+    site.change(lambda tx: tx.execute("UPDATE runs SET created_at_ms = created_at_ms + 86400000"))
+    let_go(site)
+    os.unlink(site.keys.path)
+    os.chmod(site.folder.database, 0o644)
+    before = files(site.data)
+    found = examine(site, code=1)
+    assert {line.partition(":")[0] for line in found} == {
+        f"problem {check}" for check in ("permissions", "clock", "keys", "secrets")
+    }
+    assert f"chmod 600 {site.folder.database}" in found[0]
+    assert files(site.data) == before
+
+
+def test_a_missing_or_damaged_store(site):
+    assert "qinglong apply" in examine(site, code=1)[0]
+    assert not site.data.exists()
+    site.apply("tasks.t.run = 'true'")
+    damage(site, "runs_page")
+    (finding,) = examine(site, code=1)
+    assert finding.startswith("problem integrity")
+    assert "qinglong restore" in finding

@@ -1,0 +1,214 @@
+"""What a job is given, and how its processes end."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from qinglong.model.errors import InputError
+from qinglong.process.job import Ending
+from qinglong.process.processes import Marker, identify
+from tests.support.site import QINGLONG
+from tests.support.waiting import is_running, pids_in, wait_for
+
+PRINT_ENV = json.dumps([sys.executable, "-Ic", "import json; print(json.dumps(open('/proc/self/environ').read()))"])
+# A plain child, one in its own group, one in its own session, one orphaned there too, and those with no environment.
+TREE = """
+    sleep 600 & echo $! >> pids
+    timeout 600 sh -c 'echo $$ >> pids; exec sleep 600' &
+    setsid sh -c 'echo $$ >> pids; exec sleep 600' &
+    (setsid sh -c 'echo $$ >> pids; exec sleep 600' &)
+    (env -i /bin/sh -c 'echo $$ >> pids; exec sleep 600' &)
+    (setsid env -i /bin/sh -c 'echo $$ >> pids; exec sleep 600' &)
+    echo $$ >> pids
+    wait
+"""
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def environment_of(site, run_id):
+    return dict(entry.split("=", 1) for entry in json.loads(site.log(run_id)).split("\0") if entry)
+
+
+def test_a_job_gets_nothing_else_of_the_servers(site):
+    site.apply(f'[tasks.t]\nrun = {PRINT_ENV}\ntimezone = "Asia/Shanghai"')
+    site.serve("--headless", env={"PRIVATE": "1"})
+    environment = environment_of(site, run_id := site.execute("t"))
+    own = {"QINGLONG_RUN_ID": run_id, "QINGLONG_STEP": "main", "QINGLONG_ATTEMPT": "1", "TZ": "Asia/Shanghai"}
+    assert set(environment) == {"PATH", "HOME", "USER", "LANG", "QINGLONG_OUTPUT", *own}
+    assert own.items() <= environment.items()
+
+
+def test_values_arrive_byte_for_byte(any_site):
+    value = 'it\'s "q" `id` ${x} $(id); echo 杭州\\n\nline two\r\n'
+    any_site.secret("S", value)
+    any_site.apply(f"""
+        [tasks.t]
+        run = 'printf %s "$E|$P|$S|$QINGLONG_ITEM|$OTHER" > seen'
+        env = {{ E = {json.dumps(value)}, OTHER = "intact" }}
+        params = {{ P = "" }}
+        secrets = ["S"]
+        for_each = [{json.dumps(value)}]
+    """)
+    any_site.serve("--headless", env={"LC_ALL": "C", "PYTHONUTF8": "0"})
+    any_site.execute("t", P=value)
+    assert (any_site.root / "seen").read_bytes().decode() == "|".join([value] * 4 + ["intact"])
+
+
+def test_a_value_past_linuxs_limit_is_refused_and_one_at_it_works(site):
+    site.apply('[tasks.t]\nrun = "echo ${#P}"\nparams = { P = "" }')
+    with pytest.raises(InputError, match=r"P takes 200,003 bytes.*128 KiB"):
+        site.start("t", P="x" * 200_000)
+    with pytest.raises(InputError, match=r"BIG takes"):
+        site.secret("BIG", "x" * 200_000)
+    assert site.log(site.execute("t", P="x" * 131_069)) == "131069\n"
+    assert len(site.runs()) == 1
+
+
+@pytest.mark.parametrize("how", ["cancelled", "timed_out"])
+def test_every_descendant_has_ended_before_the_status_changes(site, how):
+    site.apply(f"[tasks.t]\nrun = '''{TREE}'''\n" + ('timeout = "4s"' if how == "timed_out" else ""))
+    site.serve("--headless")
+    run_id = site.start("t")
+    pids = pids_in(site.root / "pids", 7)
+    if how == "cancelled":
+        assert site.cancel(run_id) == "accepted"
+    assert site.wait(run_id)["status"] == how
+    assert [pid for pid in pids if is_running(pid)] == []
+    assert site.cancel(run_id) == "already_terminal"
+
+
+def test_sigterm_comes_first_and_sigkill_after(site):
+    site.apply("""
+        [tasks.t.steps]
+        polite = { run = "trap 'sleep 0.3 && echo tidied; exit' TERM; echo $$ >> pids; sleep 600 & wait" }
+        deaf = { run = "trap '' TERM; echo $$ >> pids; sleep 600", retries = 3 }
+        tidy = { run = "true", needs = ["deaf"], when = "always" }
+    """)
+    site.serve("--headless")
+    run_id = site.start("t")
+    pids_in(site.root / "pids", 2)
+    site.cancel(run_id)
+    assert site.cancel(run_id) == "already_requested"
+    site.wait(run_id)
+    assert site.log(run_id, "polite") == "tidied\n"
+    assert [each["signal"] for each in site.attempts(run_id) if each["stepKey"] == "deaf"] == [signal.SIGKILL]
+    assert {step["status"] for step in site.steps(run_id).values()} == {"cancelled"}
+
+
+@pytest.mark.parametrize("executor", ["server", "foreground"])
+def test_a_background_process_lives_on_and_holds_nothing_up(site, executor):
+    daemon = "until [ -e go ]; do sleep 0.02; done; seq 100000 >&2 && touch wrote"
+    site.apply(f'[tasks.t]\nrun = "({daemon}) & echo started"')
+    if executor == "server":
+        assert site.log(site.execute("t")) == "started\n"
+    else:
+        assert "started" in site.cli("run", "t").stdout
+    site.write("go", "")
+    wait_for((site.root / "wrote").exists)
+
+
+@pytest.mark.parametrize("size", [65_536, 65_537, 1_000_000])
+def test_all_output_is_kept(any_site, size):
+    any_site.apply(f'[tasks.t]\nrun = "seq 1000000 | head -c {size}"')
+    assert any_site.log(any_site.execute("t")) == "".join(f"{n}\n" for n in range(1, 200_000))[:size]
+
+
+def test_a_line_without_end_keeps_its_start_and_its_end(any_site):
+    any_site.apply('[tasks.t]\nrun = "printf START; head -c 50000000 /dev/zero; printf END"')
+    any_site.serve("--headless", "--log-cap", "64KiB")
+    log = any_site.log(run_id := any_site.execute("t"))
+    assert (log[:5], log[-3:], len(log)) == ("START", "END", 65_536)
+    reply = any_site.read("run.log.read", runId=run_id, attemptId=any_site.attempts(run_id)[0]["id"])
+    assert reply["truncation"] == {"truncated": True, "omittedBytes": 50_000_008 - 65_536, "omittedAtOffset": 32_768}
+
+
+def test_the_kernel_prefers_to_kill_jobs(site):
+    site.apply('[tasks.t]\nrun = "cat /proc/self/oom_score_adj"')
+    score = int(site.log(site.execute("t")))
+    with open(f"/proc/{site.servers[0].pid}/oom_score_adj") as own:
+        assert score > int(own.read())
+
+
+def test_peak_memory_is_given_only_when_it_is_the_jobs_own(site):
+    large = json.dumps([sys.executable, "-c", "b'x' * (100 << 20)"])
+    site.apply(f'[tasks.t.steps]\nlarge.run = {large}\nsmall.run = "true"')
+    peaks = {each["stepKey"]: each.get("peakMemoryBytes") for each in site.attempts(site.execute("t"))}
+    assert peaks["small"] is None
+    assert 100 << 20 < peaks["large"] < 130 << 20
+
+
+@needs_root
+def test_a_step_runs_as_its_user_and_cannot_read_the_store(site):
+    site.apply(f"""
+        [tasks.t]
+        workdir = "/"
+        steps.a = {{ user = "nobody", run = 'echo U=$(id -un):$USER > $QINGLONG_OUTPUT && ! ls {site.data}' }}
+        steps.d = {{ user = "nobody", run = 'echo hello > /dev/stderr' }}
+        steps.e = {{ user = "nobody", run = 'sed -i s/a/b/ $QINGLONG_OUTPUT' }}
+        steps.f = {{ user = "{"9" * 5000}", run = "true" }}
+        steps.b = {{ run = 'echo $U', needs = ["a"] }}
+        steps.c = {{ user = "no-such-user", run = "true" }}
+    """)
+    run_id = site.execute("t")
+    assert site.log(run_id, "b") == "nobody:nobody\n"
+    codes = [site.steps(run_id)[key]["resultCode"] for key in "acdef"]
+    assert codes == [None, "user_unavailable", None, "invalid_output", "user_unavailable"]
+
+
+def test_more_jobs_than_descriptors_allow_are_refused_or_made_room_for(site):
+    site.apply(f'[tasks.t]\nrun = "echo; echo $$ >> pids; exec sleep 600"\nfor_each = {[0] * 40}\nparallel = 40')
+    refused = site.serve("--max-jobs", 40, prefix=["prlimit", "--nofile=64"], wait=False)
+    assert (refused.process.wait(60), "Lower --max-jobs" in refused.log) == (2, True)
+    site.serve("--max-jobs", 40, prefix=["prlimit", "--nofile=64:1024"])
+    run_id = site.start("t")
+    pids = pids_in(site.root / "pids", 40)
+    site.cancel(run_id)
+    site.wait(run_id)
+    assert not any(map(is_running, pids))
+
+
+@needs_root
+def test_as_pid_1_it_reaps_orphans(site):
+    site.apply("""
+        [tasks.orphans]
+        run = "for i in 1 2 3; do (true &); done"
+        [tasks.look]
+        run = 'while cat /proc/[0-9]*/stat 2>/dev/null | grep -q ") Z 1 "; do sleep 0.02; done; echo $PPID'
+        timeout = "30s"
+    """)
+    server = site.serve("--headless", prefix=["unshare", "--pid", "--kill-child", "--mount-proc"])
+    site.execute("orphans")
+    assert site.log(site.execute("look")) == "1\n"
+    server.kill()
+
+
+def test_an_interrupted_foreground_run_is_cancelled(site):
+    site.apply(f"[tasks.t]\nrun = '''{TREE}'''\n[tasks.other]\nrun = 'true'\nschedule = '* * * * * *'")
+    waiting = site.start("other")
+    with subprocess.Popen([*QINGLONG, "run", "t"], env=site.env, stderr=subprocess.DEVNULL) as command:
+        pids = pids_in(site.root / "pids", 7)
+        command.send_signal(signal.SIGINT)
+    assert command.returncode == 1
+    assert [pid for pid in pids if is_running(pid)] == []
+    assert [(run["taskId"], run["status"]) for run in site.runs()] == [("t", "cancelled"), ("other", "queued")]
+    assert site.runs()[1]["id"] == waiting
+
+
+def test_one_empty_look_is_not_taken_for_the_end():
+    """A shell can fork and exit between the listing of /proc and the reading of its entry."""
+
+    class Looks:
+        def __init__(self, *found):
+            self._found = list(found)
+
+        def members(self, *_):
+            return self._found.pop(0)
+
+    with subprocess.Popen(["sleep", "600"]) as missed:
+        looks, ending = Looks(set(), {identify(missed.pid)}, set(), set()), Ending(Marker("r", "s", 1), None, True, 10)
+        assert [ending.sweep(looks) for _ in range(4)] == [False, False, False, True]
+    assert missed.returncode == -signal.SIGTERM

@@ -1,0 +1,278 @@
+"""The import command, and the imported tasks really run."""
+
+import copy
+import os
+import shutil
+import tomllib
+
+import pytest
+
+from qinglong.control import secrets, tasks
+from qinglong.store.reads import tasks as task_reads
+from tests.support import panel
+from tests.support.panel import SAMPLE_FILES, SAMPLE_TABLES, make_backup, make_folder
+
+WERE_ON = {"tea", "tea-conc", "tea-desi", "weather", "clean"}
+
+
+def import_panel(site, source, *flags):
+    return {entry["source"]: entry for entry in site.cli_json("import", "qinglong2", source, *flags)["entries"]}
+
+
+def task_file(site, kind="qinglong2"):
+    return site.data / "imported" / kind / "tasks.toml"
+
+
+def definitions(site):
+    ids = task_reads.ids(site.store, "default")
+    return {task_id: task_reads.current_definition(site.store, "default", task_id)[1] for task_id in ids}
+
+
+def enabled(site):
+    return {task_id for task_id, definition in definitions(site).items() if definition.get("enabled", True)}
+
+
+def secret(site, name):
+    return secrets.reveal(site.store, site.keys, "default", name)
+
+
+def output(site, task_id, step="main"):
+    return site.log(site.execute(task_id), step)
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_a_panels_tasks_run_as_they_did(any_site, tmp_path):
+    site = any_site
+    site.env["HOME"] = str(tmp_path)
+    report = site.cli("import", "qinglong2", make_backup(tmp_path)).stdout
+    assert not enabled(site)
+    assert definitions(site).keys() == {*WERE_ON, "slow"}
+    assert (definitions(site)["tea"]["name"], len(definitions(site)["weather"]["schedule"])) == ("茶社签到", 2)
+
+    assert output(site, "tea") == "accounts: four one three.\n"
+    assert output(site, "tea-desi") == "accounts: one three.\n"
+    assert output(site, "clean") == "keep=14 mode=deep\n"
+    run_id = site.execute("tea-conc")
+    assert [site.log(run_id, key) for key in site.steps(run_id) if key != "main"] == [
+        f"accounts: {name}.\n" for name in ("four", "one", "three")
+    ]
+    assert site.run(site.execute("slow"))["status"] == "timed_out"
+
+    left = report.partition("Not carried")[2]
+    for words in ("'ql rmlog 7'", "subscription Club tools (https://example", "app phone", "got@11", "'requests>=2'"):
+        assert words in left
+    assert "1 = four, 2 = one, 3 = three" in report
+    assert not (tmp_path / "config-sh-was-executed").exists()
+    kept = b"".join(filter(None, snapshot(site.data / "imported").values())).decode()
+    for hidden in (panel.PASSWORD, panel.APP_SECRET, panel.REPOSITORY_TOKEN, "key=k"):
+        assert hidden not in report + kept
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+def test_node_script_runs_in_its_own_folder(site, tmp_path):
+    import_panel(site, make_folder(tmp_path))
+    assert output(site, "weather") == "杭州 in club_tools\n"
+
+
+def test_hooks_surround_the_script_even_when_it_fails(site, tmp_path):
+    row = {
+        "command": "task sub/job.sh now -- 'a b'",
+        "task_before": "export WHO=$WHO-own # it's a comment\r\ncd /",
+        "task_after": 'echo "own after $1"; exit 1',
+    }
+    files = {
+        "config/task_before.sh": "case $1 in sub/job.sh) export WHO=$WHO-all;; esac\r\n",
+        "config/task_after.sh": "echo all after\n",
+        "scripts/sub/job.sh": 'echo "$WHO [$1] ${PWD##*/}"; ls "$QL_DIR/data/scripts"; exit $CODE\n',
+    }
+    envs = [{"name": "WHO", "value": "env"}, {"name": "CODE", "value": "3"}]
+    source = make_folder(tmp_path, {"Crontabs": [row], "Envs": envs}, files)
+    import_panel(site, source, "--into", tmp_path / "new home's")
+    run_id = site.execute("job")
+    assert site.run(run_id)["status"] == "failed"
+    assert site.log(run_id) == "env-all-own [a b] sub\nsub\n"
+    assert site.log(run_id, "after") == "all after\nown after sub/job.sh\n"
+    site.secret("CODE", "0")
+    assert site.run(site.execute("job"))["status"] == "succeeded"
+
+
+def test_only_tasks_that_were_on_are_turned_on(site, tmp_path):
+    import_panel(site, make_folder(tmp_path))
+    assert {change["status"] for change in site.cli_json("apply", task_file(site))["changes"]} == {"unchanged"}
+    site.cli("enable", "--all")
+    site.cli("apply", task_file(site))
+    assert enabled(site) == WERE_ON
+
+
+def test_importing_again_brings_the_sources_changes_and_keeps_the_users(site, tmp_path):
+    import_panel(site, make_folder(tmp_path), "--enable")
+    assert enabled(site) == WERE_ON
+    path, script = task_file(site), task_file(site).parent / "data/scripts/tea.py"
+    path.write_text(path.read_text().replace("[tasks.tea]\n", "[tasks.tea]\nretries = 2 # mine\n"))
+    script.write_text("mine")
+    site.apply("[tasks.weather]\nrun = 'mine'")
+    site.secret("CITY", "mine")
+    site.change(secrets.delete, "default", "KEEP_DAYS")
+    site.change(tasks.delete, "default", "tea-desi")
+    site.change(tasks.switch, "default", "clean", False)
+
+    tables = copy.deepcopy(SAMPLE_TABLES)
+    for row in tables["Crontabs"]:
+        row["schedule"] = "1 2 * * *"
+    tables["Crontabs"].insert(0, {"name": "New", "command": "task tea.py now"})
+    tables["Envs"][0]["value"] = "id=uno"
+    report = import_panel(site, make_folder(tmp_path, tables), "--enable")
+
+    now = definitions(site)
+    assert {task_id: task.get("schedule") for task_id, task in now.items()} == {
+        "tea": "30 8 * * *",
+        "weather": None,
+        "tea-2": None,
+        **dict.fromkeys(["tea-conc", "clean", "slow"], "1 2 * * *"),
+    }
+    assert enabled(site) == {"tea", "weather", "tea-2", "tea-conc"}
+    assert [secret(site, name) for name in ("CITY", "KEEP_DAYS")] == ["mine", None]
+    assert "id=uno" in secret(site, "TEA_CK")
+    assert "retries = 2 # mine" in path.read_text()
+    assert tomllib.loads(path.read_text())["tasks"]["tea-conc"]["schedule"] == "1 2 * * *"
+    assert (script.read_text(), report["data/scripts/tea.py"]["outcome"]) == ("mine", "kept")
+
+
+def test_a_full_backup_completes_a_default_one_but_not_the_reverse(site, tmp_path):
+    bare, full = make_backup(tmp_path / "bare", files={}), make_backup(tmp_path / "full")
+    assert "has no scripts" in site.cli("import", "qinglong2", bare).stdout
+    import_panel(site, full)
+    complete = definitions(site)
+    assert complete["tea"]["timeout"] == "1h"
+    import_panel(site, bare)
+    assert definitions(site) == complete
+
+
+def test_another_panel_overwrites_nothing(site, tmp_path):
+    for day in ("1", "2"):
+        tables = {
+            "Crontabs": [{"command": "task tea.py", "schedule": f"0 0 {day} * *"}],
+            "Envs": [{"name": "DAY", "value": day}],
+            "Auths": [{"createdAt": f"2026-01-0{day}"}],
+        }
+        report = site.cli("import", "qinglong2", make_folder(tmp_path, tables)).stdout
+    assert "--project" in report
+    assert (definitions(site)["tea"]["schedule"], secret(site, "DAY")) == ("0 0 1 * *", "1")
+
+
+@pytest.mark.parametrize("lost", ["qinglong2.json", "qinglong2/tasks.toml"])
+def test_losing_the_ledger_or_the_task_file_makes_no_duplicates(site, tmp_path, lost):
+    source = make_folder(tmp_path)
+    import_panel(site, source)
+    before = definitions(site), task_file(site).read_text()
+    (site.data / "imported" / lost).unlink()
+    import_panel(site, source)
+    assert (definitions(site), task_file(site).read_text()) == before
+
+
+def test_a_task_file_that_outlives_its_store_keeps_its_edits(make_site, tmp_path):
+    first, second, source = make_site(), make_site(), make_folder(tmp_path)
+    import_panel(first, source)
+    task_file(first).write_text(task_file(first).read_text().replace("30 8 * * *", "31 8 * * *"))
+    for name in ("qinglong.db", "qinglong.db-wal", "qinglong.db-shm"):
+        (first.data / name).unlink(missing_ok=True)
+    shutil.copytree(first.data, second.data)
+    import_panel(second, source)
+    assert (len(definitions(second)), definitions(second)["tea"]["schedule"]) == (6, "31 8 * * *")
+    assert secret(second, "CITY") == "杭州"
+
+
+def test_dry_runs_and_refusals_change_nothing(site, tmp_path):
+    backup = make_backup(tmp_path)
+    (tmp_path / "cut.tgz").write_bytes(backup.read_bytes()[:-20])
+    source = snapshot(tmp_path)
+    planned = import_panel(site, backup, "--dry-run")
+    for words, arguments in {
+        "damaged": [tmp_path / "cut.tgz"],
+        "no db/database.sqlite": [tmp_path / "data/scripts"],
+        "No such file": [tmp_path / "missing"],
+        "inside its source": [tmp_path / "data", "--into", tmp_path],
+    }.items():
+        assert words in site.cli("import", "qinglong2", *arguments, code=2).stderr
+    assert "--dialect" in site.cli("import", "crontab", "-", input="@daily date +%F", code=2).stderr
+    assert not os.listdir(site.root)
+    assert import_panel(site, tmp_path / "data") == planned
+    assert snapshot(tmp_path) == source
+
+
+def test_a_crontabs_jobs_run_as_they_did(site, tmp_path):
+    site.apply("[tasks.greet]\nrun = 'mine'")
+    site.secret("WHO", "mine")
+    crontab = (
+        f"\ufeffHOME={tmp_path}\r\nWHO='a  b'\r\n# Greet\r\n"
+        '@reboot\techo "$WHO" 5\\% "$PWD"; cat%in\r\n'
+        "61 * * * * broken\r\nWHO=c\r\nSHELL=/bin/bash\r\n"
+        '0 0 1 1 * echo "$WHO ${BASH_VERSION:+bash}"\r\n'
+    )
+    report = site.cli("import", "crontab", "-", "--dialect", "debian", input=crontab).stdout
+    assert "line 5\n      Schedule '61 * * * *' has a bad minute" in report
+    assert output(site, "greet-2") == f"a  b 5% {tmp_path}\nin\n"
+    assert output(site, "echo") == "c bash\n"
+    assert (definitions(site)["greet"]["run"], secret(site, "WHO")) == ("mine", "mine")
+    assert "a  b" not in task_file(site, "crontab").read_text()
+
+
+def test_an_edited_crontab_updates_its_tasks_and_another_file_adds_its_own(site):
+    site.cli("import", "crontab", site.write("one", "KEY=1\n@daily /bin/job\n@weekly /bin/job\n"))
+    site.cli("import", "crontab", site.write("one", "KEY=1\n@hourly /bin/job\n@daily /bin/job\n"))
+    site.cli("import", "crontab", "-", input="KEY=1\n@daily /bin/job\n")
+    site.cli("import", "crontab", site.write("two", "KEY=2\n@daily /bin/job\n"))
+    now = definitions(site)
+    assert {task_id: task["schedule"] for task_id, task in now.items()} == {
+        "job": "@daily",
+        "job-2": "@hourly",
+        "job-3": "@daily",
+    }
+    assert (now["job"]["secrets"], now["job-3"]["env"]) == (["KEY"], {"KEY": {"secret": "KEY_2"}})
+
+
+def test_names_cannot_drive_the_terminal(site, tmp_path):
+    tables = {"Crontabs": [{"name": "a\x1b[2Jb", "command": "task 'x\x1b[2J.py'"}]}
+    source = make_folder(tmp_path, tables, {**SAMPLE_FILES, "scripts/\x1b[2J.py": "QLAPI"})
+    report = site.cli("import", "qinglong2", source, "--dry-run").stdout
+    assert "task 1 ab" in report
+    assert "\x1b" not in report
+
+
+def test_a_command_that_needs_no_script_runs_from_a_default_backup(site, tmp_path):
+    import_panel(site, make_backup(tmp_path, {"Crontabs": [{"command": "echo hello"}]}, files={}))
+    assert output(site, "task-1") == "hello\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_what_root_imports_belongs_to_the_stores_owner(site, tmp_path):
+    site.data.mkdir()
+    os.chown(site.data, 12345, 12345)
+    import_panel(site, make_backup(tmp_path))
+    assert {path.stat().st_uid for path in site.data.rglob("*")} == {12345}
+
+
+def test_a_later_enable_turns_on_only_what_the_user_has_not_switched(site, tmp_path):
+    source = make_folder(tmp_path)
+    import_panel(site, source)
+    site.cli("enable", "weather")
+    site.cli("disable", "weather")
+    import_panel(site, source)
+    assert "here: weather." in site.cli("import", "qinglong2", source, "--enable").stdout
+    assert enabled(site) == WERE_ON - {"weather"}
+
+
+def test_importing_after_a_restore_elsewhere_brings_the_scripts_and_no_duplicates(make_site, tmp_path):
+    first, second, source = make_site(), make_site(), make_folder(tmp_path)
+    import_panel(first, source)
+    task_file(first).write_text(task_file(first).read_text().replace("30 8 * * *", "31 8 * * *"))
+    first.cli("apply", task_file(first))
+    first.cli("backup", tmp_path / "backup.tgz")
+    shutil.rmtree(first.data / "imported")
+    second.cli("restore", tmp_path / "backup.tgz")
+    import_panel(second, source)
+    assert (len(definitions(second)), definitions(second)["tea"]["schedule"]) == (6, "31 8 * * *")
+    assert output(second, "tea-desi") == "accounts: one three.\n"

@@ -1,0 +1,194 @@
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from qinglong.model.definition import normalise_task
+from qinglong.model.errors import InputError
+from qinglong.sources.qinglong2.files import PanelFiles
+from qinglong.sources.qinglong2.reader import read_qinglong2
+from tests.support.panel import SAMPLE_TABLES, make_folder
+
+SCRIPTS = "/new/data/scripts"
+FILES = {"scripts/a.py": "", "scripts/b/c.js": "", "scripts/b/d.py": "", "scripts/我的 脚本.py": ""}
+
+
+def read_folder(data):
+    files = PanelFiles(str(data.parent / "staging"), copy=False)
+    files.read(str(data), lambda done, total: None)
+    return read_qinglong2(files, "/new")
+
+
+@pytest.fixture
+def plan_of(tmp_path):
+    def read(config="", envs=(), **row):
+        tables = {"Crontabs": [{"command": "task a.py", "schedule": "5 0 * * *", **row}], "Envs": envs}
+        return read_folder(make_folder(tmp_path, tables, {**FILES, "config/config.sh": config}))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("command", "run", "folder"),
+    [
+        ("task a.py", ["python3", "a.py"], ""),
+        ("  b/c.js \r", ["node", "c.js"], "/b"),
+        ("task /ql/data/scripts/b/c.js now", ["node", "c.js"], "/b"),
+        ("task '我的 脚本.py' x 'y z' # note", ["python3", "我的 脚本.py", "x", "y z"], ""),
+        ("task -l e.ts now -- x y", ["ts-node", "e.ts", "x", "y"], ""),
+        ("task e.mjs desi A 1 -- x", ["node", "e.mjs", "x"], ""),
+        ("python3 /ql/scripts/b/d.py", ["python3", f"{SCRIPTS}/b/d.py"], ""),
+        ("taskset 1 prog", ["taskset", "1", "prog"], ""),
+        ('task a.py "$WHO"', ["bash", "-c", 'python3 a.py "$WHO"'], ""),
+        ("task a.py now >/dev/null 2>&1", ["bash", "-c", "python3 a.py > /dev/null 2>& 1"], ""),
+        ("task a.py now && task b/c.js;", ["bash", "-c", f"python3 a.py && (cd {SCRIPTS}/b && node c.js)"], ""),
+    ],
+)
+def test_commands(plan_of, command, run, folder):
+    table = plan_of(command=command).jobs[0].table
+    assert (table["run"], table["workdir"]) == (run, SCRIPTS + folder)
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        (None, "empty"),
+        ("task -m 5s", "empty"),
+        ("ql repo https://token@example.invalid/r.git", "'ql repo …' is the old panel's own upkeep"),
+        ("task a.py conc", "names no variable"),
+        ("task a.py desi A 0", "count from 1"),
+        ("task a.py 'x", "unclosed quote"),
+        ("task a.py conc A; task a.py", "chains"),
+    ],
+)
+def test_commands_that_are_not_carried(plan_of, command, reason):
+    plan = plan_of(command=command)
+    assert not plan.jobs
+    assert reason in next(item for item in plan.items if item.kind == "task").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "work_dir", "run", "folder"),
+    [
+        ("task a.py", "b", f"{SCRIPTS}/a.py", "/b"),
+        ("task d.py", "/ql/data/scripts/b/", "d.py", "/b"),
+        ("task a.py", "gone", "a.py", ""),
+    ],
+)
+def test_working_folder(plan_of, command, work_dir, run, folder):
+    table = plan_of(command=command, work_dir=work_dir).jobs[0].table
+    assert (table["run"], table["workdir"]) == (["python3", run], SCRIPTS + folder)
+
+
+@pytest.mark.parametrize(
+    ("config", "command", "timeout"),
+    [
+        ("", "task a.py", None),
+        ("CommandTimeoutTime=1h", "task a.py", "1h"),
+        ("CommandTimeoutTime=1h", "task -m 90 a.py", "1m30s"),
+        ("CommandTimeoutTime=1h", "task -m0 a.py", None),
+    ],
+)
+def test_time_limit(plan_of, config, command, timeout):
+    assert plan_of(config, command=command).jobs[0].table.get("timeout") == timeout
+
+
+@pytest.mark.parametrize(
+    ("config", "command", "schedule", "jitter"),
+    [
+        ("", "task b/c.js", "5 0 * * *", "300s"),
+        ("", "task b/c.js now", "5 0 * * *", None),
+        ("", "task b/c.js x", "5 0 * * *", None),
+        ("", "task b/c.js", "0,30 0 * * *", None),
+        ("", "task a.py", "5 0 * * *", None),
+        ("RandomDelayFileExtensions=", "task a.py", "5 0 * * *", "300s"),
+        ("RandomDelayFileExtensions='js py'", "task a.py", "0 5 0 * * *", "300s"),
+        ("RandomDelayIgnoredMinutes=''", "task b/c.js", "0 0 * * *", "300s"),
+    ],
+)
+def test_random_delay(plan_of, config, command, schedule, jitter):
+    plan = plan_of(f"RandomDelay=300\r\n{config}\r\n", command=command, schedule=schedule)
+    assert plan.jobs[0].table.get("jitter") == jitter
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ({"schedule": " 0  1/4 * * *\r"}, "read it as '0 1 * * *'"),
+        ({"schedule": "0 0 * * 7"}, "weekday of 7"),
+        ({"schedule": "0 0 0 */2 * 1"}, "both day fields"),
+        ({"schedule": "0 0 31 2 *"}, "never fire"),
+        ({"extra_schedules": "[{"}, "extra schedules cannot be read"),
+        ({"command": "task gone.py"}, "no scripts/gone.py"),
+        ({"command": "task a.py conc A"}, "A, which has 0 items"),
+        ({"task_after": "task b/c.js"}, "old panel's paths or commands"),
+    ],
+)
+def test_differences_are_named(plan_of, row, words):
+    [note] = plan_of(**row).jobs[0].differences
+    assert words in note
+
+
+def test_accounts_are_joined_in_order_and_numbered_as_pick_counts(plan_of):
+    envs = [
+        {"name": "A", "value": "d", "remarks": "no position"},
+        {"name": "A", "value": "c", "position": 1, "createdAt": "2026-02-01", "remarks": "newer"},
+        {"name": "A", "value": "a&b", "position": 1, "createdAt": "2026-01-01", "remarks": "older"},
+        {"name": "A-B", "value": "x"},
+        {"name": None, "value": "x"},
+        {"name": "EMPTY", "value": None},
+        {"name": "BYTES", "value": b"\xff"},
+    ]
+    plan = plan_of(envs=envs)
+    [variable] = plan.variables
+    assert (variable.value, variable.notes) == ("a&b&c&d", ("4 items: 1-2 = older, 3 = newer, 4 = no position",))
+    assert sum(item.kind == "variable" for item in plan.items) == 4
+
+
+def test_older_databases_with_missing_tables_columns_and_nulls(tmp_path):
+    rng = random.Random(4)
+    for _ in range(40):
+        tables = {}
+        for table, rows in SAMPLE_TABLES.items():
+            gone = {column for row in rows for column in sorted(row) if rng.random() < 0.05}
+            if table == "Crontabs" or rng.random() < 0.8:
+                odd = [None, None, "", 7, b"\xff"]
+                tables[table] = [
+                    {key: rng.choice(odd) if rng.random() < 0.2 else row[key] for key in row if key not in gone}
+                    for row in rows
+                ]
+        plan = read_folder(make_folder(tmp_path, tables))
+        assert len(plan.jobs) + sum(item.kind == "task" for item in plan.items) == len(SAMPLE_TABLES["Crontabs"])
+        for job in plan.jobs:
+            if "\\udcff" not in repr(job.table):
+                assert normalise_task(job.stem, job.table, None, "UTC")["timezone"] == "Asia/Shanghai"
+
+
+def test_a_running_panels_latest_writes_are_read(tmp_path):
+    data = make_folder(tmp_path)
+    with closing(sqlite3.connect(data / "db/database.sqlite", isolation_level=None)) as live:
+        live.execute("PRAGMA journal_mode = WAL")
+        live.execute("DELETE FROM Crontabs WHERE id > 1")
+        assert len(read_folder(data).jobs) == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda content: b"not a database" * 100, "damaged"),
+        (lambda content: content[:4096] + b"\7" * 4096 + content[8192:], "damaged"),
+        (lambda content: b"", "no Crontabs table"),
+    ],
+)
+def test_damaged_or_unrelated_database_is_refused(tmp_path, damage, words):
+    database = make_folder(tmp_path) / "db/database.sqlite"
+    database.write_bytes(damage(database.read_bytes()))
+    with pytest.raises(InputError, match=words):
+        read_folder(tmp_path / "data")
+
+
+def test_variables_that_name_the_old_panels_folders_are_pointed_out(plan_of):
+    values = {"PATH": "/opt/bin", "QL_DIR": "/ql", "NODE_PATH": "/lib:/ql/deps", "URL": "http://host/ql/"}
+    plan = plan_of(envs=[{"name": name, "value": value} for name, value in values.items()])
+    assert [variable.name for variable in plan.variables if variable.notes] == ["PATH", "QL_DIR", "NODE_PATH"]
