@@ -76,6 +76,13 @@ class Transaction(Reader):
             chunk = rows[start : start + 16]
             self.execute(insert_statement(into, len(chunk[0]), len(chunk)), [value for row in chunk for value in row])
 
+    def insert_serial(self, sql: str, params: Params) -> int:
+        """Run an INSERT of one row into a table whose serial key is `seq`, and return that key.
+
+        SQLite has no RETURNING before 3.35, so statements that both databases share must not use it.
+        """
+        raise NotImplementedError
+
     def lock(self, select: str, params: Params, wait: bool = True) -> bool:
         """Lock the selected rows until the commit. Without `wait`, False means that someone else holds them."""
         raise NotImplementedError

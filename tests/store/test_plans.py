@@ -6,8 +6,9 @@ import pkgutil
 import re
 import types
 import typing
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from enum import Enum
 from importlib import import_module
 
 import pytest
@@ -51,17 +52,25 @@ def candidates(name, kind):
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return [None] * (name != "add") + candidates(name, parts[0])
-    if name in VALUES:
+    if name in VALUES and not (inspect.isclass(kind) and issubclass(kind, Enum)):
         return VALUES[name]
-    if origin in (list, Sequence, Iterable):
-        return [candidates("", parts[0]) * 2]
+    if origin in (list, Sequence, Iterable, Collection):
+        return [candidates("", parts[0])[-1:] * 2]
+    if origin in (set, frozenset):
+        return [origin(candidates("", parts[0])[-1:])]
+    if origin in (dict, Mapping):
+        return [{candidates("", parts[0])[-1]: candidates("", parts[1])[-1]}]
+    if origin is typing.Literal:
+        return list(parts)
+    if inspect.isclass(kind) and issubclass(kind, Enum):
+        return list(kind) if name == "status" else list(kind)[:1]
     if origin is tuple:
         return [tuple(candidates("", part)[0] for part in parts)]
     if kind is Run:
         return [Run("old3000", scenario.PROJECT, "a", 1, "manual", 0)]
     if hasattr(kind, "_fields"):
         return [kind(*(candidates(*field)[-1] for field in typing.get_type_hints(kind).items()))]
-    return {str: ["x"], int: [20], bool: [True], bytes: [b"x"]}[kind]
+    return {str: ["x"], int: [20], float: [0.5], bool: [True], bytes: [b"x"]}[kind]
 
 
 def calls():
@@ -91,6 +100,10 @@ class Recorder(Transaction):
     def execute(self, sql, params=()):
         self._statements.append((sql, tuple(params)))
         return self._tx.execute(sql, params)
+
+    def insert_serial(self, sql, params):
+        self._statements.append((sql, tuple(params)))
+        return self._tx.insert_serial(sql, params)
 
     def lock(self, select, params, wait=True):
         return bool(self.rows(select, params))
@@ -137,12 +150,14 @@ def add_history(store):
         3, 1, i, i, i, 'm' || i""",
         """steps (run_seq, step_key, position, id, kind, required, status, version, attempt_count, created_at_ms,
         updated_at_ms, width, result_code)""": "i, 'main', 0, 's' || i, 'task', 0, 'failed', 3, 1, i, i, 0, 'killed'",
-        "events": "i, 1, 'run.created', 'user', i",
+        "events (run_seq, sequence, type, actor, created_at_ms)": "i, 1, 'run.created', 'user', i",
         """attempts (run_seq, number, step_key, attempt, status, owner_id, node, started_at_ms, finished_at_ms,
         log_bytes)""": "i, 1, 'main', 1, 'succeeded', 'x', 'x', i, i, 9",
-        "outputs": "i, 'main', NULL, ''",
-        "revisions": "'default', 'a', i, i, '', '', '{}'",
-        "log_chunks": "'old' || i || '-a1', 0, ''",
+        "outputs (run_seq, step_key, key_id, content)": "i, 'main', NULL, ''",
+        "revisions (project_id, task_id, revision, created_at_ms, changed_keys, secret_names, definition)": (
+            "'default', 'a', i, i, '', '', '{}'"
+        ),
+        "log_chunks (attempt_id, start, content)": "'old' || i || '-a1', 0, ''",
         "audit (seq, project_id, request_id, operation_id, subject, outcome, reasons, target, occurred_at_ms)": (
             "i, 'default', 'r', 'run.list', NULL, 'allowed', '', NULL, i"
         ),

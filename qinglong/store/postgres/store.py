@@ -212,6 +212,9 @@ class _PostgresTransaction(Transaction):
     def execute(self, sql: str, params: Params = ()) -> int:
         return self.connection.run(sql, params)[1]
 
+    def insert_serial(self, sql: str, params: Params) -> int:
+        return int(self.rows(f"{sql} RETURNING seq", params)[0][0])
+
     def lock(self, select: str, params: Params, wait: bool = True) -> bool:
         # The weakest lock that excludes itself: rows that only refer to this one need not wait.
         return bool(self.rows(f"{select} FOR NO KEY UPDATE{'' if wait else ' SKIP LOCKED'}", params))

@@ -281,6 +281,10 @@ class _SqliteTransaction(Transaction):
     def execute(self, sql: str, params: Params = ()) -> int:
         return self.store._run(sql, params)[1]
 
+    def insert_serial(self, sql: str, params: Params) -> int:
+        self.execute(sql, params)
+        return int(self.rows("SELECT last_insert_rowid()")[0][0])
+
     def lock(self, select: str, params: Params, wait: bool = True) -> bool:
         """The single writer holds every lock already."""
         return True
