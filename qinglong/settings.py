@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import qinglong
 from qinglong.model.errors import InputError, suggestion
 from qinglong.model.limits import GIB, KIB, MIB
-from qinglong.model.shapes import ID, NEW_ID
+from qinglong.model.shapes import ID, NEW_ID, VARIABLE
 from qinglong.model.text import DEFAULT_PROJECT
-from qinglong.model.units import MINUTE, SECOND, exact_duration, parse_duration, parse_size, rough_size
+from qinglong.model.units import SECOND, exact_duration, parse_duration, parse_size, rough_size
 
 SETTINGS_FILE = "/etc/qinglong/settings.toml"
 
 
 class Settings(NamedTuple):
+    """The values in force. `SETTINGS`, below, declares where each comes from."""
+
     data: str
     database: str | None
     keys: str
@@ -98,12 +100,23 @@ def _at_least(least: int, parse: Callable[[object], int], show: Callable[[int], 
     return read
 
 
-def _labels(value: object) -> list[str]:
+def _names(value: object) -> list[str]:
+    """From a list, or from text with commas or spaces between the names. Each name is kept once."""
     entries = value if isinstance(value, list) else [value]
-    labels = [label for entry in entries for label in _text(entry).replace(",", " ").split()]
-    for label in labels:
+    return list(dict.fromkeys(name for entry in entries for name in _text(entry).replace(",", " ").split()))
+
+
+def _labels(value: object) -> list[str]:
+    for label in (labels := _names(value)):
         NEW_ID.check(label, f"the label {label[:40]!r}")
-    return list(dict.fromkeys(labels))
+    return labels
+
+
+def _variable_names(value: object) -> list[str]:
+    # The message quotes nothing, because the usual mistake is NAME=secret.
+    if not all(map(VARIABLE.accepts, names := _names(value))):
+        raise InputError("must name variables, like HTTPS_PROXY, and give no values. Those come from the service.")
+    return names
 
 
 def _node_name(value: object) -> str:
@@ -124,30 +137,120 @@ def _zone(value: object) -> str:
     return canonical_zone(_text(value))
 
 
-READERS: dict[str, Callable[[object], Any]] = {
-    "data": _path,
-    "database": _database,
-    "keys": _path,
-    "project": _project,
-    "profile": _profile,
-    "listen": _listen,
-    "max_jobs": _jobs,
-    "log_cap": _at_least(KIB, parse_size, rough_size),
-    "max_storage": _at_least(64 * KIB, parse_size, rough_size),
-    "label": _labels,
-    "node_name": _node_name,
-    "headless": _switch,
-    "no_worker": _switch,
-    "grace": parse_duration,
-    "lease": _at_least(SECOND, parse_duration, exact_duration),
-    "wait_alert": parse_duration,
-    "timezone": _zone,
-}
-SWITCHES = ("headless", "no_worker")
+#: The settings that the user gave, by name, already read.
+Given = Mapping[str, Any]
 
 
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _default_data(given: Given) -> str:
+    base = os.environ.get("XDG_DATA_HOME", "")
+    return os.path.join(base if base.startswith("/") else os.path.expanduser("~/.local/share"), "qinglong")
+
+
+def _default_keys(given: Given) -> str:
+    return os.path.join(given.get("data") or _default_data(given), "keys.json")
+
+
+def _profile_of(given: Given) -> str:
+    return str(given.get("profile", "cluster" if given.get("database") else "edge"))
+
+
+def _default_headless(given: Given) -> bool:
+    """The headless bundle has no HTTP package. There, --listen must fail with a message, and not be ignored."""
+    return "listen" not in given and not os.path.isdir(os.path.join(qinglong.__path__[0], "http"))
+
+
+class Setting(NamedTuple):
+    #: Its key in the settings file. The flag and the variable are made from it.
+    name: str
+    #: What the help calls its value. Empty for a switch, whose flag needs no value.
+    metavar: str
+    #: "{default}" stands for a default that is text.
+    help: str
+    read: Callable[[object], Any]
+    #: Text as a user would write it, or a function of the other settings.
+    default: str | Callable[[Given], Any] | None = None
+    repeatable: bool = False
+    #: Its field in Settings, if that is not its name.
+    field: str = ""
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return f"QINGLONG_{self.name.upper()}"
+
+    @property
+    def summary(self) -> str:
+        return self.help.format(default=self.default)
+
+    def value(self, given: Given) -> Any:
+        if self.name in given:
+            return given[self.name]
+        if self.default is None:
+            return [] if self.repeatable else None
+        return self.read(self.default) if isinstance(self.default, str) else self.default(given)
+
+
+def _set_by_profile(name: str, metavar: str, help: str, read: Callable[[object], int]) -> Setting:
+    on_edge = PROFILES["edge"][name]
+    shown = rough_size(on_edge).replace(" ", "") if metavar == "SIZE" else on_edge
+    return Setting(name, metavar, f"{help} ({shown} on edge)", read, lambda given: PROFILES[_profile_of(given)][name])
+
+
+_DECLARED = (
+    Setting("data", "DIR", "the store's folder (~/.local/share/qinglong)", _path, default=_default_data),
+    Setting("database", "URL", "a PostgreSQL database, which means Cluster", _database),
+    Setting("keys", "FILE", "the key ring (keys.json in the store's folder)", _path, default=_default_keys),
+    Setting("project", "ID", "the project to work on ({default})", _project, default=DEFAULT_PROJECT),
+    Setting("timezone", "ZONE", "for schedules that name none (the host's)", _zone),
+    Setting("profile", "NAME", "edge, standalone or cluster: sets the next three", _profile, default=_profile_of),
+    _set_by_profile("max_jobs", "N", "jobs at once", _jobs),
+    _set_by_profile("log_cap", "SIZE", "output kept of one attempt", _at_least(KIB, parse_size, rough_size)),
+    _set_by_profile(
+        "max_storage", "SIZE", "runs, logs and audit together", _at_least(64 * KIB, parse_size, rough_size)
+    ),
+    Setting(
+        "listen",
+        "ADDRESS",
+        "HOST:PORT or unix:PATH (127.0.0.1:5701; Cluster 5800)",
+        _listen,
+        default=lambda given: "127.0.0.1:5800" if given.get("database") else "127.0.0.1:5701",
+    ),
+    Setting("headless", "", "serve no HTTP", _switch, default=_default_headless),
+    Setting("no_worker", "", "run no jobs on this node", _switch, default="false"),
+    Setting("label", "NAME", "a label for runs_on; repeat it for more", _labels, repeatable=True, field="labels"),
+    Setting(
+        "pass_env", "NAME", "a variable to hand to jobs with no sandbox; repeatable", _variable_names, repeatable=True
+    ),
+    Setting("node_name", "NAME", "this node's name (the host's)", _node_name, default=lambda _: os.uname().nodename),
+    Setting(
+        "grace",
+        "TIME",
+        "how long jobs may go on once the server is stopped ({default})",
+        parse_duration,
+        default="10s",
+        field="grace_ms",
+    ),
+    Setting(
+        "lease",
+        "TIME",
+        "how long a silent Cluster node keeps its runs ({default})",
+        _at_least(SECOND, parse_duration, exact_duration),
+        default="30s",
+        field="lease_ms",
+    ),
+    Setting(
+        "wait_alert",
+        "TIME",
+        "alert once a run waits for a slot, or hangs, this long ({default})",
+        parse_duration,
+        default="5m",
+        field="wait_alert_ms",
+    ),
+)
+SETTINGS = {setting.name: setting for setting in _DECLARED}
 
 
 def _file_entries(path: str, required: bool) -> Iterator[tuple[str, object]]:
@@ -171,8 +274,8 @@ def _file_entries(path: str, required: bool) -> Iterator[tuple[str, object]]:
     seen = set()
     for key, value in table.items():
         name = key.strip().lower().replace("-", "_").replace("labels", "label")
-        if name not in READERS:
-            raise InputError(f"{path}: there is no setting {key!r}.{suggestion(name, READERS)}")
+        if name not in SETTINGS:
+            raise InputError(f"{path}: there is no setting {key!r}.{suggestion(name, SETTINGS)}")
         if name in seen:
             raise InputError(f"{path}: {name} is given twice.")
         seen.add(name)
@@ -184,58 +287,35 @@ def _given(flags: Mapping[str, object]) -> dict[str, Any]:
     path = named or SETTINGS_FILE
     written = dict(_file_entries(path, required=bool(named)))
     given = {}
-    for name, read in READERS.items():
-        variable, base = f"QINGLONG_{name.upper()}", ""
+    for name, setting in SETTINGS.items():
+        # A relative path in the file starts from the file's folder, and any other from the working folder.
+        folder = ""
         if name in flags:
-            origin, value = flag_of(name), flags[name]
-        elif os.environ.get(variable, "").strip():
-            origin, value = variable, os.environ[variable]
+            origin, value = setting.flag, flags[name]
+        elif os.environ.get(setting.variable, "").strip():
+            origin, value = setting.variable, os.environ[setting.variable]
         elif name in written:
-            origin, value, base = f"{path}: {name}", written[name], os.path.dirname(path)
+            origin, value, folder = f"{path}: {name}", written[name], os.path.dirname(path)
         else:
             continue
         try:
-            given[name] = os.path.abspath(os.path.join(base, read(value))) if read is _path else read(value)
+            given[name] = setting.read(value)
         except InputError as error:
             raise InputError(f"{origin}: {error.message}") from None
+        if setting.read is _path:
+            given[name] = os.path.abspath(os.path.join(folder, given[name]))
     return given
-
-
-def _default_data() -> str:
-    base = os.environ.get("XDG_DATA_HOME", "")
-    return os.path.join(base if base.startswith("/") else os.path.expanduser("~/.local/share"), "qinglong")
-
-
-def _has_http() -> bool:
-    """The headless bundle leaves it out."""
-    return os.path.isdir(os.path.join(qinglong.__path__[0], "http"))
 
 
 def resolve(flags: Mapping[str, object]) -> Settings:
     return with_defaults(_given(flags))
 
 
-def with_defaults(given: Mapping[str, Any]) -> Settings:
-    data, database = given.get("data") or _default_data(), given.get("database")
-    profile = given.get("profile", "cluster" if database else "edge")
-    if profile == "cluster" and not database:
+def with_defaults(given: Given) -> Settings:
+    values = {setting.field or name: setting.value(given) for name, setting in SETTINGS.items()}
+    if values["profile"] == "cluster" and not values["database"]:
         raise InputError("The cluster profile needs a database. Name it with --database URL.")
+    profile = PROFILES[values["profile"]]
     return Settings(
-        data=data,
-        database=database,
-        keys=given.get("keys") or os.path.join(data, "keys.json"),
-        project=given.get("project", DEFAULT_PROJECT),
-        profile=profile,
-        listen=given.get("listen", "127.0.0.1:5800" if database else "127.0.0.1:5701"),
-        **{name: given.get(name, default) for name, default in PROFILES[profile].items()},
-        max_jobs_given="max_jobs" in given,
-        pass_env=given.get("pass_env", []),
-        labels=given.get("label", []),
-        node_name=given.get("node_name", os.uname().nodename),
-        headless=given.get("headless", "listen" not in given and not _has_http()),
-        no_worker=given.get("no_worker", False),
-        grace_ms=given.get("grace", 10 * SECOND),
-        lease_ms=given.get("lease", 30 * SECOND),
-        wait_alert_ms=given.get("wait_alert", 5 * MINUTE),
-        timezone=given.get("timezone"),
+        **values, threads=profile["threads"], waiting=profile["waiting"], max_jobs_given="max_jobs" in given
     )

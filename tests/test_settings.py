@@ -9,7 +9,7 @@ from qinglong.cli import manual
 from qinglong.cli.arguments import take_settings
 from qinglong.model.errors import InputError
 from qinglong.model.limits import GIB, MIB
-from qinglong.settings import READERS, flag_of, resolve
+from qinglong.settings import SETTINGS, resolve
 from tests.support.site import ROOT
 
 
@@ -46,6 +46,29 @@ def test_a_flag_beats_a_variable_which_beats_the_file(file, monkeypatch):
     assert (s.data, s.keys) == (f"{file.parent}/store", f"{file.parent}/store/keys.json")
 
 
+def test_pass_env_is_a_list_as_a_flag_a_variable_or_a_key(file, monkeypatch):
+    file.write_text("")
+    assert settings().pass_env == []
+    file.write_text('pass-env = ["TZ", "http_proxy"]')
+    assert settings().pass_env == ["TZ", "http_proxy"]
+    monkeypatch.setenv("QINGLONG_PASS_ENV", "A, B")
+    assert settings().pass_env == ["A", "B"]
+    assert settings("--pass-env C serve --pass-env=D,C").pass_env == ["C", "D"]
+
+
+def test_the_help_states_the_defaults_that_apply():
+    s = settings()
+    assert (s.project, s.no_worker, s.grace_ms, s.lease_ms, s.wait_alert_ms) == (
+        "default",
+        False,
+        10_000,
+        30_000,
+        300_000,
+    )
+    lines = {line.split()[0]: line for line in manual.settings_help().splitlines() if line.startswith("  --")}
+    assert lines["--grace"].endswith("(10s)") and lines["--log-cap"].endswith("(4MiB on edge)")
+
+
 def test_the_default_folder_follows_xdg(monkeypatch):
     monkeypatch.setenv("HOME", "/home/pi")
     monkeypatch.setenv("XDG_DATA_HOME", "relative")
@@ -69,6 +92,7 @@ def test_words_after_two_dashes_are_no_settings():
         ('listen = ":5701"', "HOST:PORT"),
         ("max_storage = 64", "at least 64 KiB"),
         ('profile = "cluster"', "needs a database"),
+        ('pass_env = "TOKEN=hunter2"', "give no values"),
         ('data = ""', "not empty"),
         ('database = "mysql://me:hunter2@db"', "postgresql://"),
         ("database = postgresql://me:hunter2@db", "needs quotes"),
@@ -84,7 +108,7 @@ def test_a_bad_setting_is_named_and_no_password_is(file, content, words):
 
 def test_every_setting_is_in_the_help_and_the_docs():
     docs = (ROOT / "docs/cli.md").read_text()
-    for flag in map(flag_of, READERS):
+    for flag in (setting.flag for setting in SETTINGS.values()):
         assert f"\n  {flag} " in manual.settings_help() and f"| `{flag}" in docs
 
 

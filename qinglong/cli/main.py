@@ -4,23 +4,20 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
-from keyword import iskeyword
 
 from qinglong import __version__, settings
 from qinglong.cli import arguments, manual
 from qinglong.cli.context import Context
+from qinglong.cli.manual import COMMANDS
 from qinglong.cli.output.terminal import discard_output, explain
 from qinglong.model.errors import InputError, QinglongError, suggestion
 
-#: Each is the module of that name in `commands`, with the functions `add_arguments` and `run`.
-COMMANDS = [name for group in manual.COMMANDS.values() for name in group]
 _HELP = ("help", "-h", "--help")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     code = exit_code_of(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
-    # Spares the exit its passes over every object, which are a tenth of a read command's time.
+    # At exit, the garbage collector would visit every object, which takes a tenth of a read command's time.
     gc.freeze()
     return code
 
@@ -72,24 +69,17 @@ def _dispatch(argv: Sequence[str]) -> int:
             return 0
         words = [*topic, "--help"]
     name = words.pop(_place_of_command(words))
-    command, parser = _load(name)
     try:
-        args = parser.parse(words)
-    except SystemExit:
+        args = arguments.command_parser(name).parse(words)
+    except SystemExit:  # argparse has printed the help.
         return 0
     args.command, args.json = name, bool(flags.pop("json", False))
     context = Context(args, settings.with_defaults({}) if name == "demo" else settings.resolve(flags))
     try:
-        return command(context)
+        code: int = arguments.command_module(name).run(context)
+        return code
     finally:
         context.close()
-
-
-def _load(name: str) -> tuple[Callable[[Context], int], arguments.Parser]:
-    module = import_module(f"qinglong.cli.commands.{name}{'_' if iskeyword(name) else ''}")
-    parser = arguments.Parser(prog=f"qinglong {name}")
-    module.add_arguments(parser)
-    return module.run, parser
 
 
 def _place_of_command(words: Sequence[str]) -> int:
@@ -97,7 +87,7 @@ def _place_of_command(words: Sequence[str]) -> int:
     if words[0] in COMMANDS:
         return 0
     if words[0].startswith("-"):
-        parsers = {place: _load(word)[1] for place, word in enumerate(words) if word in COMMANDS}
+        parsers = {place: arguments.command_parser(word) for place, word in enumerate(words) if word in COMMANDS}
         for place, parser in parsers.items():
             if parser.first_operand(words) == place and not parser.unknown_flags(words[:place]):
                 return place
@@ -105,6 +95,8 @@ def _place_of_command(words: Sequence[str]) -> int:
             parser.refuse_unknown_flags(words[:place])
     operands = [word for word in words if not word.startswith("-") and word not in COMMANDS]
     if not operands:
-        raise arguments.unknown_flag(words[0], ["--help", "--version"], "Or is the command's name missing?")
+        flag = words[0].partition("=")[0]
+        guess = arguments.flag_suggestion(flag, ["--help", "--version"])
+        raise InputError(f"There is no flag {flag!r}.{guess} Or is the command's name missing?")
     name = words[0] if words[0] in operands else operands[-1]
     raise InputError(f"There is no command {name!r}.{suggestion(name, COMMANDS)} 'qinglong help' lists them.")

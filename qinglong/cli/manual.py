@@ -1,9 +1,10 @@
 """The text of `qinglong help`."""
 
-from qinglong.settings import SETTINGS_FILE
+from qinglong.settings import SETTINGS, SETTINGS_FILE
 
-# By group: each command's summary, then its examples.
-COMMANDS = {
+# Each command's summary, then its examples. A command is the module of its name in `commands`, which has the
+# functions `add_arguments` and `run`.
+GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "Define tasks": {
         "apply": ("Store task files, all or nothing", "apply tasks.toml", "apply --dry-run --prune tasks/*.toml"),
         "export": ("Print the stored tasks as a task file", "export > tasks.toml", "export backup"),
@@ -41,49 +42,39 @@ COMMANDS = {
         "restore": ("Bring back a backup", "restore /mnt/usb/qinglong.tar.gz"),
         "doctor": ("Check the store, the host and the tasks", "doctor"),
         "health": ("Exit 0 only if a server is serving and the store is ready", "health"),
+        "completion": ("Print a script that completes commands in a shell", "completion bash", "completion fish"),
         "demo": ("Run an example in a throw-away store", "demo"),
     },
 }
-
-_SETTINGS = f"""\
-A setting is a flag (--max-jobs 8), before or after the command's name; or else
-a variable (QINGLONG_MAX_JOBS=8); or else a key (max_jobs = 8) in
-{SETTINGS_FILE}, or in the file that QINGLONG_SETTINGS names.
-
-  --data DIR          the store's folder (~/.local/share/qinglong)
-  --database URL      a PostgreSQL database, which means Cluster
-  --keys FILE         the key ring (keys.json in the store's folder)
-  --project ID        the project to work on (default)
-  --timezone ZONE     for schedules that name none (the host's)
-  --profile NAME      edge, standalone or cluster: sets the next three
-  --max-jobs N        jobs at once (4 on edge)
-  --log-cap SIZE      output kept of one attempt (4MiB on edge)
-  --max-storage SIZE  runs, logs and audit together (64MiB on edge)
-  --listen ADDRESS    HOST:PORT or unix:PATH (127.0.0.1:5701; Cluster 5800)
-  --headless          serve no HTTP
-  --no-worker         run no jobs on this node
-  --label NAME        a label for runs_on; repeat it for more
-  --node-name NAME    this node's name (the host's)
-  --grace TIME        how long jobs may go on once the server is stopped (10s)
-  --lease TIME        how long a silent Cluster node keeps its runs (30s)
-  --wait-alert TIME   alert when a run waits this long for a slot (5m)"""
+COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
 
 
 def overview() -> str:
     lines = ["usage: qinglong COMMAND [--json] [SETTING...]"]
-    for group, commands in COMMANDS.items():
-        lines += ["", group, *(f"  {name:<9}{summary}" for name, (summary, *_) in commands.items())]
+    width = max(map(len, COMMANDS)) + 2
+    for group, names in GROUPS.items():
+        lines += ["", group, *(f"  {name:<{width}}{summary(name)}" for name in names)]
     return "\n".join([*lines, "", "More: 'qinglong help COMMAND', 'qinglong help settings', 'qinglong --version'."])
 
 
 def settings_help() -> str:
-    return _SETTINGS
+    lines = [
+        "A setting is a flag (--max-jobs 8), before or after the command's name; or else",
+        "a variable (QINGLONG_MAX_JOBS=8); or else a key (max_jobs = 8) in",
+        f"{SETTINGS_FILE}, or in the file that QINGLONG_SETTINGS names.",
+        "",
+    ]
+    for setting in SETTINGS.values():
+        usage = f"{setting.flag} {setting.metavar}"
+        lines.append(f"  {usage:<20}{setting.summary}")
+    return "\n".join(lines)
 
 
-def about(command: str) -> tuple[str, str]:
-    """What stands above a command's flags, and what below."""
-    summary, *examples = next(commands[command] for commands in COMMANDS.values() if command in commands)
-    lines = ["examples:", *(f"  qinglong {example}" for example in examples)]
-    return f"{summary}.", "\n".join(
-        [*lines, "", "For --data, --project and the other settings: qinglong help settings"]
-    )
+def summary(command: str) -> str:
+    return COMMANDS[command][0]
+
+
+def examples(command: str) -> str:
+    """What stands below a command's flags in its help."""
+    lines = ["examples:", *(f"  qinglong {example}" for example in COMMANDS[command][1:])]
+    return "\n".join([*lines, "", "For --data, --project and the other settings: qinglong help settings"])

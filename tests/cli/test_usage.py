@@ -7,7 +7,11 @@ import subprocess
 
 import pytest
 
+from qinglong.cli.arguments import command_parser
+from qinglong.cli.manual import COMMANDS
 from qinglong.cli.output.terminal import width
+from qinglong.model.errors import InputError
+from qinglong.settings import SETTINGS
 from tests.support.site import QINGLONG
 from tests.support.terminal import on_terminal, without_colour
 
@@ -50,6 +54,53 @@ def test_a_commands_own_flags_may_come_before_its_name(site):
 )
 def test_a_slip_before_the_name_is_named(site, line, words):
     assert words in site.cli(*line.split(), code=2).stderr
+
+
+def refusal(line):
+    name, *words = line.split()
+    with pytest.raises(InputError) as refused:
+        command_parser(name).parse(words)
+    return refused.value.message
+
+
+@pytest.mark.parametrize(
+    ("line", "start", "owner"),
+    [
+        ("token revoke a --role admin", "'token revoke' has no flag '--role'", "'token create'"),
+        ("token --expires=1d list", "'token list' has no flag '--expires'", "'token create'"),
+        ("import qinglong2 x --dialect debian", "'import qinglong2' has no flag '--dialect'", "'import crontab'"),
+        ("tasks --follow", "'tasks' has no flag '--follow'", "'logs'"),
+        ("show a -f", "'show' has no flag '-f'", "'logs'"),
+        ("delete a --detach", "'delete' has no flag '--detach'", "'run'"),
+    ],
+)
+def test_a_flag_of_another_command_is_named_as_such(line, start, owner):
+    message = refusal(line)
+    assert message.startswith(f"{start}, which belongs to {owner}") and "Did you mean" not in message
+
+
+@pytest.mark.parametrize(
+    ("line", "guess"),
+    [
+        *((f"tasks {flag}", None) for flag in ("--sine", "--verbose", "--sort", "--last", "--yes", "-x", "--stauts")),
+        ("tasks --jsno", "--json"),
+        ("tasks -limit 3", "--limit"),
+        ("tasks --LIMIT=3", "--limit"),
+        ("apply x --dry", "--dry-run"),
+        ("serve --max_jobs 2", "--max-jobs"),
+        ("token create --role admin --expiers 1d", "--expires"),
+        ("token list --expiers 1d", None),
+    ],
+)
+def test_only_a_near_flag_that_would_work_is_suggested(line, guess):
+    assert re.findall("Did you mean '(.*?)'", refusal(line)) == ([guess] if guess else [])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_parser_knows_each_of_its_flags_and_none_is_taken_for_a_setting(command):
+    for parser in command_parser(command).family():
+        assert set(re.findall(r"^  (?:-\w[^-\n]*)?(--[\w-]+)", parser.format_help(), re.M)) <= parser.flags().keys()
+        assert parser.flags().keys().isdisjoint(setting.flag for setting in SETTINGS.values())
 
 
 def test_help_reaches_a_sub_command(site):

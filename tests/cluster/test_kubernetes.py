@@ -28,7 +28,7 @@ def test_a_pod_has_time_to_drain():
 
 def test_a_node_with_these_settings_and_a_mounted_ring_answers_the_probes(cluster_site):
     site, token = cluster_site, cluster_site.token()
-    assert {name.removeprefix("QINGLONG_").lower() for name in VARIABLES} <= settings.READERS.keys()
+    assert {name.removeprefix("QINGLONG_").lower() for name in VARIABLES} <= settings.SETTINGS.keys()
     ring = site.write("mount/..data/keys.json", (site.data / "keys.json").read_text())
     ring.chmod(0o440)
     (site.root / "mount/keys.json").symlink_to("..data/keys.json")
