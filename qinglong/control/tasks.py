@@ -64,8 +64,8 @@ def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot
     if BOOT in task.schedule and tx.store.clustered:
         raise DefinitionError(("tasks", task_id, "schedule"), "@boot has no meaning in a Cluster. Remove it.")
     tasks.lock(tx, project, task_id)
-    if (row := task_reads.find(tx, project, task_id)) is None:
-        row = tasks.insert(tx, project, task_id)
+    while (row := task_reads.find(tx, project, task_id)) is None:
+        tasks.insert(tx, project, task_id)
     before = "{}" if row.deleted else task_reads.definition_text(tx, project, task_id, row.revision)
     columns: Json = {"stays_off": int(submitted.stays_off), "deleted": 0} if row.deleted else {}
 

@@ -1,43 +1,85 @@
 """A stored definition as the engine reads it, with the task's defaults given to its steps."""
 
+import json
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+from qinglong.model.errors import InputError, StoreError
 from qinglong.model.shapes import Json
+from qinglong.model.states import StepKind
 from qinglong.model.units import HOUR, parse_duration
 
 MAIN = "main"
-STEP_DEFAULTS = ("retries", "retry_delay", "timeout", "workdir", "user", "secrets", "env")
+#: A step has exactly one of these keys.
+ACTIONS = ("run", "task", "approval")
+#: What a key means when it is left out. A stored definition holds only the keys that were written.
+DEFAULTS: Json = {
+    "enabled": True,
+    "jitter": "0s",
+    "overlap": "skip",
+    "missed": "skip",
+    "alert_after": 1,
+    "when": "success",
+    "required": True,
+    "retries": 0,
+    "retry_delay": "10s",
+    "network": True,
+}
+
+
+class DamagedTaskError(StoreError):
+    """The message names a key, and never a value."""
+
+    code = "store_damaged"
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"The stored definition is damaged, at '{key}'. Apply the task again.")
+
+
+class Sandbox(NamedTuple):
+    #: What the job may use besides its working folder. Each path starts with "/" or "~".
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    network: bool = True
 
 
 class StepSpec:
     __slots__ = (
-        "approval", "env", "for_each", "kind", "needs", "parallel", "required", "retries", "retry_delay_ms", "run",
-        "secrets", "task", "timeout_ms", "user", "when", "workdir",
+        "_own_env", "_task_env", "approval", "for_each", "kind", "needs", "parallel", "required", "retries",
+        "retry_delay_ms", "run", "sandbox", "secrets", "task", "timeout_ms", "user", "when", "workdir", "writes",
     )  # fmt: skip
 
     def __init__(self, step: Json, task: Json) -> None:
-        def inherited(key: str, default: Any = None) -> Any:
-            return step.get(key, task.get(key, default))
+        if sum(bool(step.get(action)) for action in ACTIONS) != 1:
+            raise DamagedTaskError("run")
+        # For the keys that may also stand on the task.
+        inherited = task | step
+        self.run: str | list[str] | None = _value(step, "run", str, list)
+        self.task: str | None = _value(step, "task", str)
+        self.approval: str | None = _value(step, "approval", str)
+        self.kind = StepKind.SUBWORKFLOW if self.task else StepKind.APPROVAL if self.approval else StepKind.TASK
+        self.needs: list[str] = _value(step, "needs", list) or []
+        self.when: str = _value(step, "when", str)
+        self.required: bool = _value(step, "required", bool)
+        self.for_each: list[str] | Json | None = _for_each(step)
+        self.parallel: int | None = _value(step, "parallel", int)
+        self.retries: int = _value(inherited, "retries", int)
+        self.retry_delay_ms = _milliseconds(inherited, "retry_delay") or 0
+        self.timeout_ms = _milliseconds(inherited, "timeout")
+        self.user: str | None = _value(inherited, "user", str)
+        #: Names, and patterns in which "*" stands for any text.
+        self.secrets: list[str] = (_value(inherited, "secrets", list) or []) if self.run else []
+        self.writes: list[str] = (_value(inherited, "writes", list) or []) if self.run else []
+        self._task_env: Json = task.get("env", {})
+        self._own_env = {} if step is task else _env(step)
+        self.workdir = _path(task["workdir"], step["workdir"]) if _value(step, "workdir", str) else task["workdir"]
+        self.sandbox = _sandbox(step, task, self.workdir)
 
-        self.run: str | list[str] | None = step.get("run")
-        self.task: str | None = step.get("task")
-        self.approval: str | None = step.get("approval")
-        self.kind = "subworkflow" if self.task else "approval" if self.approval else "task"
-        self.needs: list[str] = step.get("needs", [])
-        self.when: str = step.get("when", "success")
-        self.required: bool = step.get("required", True)
-        self.for_each: list[str] | Json | None = step.get("for_each")
-        self.parallel: int | None = step.get("parallel")
-        self.retries: int = inherited("retries", 0)
-        self.retry_delay_ms = parse_duration(delay) if (delay := inherited("retry_delay")) else 10_000
-        self.timeout_ms = parse_duration(timeout) if (timeout := inherited("timeout")) else None
-        self.user: str | None = inherited("user")
-        self.secrets: list[str] = inherited("secrets", []) if self.run else []
-        own_env = step.get("env") if step is not task else None
-        self.env: Json = {**task.get("env", {}), **own_env} if own_env else task.get("env", {})
-        folder: str = inherited("workdir")
-        self.workdir = folder if folder.startswith(("/", "~")) else os.path.join(task["workdir"], folder)
+    @property
+    def env(self) -> Json:
+        """Merged on each use: a copy kept for every step would take the steps times the variables."""
+        return self._task_env | self._own_env
 
     @property
     def item_secret(self) -> str | None:
@@ -59,32 +101,128 @@ class StepSpec:
 
 
 class Task:
+    """Raises DamagedTaskError for a definition that `normalise_task` cannot have made."""
+
     def __init__(self, definition: Json) -> None:
-        self.steps = {
-            key: StepSpec(step, definition) for key, step in definition.get("steps", {MAIN: definition}).items()
-        }
-        self.params: dict[str, str] = definition.get("params", {})
-        schedule = definition.get("schedule", [])
+        if not _value(definition, "workdir", str):
+            raise DamagedTaskError("workdir")
+        _env(definition)
+        tables = _value(definition, "steps", dict) if "steps" in definition else {MAIN: definition}
+        if {type(table) for table in tables.values()} != {dict}:
+            raise DamagedTaskError("steps")
+        self.steps = {key: StepSpec(table, definition) for key, table in tables.items()}
+        for step in self.steps.values():
+            if not self.steps.keys() >= set(step.needs) or step.item_producer not in (None, *step.needs):
+                raise DamagedTaskError("needs")
+        self.name: str | None = _value(definition, "name", str)
+        self.params: dict[str, str] = _text_table(definition, "params")
+        schedule = _value(definition, "schedule", str, list) or []
         self.schedule: list[str] = [schedule] if isinstance(schedule, str) else schedule
-        self.timezone: str | None = definition.get("timezone")
-        self.jitter_ms = parse_duration(definition["jitter"]) if "jitter" in definition else 0
-        self.overlap: str = definition.get("overlap", "skip")
-        self.missed: str = definition.get("missed", "skip")
-        self.notify: list[str] = definition.get("notify", [])
-        self.runs_on: list[str] = definition.get("runs_on", [])
+        self.timezone: str | None = _value(definition, "timezone", str)
+        self.jitter_ms = _milliseconds(definition, "jitter") or 0
+        self.overlap: str = _value(definition, "overlap", str)
+        self.missed: str = _value(definition, "missed", str)
+        self.notify: list[str] = _value(definition, "notify", list) or []
+        #: It has no `notify` at all, so it uses the project's alert URLs. `notify = []` uses none.
+        self.uses_default_alerts = "notify" not in definition
+        self.alert_after: int = _value(definition, "alert_after", int)
+        self.expect_ms = _milliseconds(definition, "expect")
+        self.runs_on: list[str] = _value(definition, "runs_on", list) or []
         self.calls = sorted({step.task for step in self.steps.values() if step.task})
 
     def secret_names(self) -> list[str]:
-        return sorted(set().union(*(step.secret_names() for step in self.steps.values())))
+        """With the patterns."""
+        names: set[str] = set()
+        for step in self.steps.values():
+            names |= step.secret_names()
+        return sorted(names)
+
+
+def load_definition(stored: str) -> Json:
+    """Only that it is a JSON object is checked here. `Task` checks what it holds."""
+    try:
+        definition = json.loads(stored)
+    except (ValueError, RecursionError):
+        definition = None
+    if not isinstance(definition, dict):
+        raise DamagedTaskError("definition")
+    return definition
+
+
+def load_task(stored: str) -> Task:
+    """From a revision's text. Raises DamagedTaskError, and nothing else, whatever the text is."""
+    return Task(load_definition(stored))
 
 
 def changed_keys(before: Json, after: Json) -> list[str]:
-    """Where two definitions differ, down to a step's key. Names only, so an observer may see them."""
-
-    def flat(definition: Json) -> Json:
-        steps = definition.get("steps", {})
-        own = {key: value for key, value in definition.items() if key != "steps"}
-        return own | {f"steps.{step}.{key}": value for step, table in steps.items() for key, value in table.items()}
-
-    old, new = flat(before), flat(after)
+    """Where two definitions differ, down to a step's key or a variable. Names only, so an observer may see them."""
+    old, new = dict(_leaves(before)), dict(_leaves(after))
     return [key for key in new | old if old.get(key) != new.get(key)]
+
+
+def _leaves(table: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if key == "steps" and isinstance(value, dict):
+            for step_key, step in value.items():
+                yield from _leaves(step, f"steps.{step_key}.") if isinstance(step, dict) else ()
+        elif key in ("env", "params") and isinstance(value, dict):
+            yield from ((f"{prefix}{key}.{name}", item) for name, item in value.items())
+        else:
+            yield prefix + key, value
+
+
+def _value(table: Json, key: str, *types: type) -> Any:
+    """The key's value, or else its default, or else None. A list must hold text."""
+    if key not in table:
+        return DEFAULTS.get(key)
+    value = table[key]
+    if type(value) not in types or (type(value) is list and not set(map(type, value)) <= {str}):
+        raise DamagedTaskError(key)
+    return value
+
+
+def _milliseconds(table: Json, key: str) -> int | None:
+    duration = _value(table, key, str, int)
+    try:
+        return None if duration is None else parse_duration(duration)
+    except InputError:
+        raise DamagedTaskError(key) from None
+
+
+def _text_table(table: Json, key: str) -> Json:
+    inner: Json = _value(table, key, dict) or {}
+    if not set(map(type, inner.values())) <= {str}:
+        raise DamagedTaskError(key)
+    return inner
+
+
+def _env(table: Json) -> Json:
+    env: Json = _value(table, "env", dict) or {}
+    for name, value in env.items():
+        if type(value) is not str and "secret" not in _text_table(env, name):
+            raise DamagedTaskError("env")
+    return env
+
+
+def _for_each(step: Json) -> list[str] | Json | None:
+    source: list[str] | Json | None = _value(step, "for_each", list, dict)
+    if isinstance(source, dict) and _text_table(step, "for_each").keys().isdisjoint(("secret", "output")):
+        raise DamagedTaskError("for_each")
+    return source
+
+
+def _path(folder: str, path: str) -> str:
+    return path if path.startswith("~") else os.path.join(folder, path)
+
+
+def _sandbox(step: Json, task: Json, workdir: str) -> Sandbox | None:
+    """A step's table changes only the keys that it has, so a path added there does not bring back the network."""
+    own, shared = _value(step, "sandbox", bool, dict), _value(task, "sandbox", bool, dict)
+    if own is False or (own is None and shared in (None, False)):
+        return None
+    table = (shared if isinstance(shared, dict) else {}) | (own if isinstance(own, dict) else {})
+    return Sandbox(
+        read=tuple(_path(workdir, path) for path in _value(table, "read", list) or ()),
+        write=tuple(_path(workdir, path) for path in _value(table, "write", list) or ()),
+        network=_value(table, "network", bool),
+    )

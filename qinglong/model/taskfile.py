@@ -5,9 +5,10 @@ from typing import Any
 
 from qinglong.model.definition import normalise_task
 from qinglong.model.errors import InputError
-from qinglong.model.fields import DefinitionError, read_table
+from qinglong.model.fields import DefinitionError, Key, ValueType, check_table, table_schema
 from qinglong.model.limits import TASK_FILE_BYTES, TASKS
-from qinglong.model.shapes import Json
+from qinglong.model.shapes import NEW_ID, Json
+from qinglong.model.task_keys import definition_schema
 from qinglong.model.toml import parse_toml as parse_toml
 
 
@@ -15,16 +16,30 @@ def parse_task_file(content: bytes, workdir: str | None, timezone: str) -> dict[
     """The file's tasks by id, in their stored form."""
     if len(content) > TASK_FILE_BYTES:
         raise InputError("is larger than the limit of 8 MiB for a task file. Split it into several.")
-    tasks = read_table(parse_toml(content), {"tasks": _task_tables}).get("tasks", {})
+    tasks = check_table(parse_toml(content), _FILE_KEYS).get("tasks", {})
     return {task_id: normalise_task(task_id, table, workdir, timezone) for task_id, table in tasks.items()}
 
 
-def _task_tables(value: Any) -> Json:
+def _check_task_tables(value: Any) -> Json:
     if not isinstance(value, dict):
         raise DefinitionError((), "must hold one table for each task, like [tasks.backup].")
     if len(value) > TASKS:
         raise DefinitionError((), f"holds more than the limit of {TASKS:,} tasks.")
     return value
+
+
+_TASKS_SCHEMA = {
+    "type": "object",
+    "maxProperties": TASKS,
+    "propertyNames": NEW_ID.schema(),
+    "additionalProperties": definition_schema(),
+}
+_FILE_KEYS = {"tasks": Key(ValueType(_check_task_tables, _TASKS_SCHEMA), "Tasks", "Each task, under its id.")}
+
+
+def task_file_schema() -> Json:
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, "title": "qinglong task file", **table_schema(_FILE_KEYS, {})}
 
 
 def render_toml(table: Json) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from qinglong.store.base import Reader, Transaction
-from qinglong.store.reads.tasks import TaskRow
 from qinglong.store.sql import Row
 
 _THIS = "project_id = ? AND id = ?"
@@ -15,11 +14,11 @@ def lock(tx: Transaction, project: str, task_id: str, wait: bool = True) -> bool
     return tx.lock(f"SELECT 1 FROM tasks WHERE {_THIS}", (project, task_id), wait)
 
 
-def insert(tx: Transaction, project: str, task_id: str) -> TaskRow:
+def insert(tx: Transaction, project: str, task_id: str) -> None:
     """A task begins as a deleted one with no revision."""
     sql = """INSERT INTO tasks (project_id, id, revision, name, kind, updated_at_ms, deleted)
         VALUES (?, ?, 0, '', '', 0, 1)"""
-    return TaskRow(*tx.rows(f"{sql} RETURNING {', '.join(TaskRow._fields)}", (project, task_id))[0])
+    tx.execute(sql, (project, task_id))
 
 
 def update(tx: Transaction, project: str, task_id: str, add: dict[str, int] | None = None, **columns: Any) -> None:
