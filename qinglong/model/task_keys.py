@@ -242,7 +242,7 @@ STEP_KEYS = {
     "env": Key(
         _variables(ValueType(_check_env_value, any_of(SCALAR.schema, _SECRET_SCHEMA))),
         "Variables",
-        'Each is text, or {secret = "NAME"}. A step\'s add to the task\'s.',
+        "Each is text, or {secret = \"NAME\"}. A step's add to the task's.",
     ),
 }
 #: Step keys that may also stand beside `steps`, as the default for each step.
@@ -328,9 +328,7 @@ TASK_KEYS = {
         "Alert URLs",
         "Secrets that hold the URLs for alerts. By default, the project's; an empty list means none.",
     ),
-    "alert_after": Key(
-        fields.shaped(Integer(1, 1000)), "Alert after", "Alert only after this many failures in a row."
-    ),
+    "alert_after": Key(fields.shaped(Integer(1, 1000)), "Alert after", "Alert only after this many failures in a row."),
     "expect": Key(_TIME_LIMIT, "Expect success within", 'Alert when there is no success for this long, like "26h".'),
     "runs_on": Key(fields.several(fields.shaped(NEW_ID), most=16), "Node labels", "Labels that a node must all have."),
     **{name: key for name, key in STEP_KEYS.items() if name not in ("needs", "when")},

@@ -55,7 +55,7 @@ def test_each_keys_schema_agrees_with_its_check(name):
 def tables(keys, **more):
     """A few keys at a time, each with a value that is right by itself."""
     right = {
-        name: st.sampled_from([value for value in ATOMS + [["a"], {"A": "1"}] if not refusal(key.type.check, value)])
+        name: st.sampled_from([value for value in (*ATOMS, ["a"], {"A": "1"}) if not refusal(key.type.check, value)])
         for name, key in keys.items()
         if name != "steps"
     } | more
