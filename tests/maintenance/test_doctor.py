@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from qinglong.maintenance import doctor_tasks
+from qinglong.maintenance.doctor import programs
+from qinglong.maintenance.doctor import tasks as doctor_tasks
 from qinglong.model.task import Task
 from tests.support.filled import damage, files, let_go
 
@@ -78,7 +79,7 @@ def test_no_false_alarm(tmp_path, monkeypatch, step):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "tool").touch(0o755)
     task = Task({"workdir": str(tmp_path), **step})
-    assert list(doctor_tasks.step_lacks(task, task.steps["main"])) == []
+    assert list(programs.check(task, task.steps["main"], lambda path: None)) == []
 
 
 def test_a_node_is_not_blamed_for_the_tasks_of_others(cluster_site):
@@ -91,11 +92,11 @@ def test_the_notify_extra_and_zone_data(site, monkeypatch):
     site.secret("BARK", "bark://device")
     site.secret("HOOK", " HTTPS://example.invalid/hook")
     task = Task({"run": "true", "workdir": "/", "notify": ["BARK", "HOOK"], "timezone": "Mars/Olympus"})
-    assert list(doctor_tasks.secret_lacks(site.store, site.keys, "default", task)) == []
+    assert list(doctor_tasks.missing_secrets(site.store, site.keys, "default", task)) == []
     monkeypatch.setattr(doctor_tasks, "find_spec", lambda name: None)
-    ((check, message, fix),) = doctor_tasks.secret_lacks(site.store, site.keys, "default", task)
+    ((check, _, message, fix),) = doctor_tasks.missing_secrets(site.store, site.keys, "default", task)
     assert (check, "BARK" in message, "[notify]" in fix) == ("notify", True, True)
-    ((check, message, fix),) = doctor_tasks.zone_lacks(task)
+    ((check, _, message, fix),) = doctor_tasks.missing_zone(task)
     assert (check, "Mars/Olympus" in message, "tzdata" in fix) == ("zones", True, True)
 
 

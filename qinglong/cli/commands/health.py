@@ -1,11 +1,10 @@
-"""health: a check for containers and watchdogs. It needs no HTTP, and writes nothing."""
+"""health: a check for containers and watchdogs."""
 
 import argparse
 
 from qinglong.cli.context import Context
 from qinglong.cli.output.terminal import print_json, say
-from qinglong.model.errors import QinglongError
-from qinglong.store.reads import owners
+from qinglong.maintenance.health import check_health
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,13 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
-    store = context.open_store("open")
-    store.check_ready()
-    node = context.settings.node_name
-    # Another node's being alive says nothing about this one.
-    if not any(not store.clustered or server.name == node for server in owners.servers(store)):
-        who = f"No node named {node}" if store.clustered else "No server"
-        raise QinglongError(f"{who} is serving the store at {store.location}. Start one with 'qinglong serve'.")
+    check_health(context.open_store("open"), context.settings.node_name)
     if context.args.json:
         print_json({"status": "ready"})
     else:

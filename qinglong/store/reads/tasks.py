@@ -72,6 +72,15 @@ def ids(db: Reader, project: str) -> list[str]:
     ]
 
 
+def earliest_firing(db: Reader) -> int | None:
+    """The next slot of any task in any project. It lies in the past only while nothing handles it."""
+    row = db.row(
+        """SELECT next_at_ms FROM tasks WHERE next_at_ms IS NOT NULL AND schedule_error IS NULL
+        ORDER BY next_at_ms LIMIT 1"""
+    )
+    return row[0] if row else None
+
+
 def definition_text(db: Reader, project: str, task_id: str, revision: int) -> str:
     sql = "SELECT definition FROM revisions WHERE project_id = ? AND task_id = ? AND revision = ?"
     row = db.row(sql, (project, task_id, revision))

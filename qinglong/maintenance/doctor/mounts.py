@@ -1,0 +1,132 @@
+"""Run checks that look at files, without hanging on a mount that does not answer.
+
+A call into such a mount may never return, and may even outlive SIGKILL. So the checks run in a child process, which
+says which path it is about to touch. When the child falls silent we blame that path, and go on with a new child.
+"""
+
+import json
+import os
+import re
+import signal
+import socket
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NoReturn
+
+from qinglong.maintenance.doctor.findings import Finding, Severity, problem
+from qinglong.model.shapes import Json
+
+HUNG_MOUNT = "mounts"
+# Long enough for most sleeping disks to spin up.
+PATIENCE_SECONDS = 5.0
+# The kernel's own limit on the links in one path.
+_MOST_LINKS = 40
+
+#: A check calls this with each path before it touches it.
+Visit = Callable[[str], None]
+Check = Callable[[Visit], Iterable[Finding]]
+
+
+class _KnownToHangError(Exception):
+    """Its argument is a mount that an earlier check has already waited for."""
+
+
+def run_checks(checks: Sequence[Check]) -> list[list[Finding]]:
+    """The findings of each check."""
+    results: list[list[Finding]] = []
+    hung_mounts: list[str] = []
+    while len(results) < len(checks):
+        path = "/"
+        try:
+            for message in _messages_of_child(checks[len(results) :], hung_mounts):
+                if "fault" in message:
+                    raise RuntimeError(f"A check failed in its child process:\n{message['fault']}")
+                if "path" in message:
+                    path = message["path"]
+                else:
+                    results.append([_finding(*fields) for fields in message["findings"]])
+        except TimeoutError:
+            hung_mounts.append(_mount_of(path))
+            results.append([_hung(hung_mounts[-1])])
+    return results
+
+
+def _finding(check: str, status: str, message: str, fix: str | None) -> Finding:
+    return Finding(check=check, status=Severity(status), message=message, fix=fix)
+
+
+def _hung(mount: str) -> Finding:
+    message = f"The filesystem at {mount} did not answer within {PATIENCE_SECONDS:g} s."
+    return problem(HUNG_MOUNT, message, "Bring back the server or disk behind it, or detach it with 'umount -l'.")
+
+
+def _mount_of(path: str) -> str:
+    """The path itself if it lies on the root filesystem, since all other paths would otherwise count as hung."""
+    with open("/proc/self/mounts", errors="surrogateescape") as file:
+        # The kernel writes a space in a name as \040.
+        mounts = [re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), line.split()[1]) for line in file]
+    return max((mount for mount in mounts if _is_within(path, mount)), key=len, default=path)
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def _messages_of_child(checks: Sequence[Check], hung_mounts: list[str]) -> Iterator[Json]:
+    """Raises TimeoutError when the child falls silent."""
+    ours, theirs = socket.socketpair()
+    pid = os.fork()
+    if pid == 0:
+        _be_the_child(theirs, checks, hung_mounts)
+    theirs.close()
+    ours.settimeout(PATIENCE_SECONDS)
+    with ours, ours.makefile("rb") as lines:
+        try:
+            yield from map(json.loads, lines)
+        except BaseException:
+            # Waiting for it could hang us too.
+            os.kill(pid, signal.SIGKILL)
+            raise
+    if status := os.waitpid(pid, 0)[1]:
+        raise RuntimeError(f"The process that runs the checks ended with wait status {status}.")
+
+
+def _be_the_child(parent: socket.socket, checks: Sequence[Check], hung_mounts: list[str]) -> NoReturn:
+    def send(**message: object) -> None:
+        parent.sendall(json.dumps(message).encode() + b"\n")
+
+    def announce(path: str) -> None:
+        for mount in hung_mounts:
+            if _is_within(path, mount):
+                raise _KnownToHangError(mount)
+        send(path=path)
+
+    try:
+        # If we hang, whoever reads doctor's output must still see it end.
+        null = os.open(os.devnull, os.O_RDWR)
+        for standard_stream in (0, 1, 2):
+            os.dup2(null, standard_stream)
+        for check in checks:
+            try:
+                send(findings=list(check(lambda path: _walk(path, announce))))
+            except _KnownToHangError as error:
+                send(findings=[_hung(error.args[0])])
+    except Exception:
+        send(fault=traceback.format_exc())
+    finally:
+        os._exit(0)
+
+
+def _walk(path: str, announce: Visit) -> None:
+    """Follow a path one name at a time, so that a hang behind a symbolic link is blamed on the right mount."""
+    names, reached, links = os.path.abspath(path).split("/"), "/", 0
+    while names and links < _MOST_LINKS:
+        candidate = os.path.normpath(os.path.join(reached, names.pop(0)))
+        announce(candidate)
+        if os.path.islink(candidate):
+            target = os.readlink(candidate)
+            names, reached, links = target.split("/") + names, "/" if target.startswith("/") else reached, links + 1
+        elif os.path.exists(candidate):
+            reached = candidate
+        else:
+            return

@@ -1,0 +1,90 @@
+"""What a step's command needs of this machine: its user, its folder and its program."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from qinglong.maintenance.doctor.findings import Finding, problem, problem_from_sentences
+from qinglong.maintenance.doctor.mounts import Visit
+from qinglong.model.states import StepFault
+from qinglong.model.task import StepSpec, Task
+from qinglong.process.scripts import script_fault
+from qinglong.process.spawn import account, expand_home
+
+# A word that the shell takes as it stands, and that neither assigns a variable nor defines a function.
+_FIRST_WORD = re.compile(r"\s*(?:exec +)?((?:~/)?[\w./][\w./+-]*)(?=[\s;&|]|$)(?!\s*\()")
+_SHELL_WORDS = (
+    " . alias bg break builtin case cd command continue declare echo eval exec exit export false fg for function"
+    " getopts hash if jobs kill let local printf pwd read readonly return select set shift shopt source test time"
+    " times trap true type typeset ulimit umask unalias unset until wait while "
+)
+_PATHS_VISITED = 8
+
+
+def check(task: Task, step: StepSpec, visit: Visit) -> Iterator[Finding]:
+    try:
+        user = account(step.user) if step.user else None
+    except StepFault as fault:
+        yield problem("users", str(fault), "Create the user, or change 'user'.")
+        return
+    if user and os.geteuid() not in (0, user.pw_uid):
+        fix = "Run the service as root, or remove 'user'."
+        yield problem("users", f"Only root can run a job as {step.user}.", fix)
+    home = user.pw_dir if user else os.path.expanduser("~")
+    workdir = expand_home(step.workdir, home)
+    visit(workdir)
+    if not os.path.isdir(workdir):
+        yield problem("folders", f"The folder {workdir} does not exist.", "Create it, or change 'workdir'.")
+        return
+    for path in _paths_named(step.run or [])[:_PATHS_VISITED]:
+        visit(os.path.join(workdir, expand_home(path, home)))
+    program = _program(step.run, home)
+    if program and "/" in program:
+        finding = _check_file(os.path.join(workdir, program))
+    else:
+        finding = _check_search_path(task, step, program, workdir, visit) if program else None
+    if finding:
+        yield finding
+    elif fault_in_script := script_fault(step.run or [], workdir):
+        yield problem_from_sentences("commands", fault_in_script, "Install it, or change that line.")
+
+
+def _paths_named(run: str | list[str]) -> list[str]:
+    words = run if isinstance(run, list) else re.findall(r"""[^\s;&|()<>"']+""", run)
+    return [word for word in words if "/" in word or "." in word]
+
+
+def _program(run: str | list[str] | None, home: str) -> str | None:
+    """The program that a step is sure to need."""
+    if isinstance(run, list):
+        return run[0]
+    word = _FIRST_WORD.match(run or "")
+    # After "||" comes the author's own plan for a command that is missing.
+    if word is None or f" {word[1]} " in _SHELL_WORDS or "||" in str(run):
+        return None
+    return expand_home(word[1], home)
+
+
+def _check_file(path: str) -> Finding | None:
+    shown = os.path.normpath(path)
+    if not os.path.isfile(path):
+        return problem("commands", f"The command {shown} does not exist.", "Put it there, or change 'run'.")
+    if not os.access(path, os.X_OK):
+        return problem("commands", f"The command {shown} is not executable.", "Allow it with chmod +x.")
+    return None
+
+
+def _check_search_path(task: Task, step: StepSpec, program: str, workdir: str, visit: Visit) -> Finding | None:
+    search_path = task.params.get("PATH") or step.env.get("PATH") or os.environ.get("PATH", os.defpath)
+    # A PATH that comes from a secret or an output is not known until the step starts.
+    if not isinstance(search_path, str) or "PATH" in step.secrets:
+        return None
+    for folder in search_path.split(":"):
+        visit(path := os.path.join(workdir, folder, program))
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return None
+    if os.path.isfile(os.path.join(workdir, program)):
+        fix = f"Write ./{program} in 'run'."
+    else:
+        fix = "Install it, give its full path, or set PATH under 'env'."
+    return problem("commands", f"The command {program} is not on PATH.", fix)

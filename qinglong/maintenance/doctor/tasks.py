@@ -1,0 +1,102 @@
+"""What tasks need and do not have. Each missing thing is one finding, however many tasks need it."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import partial
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from qinglong.control import secrets
+from qinglong.control.workflows import task_at
+from qinglong.keys.ring import KeyRing, KeyRingError
+from qinglong.maintenance.doctor import programs
+from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, some_of, task_name
+from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Check, run_checks
+from qinglong.model.errors import InputError, StoreError
+from qinglong.model.task import Task
+from qinglong.model.text import command, counted
+from qinglong.model.zones import load_zone
+from qinglong.store.base import Reader, Store
+from qinglong.store.reads import access, tasks
+
+_CHECKS = ("zones", "secrets", "notify", "users", "folders", "commands", HUNG_MOUNT)
+# No earlier step of a workflow can put these right.
+_BEYOND_A_STEP = ("users", HUNG_MOUNT)
+_DAMAGED = problem("integrity", "A stored definition is damaged.", "Restore a backup, or delete and apply the task.")
+
+
+class _StepCheck(NamedTuple):
+    task_name: str
+    enabled: bool
+    has_earlier_steps: bool
+    check: Check
+
+
+def check(store: Store, keys: KeyRing, current_project: str, labels: Collection[str]) -> Iterator[Finding]:
+    # The inner dictionary serves as a set that keeps its order.
+    needed_by: dict[Finding, dict[str, None]] = {}
+
+    def note(finding: Finding, name: str, is_certain: bool) -> None:
+        needed_by.setdefault(finding if is_certain else finding._replace(status=Severity.WARNING), {})[name] = None
+
+    step_checks, count = [], 0
+    for project, task_id in _active_tasks(store):
+        count += 1
+        row, name = tasks.require(store, project, task_id), task_name(project, task_id, current_project)
+        enabled = bool(row.enabled)
+        try:
+            task = task_at(store, project, task_id, row.revision)
+        except StoreError:
+            note(_DAMAGED, name, enabled)
+            continue
+        for finding in (*missing_zone(task), *missing_secrets(store, keys, project, task)):
+            note(finding, name, enabled)
+        if not store.clustered or set(task.runs_on) <= set(labels):
+            step_checks += [
+                _StepCheck(name, enabled, has_earlier_steps=bool(step.needs), check=partial(programs.check, task, step))
+                for step in task.steps.values()
+                if step.run
+            ]
+
+    for step, findings in zip(step_checks, run_checks([step.check for step in step_checks]), strict=True):
+        for finding in findings:
+            # An earlier step may make the folder or install the command.
+            may_be_mended = step.has_earlier_steps and finding.check not in _BEYOND_A_STEP
+            note(finding, step.task_name, step.enabled and not may_be_mended)
+
+    for finding, names in needed_by.items():
+        yield finding._replace(message=f"{finding.message} Needed by: {some_of(names)}.")
+    if clean := [name for name in _CHECKS if all(finding.check != name for finding in needed_by)]:
+        yield ok("tasks", f"Checked {counted(count, 'task')} for: {', '.join(clean)}.")
+
+
+def _active_tasks(db: Reader) -> Iterator[tuple[str, str]]:
+    for project, status, *_ in access.projects(db):
+        if status == "active":
+            yield from ((project, task_id) for task_id in tasks.ids(db, project))
+
+
+def missing_secrets(db: Reader, keys: KeyRing, project: str, task: Task) -> Iterator[Finding]:
+    for name in sorted({*task.secret_names(), *task.notify}):
+        if "*" in name:
+            continue
+        set_it = command(f"secret set {name}", project)
+        try:
+            value = secrets.reveal(db, keys, project, name)
+        except KeyRingError:
+            fix = f"Bring back the key file. If it is lost, run: {set_it}"
+            yield problem("secrets", f"The secret {name} cannot be decrypted.", fix)
+            continue
+        if value is None:
+            yield problem("secrets", f"The secret {name} is not set.", f"Run: {set_it}")
+        elif name in task.notify and not re.match(r"(?i)\s*(\w+\+)?https?://", value) and not find_spec("apprise"):
+            fix = 'Run pip install ".[notify]" in a clone, or use an http(s) URL.'
+            yield problem("notify", f"Alerts to {name} need the notify extra.", fix)
+
+
+def missing_zone(task: Task) -> Iterator[Finding]:
+    try:
+        load_zone(task.timezone or "UTC")
+    except InputError:
+        fix = 'Install the zone data (tzdata, or zoneinfo-* on OpenWrt), or run pip install ".[tzdata]" in a clone.'
+        yield problem("zones", f"There is no zone data for {task.timezone}.", fix)
