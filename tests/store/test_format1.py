@@ -14,7 +14,7 @@ from qinglong.store.schema import upgrade_statements
 from qinglong.store.sqlite.store import TYPES
 from tests.support.filled import history
 
-FIXTURE = Path(__file__).with_name("format1")
+FIXTURE = Path(__file__).with_name("format1") / "quiet"
 SQL = (FIXTURE / "qinglong.sql").read_text(encoding="utf-8")
 
 

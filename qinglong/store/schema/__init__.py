@@ -1,7 +1,7 @@
 """The schema, as the migrations that build it. A released migration is never edited: add another.
 
 {id} is text that sorts by its bytes, {serial} a key that grows with each insert, and {clustered} asks
-SQLite to keep the rows in the primary key itself.
+SQLite to keep the rows in the primary key itself. {find}(text, part) is the position of the part, or 0.
 """
 
 from collections.abc import Iterator, Mapping

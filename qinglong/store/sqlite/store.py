@@ -18,7 +18,7 @@ from qinglong.store.logs.files import LogFiles
 from qinglong.store.sql import Params, Row
 from qinglong.store.wakeups import GROWTH, Wakeups
 
-TYPES = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
+TYPES = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID", "find": "instr"}
 _SETTINGS = """
 PRAGMA synchronous = FULL;
 PRAGMA foreign_keys = ON;
