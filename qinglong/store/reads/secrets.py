@@ -1,0 +1,106 @@
+"""Secrets, their items, and the labels of fan-outs' children. Values are sealed here."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from qinglong.store.base import Reader
+from qinglong.store.sql import Row
+
+
+class SecretRow(NamedTuple):
+    updated_at_ms: int
+    revision: int
+    by_owner: int
+    #: None while its items have no rows.
+    last_number: int | None
+    key_id: str
+    sealed: bytes
+
+
+class ItemRow(NamedTuple):
+    number: int
+    label: str | None
+    disabled_until_ms: int | None
+    updated_at_ms: int
+    revision: int
+    moved: int
+    key_id: str
+    sealed: bytes
+
+
+class UndoRow(NamedTuple):
+    revision: int
+    key_id: str
+    sealed: bytes
+
+
+def secret_page(db: Reader, project: str, after: str, count: int) -> Sequence[Row]:
+    sql = "SELECT project_id, name, updated_at_ms FROM secrets WHERE project_id = ? AND name > ? ORDER BY name LIMIT ?"
+    return db.page(sql, (project, after, count), 3)
+
+
+def secret_names(db: Reader, project: str) -> list[str]:
+    return [name for (name,) in db.rows("SELECT name FROM secrets WHERE project_id = ? ORDER BY name", (project,))]
+
+
+def secrets_set_between(db: Reader, project: str, after_ms: int, until_ms: int | None) -> list[str]:
+    sql = "SELECT name FROM secrets WHERE project_id = ? AND updated_at_ms > ? AND updated_at_ms <= ? ORDER BY name"
+    return [name for (name,) in db.rows(sql, (project, after_ms, until_ms or db.now()))]
+
+
+def secret(db: Reader, project: str, name: str) -> SecretRow | None:
+    sql = """SELECT updated_at_ms, revision, by_owner, last_number, key_id, sealed FROM secrets
+        WHERE project_id = ? AND name = ?"""
+    row = db.row(sql, (project, name))
+    return SecretRow(*row) if row else None
+
+
+def is_by_owner(db: Reader, project: str, name: str) -> bool:
+    return bool(db.row("SELECT 1 FROM secrets WHERE project_id = ? AND name = ? AND by_owner = 1", (project, name)))
+
+
+def items(db: Reader, project: str, name: str) -> list[ItemRow]:
+    sql = """SELECT number, label, disabled_until_ms, updated_at_ms, revision, moved, key_id, sealed FROM secret_items
+        WHERE project_id = ? AND name = ? ORDER BY number"""
+    return [ItemRow(*row) for row in db.rows(sql, (project, name))]
+
+
+def item(db: Reader, project: str, name: str, number: int) -> ItemRow | None:
+    sql = """SELECT number, label, disabled_until_ms, updated_at_ms, revision, moved, key_id, sealed FROM secret_items
+        WHERE project_id = ? AND name = ? AND number = ?"""
+    row = db.row(sql, (project, name, number))
+    return ItemRow(*row) if row else None
+
+
+def size_of_other_items(db: Reader, project: str, name: str, number: int) -> tuple[int, int]:
+    """How many there are, and their sealed bytes."""
+    sql = """SELECT count(*), coalesce(sum(length(sealed)), 0) FROM secret_items
+        WHERE project_id = ? AND name = ? AND number <> ?"""
+    count, size = db.rows(sql, (project, name, number))[0]
+    return count, int(size)
+
+
+def undo(db: Reader, project: str, name: str) -> UndoRow | None:
+    row = db.row("SELECT revision, key_id, sealed FROM secret_undo WHERE project_id = ? AND name = ?", (project, name))
+    return UndoRow(*row) if row else None
+
+
+def keys_in_use(db: Reader) -> set[str]:
+    """A deleted secret needs no key, though `undo` could still bring it back."""
+    sql = """SELECT key_id FROM secrets UNION SELECT key_id FROM secret_items
+        UNION SELECT secret_undo.key_id FROM secrets JOIN secret_undo USING (project_id, name)"""
+    return {key_id for (key_id,) in db.rows(sql)}
+
+
+def under_other_keys(db: Reader, key_id: str) -> Sequence[Row]:
+    """Projects and names."""
+    sql = """SELECT project_id, name FROM secrets WHERE key_id <> ?
+        UNION SELECT project_id, name FROM secret_items WHERE key_id <> ?
+        UNION SELECT project_id, name FROM secret_undo WHERE key_id <> ? ORDER BY project_id, name"""
+    return db.rows(sql, (key_id, key_id, key_id))
+
+
+def child_label(db: Reader, run_seq: int, step_key: str) -> str | None:
+    """For a child of a fan-out: its account's label, or its item where that is no secret."""
+    row = db.row("SELECT label FROM steps WHERE run_seq = ? AND step_key = ?", (run_seq, step_key))
+    return row[0] if row else None
