@@ -43,6 +43,12 @@ class Result(NamedTuple):
     masks: tuple[str, ...] = ()
     #: False where it is known to have printed nothing, which spares looking for its log.
     may_have_log: bool = True
+    #: The scripts that its command names, each with a digest of its content.
+    scripts: dict[str, str] | None = None
+    #: What it wrote to $QINGLONG_SECRETS.
+    written_secrets: bytes = b""
+    #: What it wrote to $QINGLONG_NOTIFY, masked.
+    message: str = ""
 
     @property
     def id(self) -> str:
