@@ -1,5 +1,6 @@
 """Hand queued alerts, one at a time, to a short-lived courier process. It takes no job slot."""
 
+import json
 import os
 import sys
 
@@ -27,7 +28,7 @@ _PASSED_ON = ("PYTHONPATH", "PYTHONHOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP
 class Deliveries:
     def __init__(self, store: Store, keys: KeyRing, executor: Executor, config: EngineConfig, owner_id: str) -> None:
         self._store, self._keys, self._executor, self._report = store, keys, executor, config.report
-        self._serves = config.serves
+        self._serves, self._host = config.serves, config.name
         #: The "run" of our couriers, by which their results are told from jobs'.
         self.run_id = f"alert-{owner_id}"
         self.under_way: Alert | None = None
@@ -68,7 +69,10 @@ class Deliveries:
         # A bundle is not installed anywhere that Python looks.
         home = os.path.dirname(os.path.dirname(os.path.abspath(qinglong.__file__)))
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (variables.get("PYTHONPATH"), home)))
-        variables |= {"QINGLONG_ALERT_URL": url, "QINGLONG_ALERT": alert.payload}
+        variables |= {
+            "QINGLONG_ALERT_URL": url,
+            "QINGLONG_ALERT": json.dumps({"host": self._host} | json.loads(alert.payload)),
+        }
         step = {"run": [sys.executable, "-m", "qinglong.alerts.courier"], "timeout": _COURIER_SECONDS, "workdir": "/"}
         place = Place(alert.project_id, alert.task_id, self.run_id, 0, "courier")
         self.under_way = alert
