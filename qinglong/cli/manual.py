@@ -13,6 +13,7 @@ GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
         "disable": ("Stop a task's schedule", "disable backup"),
         "delete": ("Remove a task and keep its history", "delete backup"),
         "secret": ("Set, list and delete secrets", "secret set TOKEN < token.txt", "secret set COOKIES --item 2"),
+        "schema": ("Print the JSON Schema of a task file, for editors", "schema > qinglong.schema.json"),
         "next": ("Show when a schedule fires", "next '30 3 * * MON-FRI' --timezone Asia/Shanghai"),
     },
     "Run them": {

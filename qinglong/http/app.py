@@ -1,15 +1,16 @@
-"""The Falcon application. Its routes come from the operations tables; it only translates."""
+"""The Falcon application: its routes, the checks that come before any responder, and its error replies."""
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
+from typing import cast
 
 from falcon import App, HTTPError, Request, Response
+from falcon.routing import CompiledRouter
 
 from qinglong.admission.gate import Gate
 from qinglong.http import inputs
-from qinglong.http.files import Responder, console_routes
+from qinglong.http.files import ConsoleFiles, ConsolePage
 from qinglong.http.replies import (
-    PROMETHEUS,
+    REQUEST_ID,
     STATUS_HEADERS,
     FaultLog,
     common_headers,
@@ -18,98 +19,57 @@ from qinglong.http.replies import (
     new_request_id,
     route_not_found,
 )
-from qinglong.http.routes import find_route
+from qinglong.http.resources import OperationsResource, PublicJson, Resource
+from qinglong.http.router import SectionRouter
+from qinglong.http.routes import ROUTES
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.shapes import Json
-from qinglong.operations.table import Operation, perform
 from qinglong.store.base import Store
-
-_REQUEST_ID = "qinglong.request_id"
-_PRECONDITIONS = {"If-Match": "HTTP_IF_MATCH", "If-None-Match": "HTTP_IF_NONE_MATCH"}
 
 
 def create_app(gate: Gate, timezone: str, report: Callable[[str], None]) -> App[Request, Response]:
-    app = App()
-    public = {
-        "/livez": _as_json(lambda: json_bytes({"status": "alive"})),
-        "/readyz": _as_json(lambda: _readiness(gate.store)),
-        "/api/v3/openapi.json": _as_json(_openapi),
-        **console_routes(),
-    }
-    app.add_sink(_Requests(gate, timezone, public))
+    router = SectionRouter()
+    # Falcon documents custom routers, but its annotations allow only its own.
+    app = App(router=cast(CompiledRouter, router), middleware=[_StrictRouting(gate.store.clustered)])
+    for path, operations in ROUTES.items():
+        app.add_route(path, OperationsResource(operations, gate, timezone))
+    app.add_route("/livez", PublicJson(lambda: json_bytes({"status": "alive"})))
+    app.add_route("/readyz", PublicJson(lambda: _readiness(gate.store)))
+    app.add_route("/api/v3/openapi.json", PublicJson(_openapi))
+    app.add_route("/", ConsolePage())
+    app.add_route("/console/{name}", ConsoleFiles())
+    router.compile()
     error_replies = _ErrorReplies(FaultLog(report))
     app.add_error_handler(Exception, error_replies)
     app.add_error_handler(HTTPError, error_replies)
     return app
 
 
-def _require_method(req: Request, resp: Response, methods: Collection[str]) -> None:
-    if req.method not in methods:
-        resp.set_header("Allow", allowed := ", ".join(methods))
-        raise QinglongError(f"This route allows {allowed}.", "method_not_allowed", 405)
+class _StrictRouting:
+    """Middleware that gives each route one spelling, and only the methods that it declares."""
 
+    def __init__(self, decodes: bool) -> None:
+        self._decodes = decodes
 
-class _Requests:
-    def __init__(self, gate: Gate, timezone: str, public: dict[str, Responder]) -> None:
-        self._gate, self._timezone, self._public = gate, timezone, public
-
-    def __call__(self, req: Request, resp: Response, **kwargs: Any) -> None:
-        req.env[_REQUEST_ID] = request_id = new_request_id()
+    def process_request(self, req: Request, resp: Response) -> None:
+        req.env[REQUEST_ID] = request_id = new_request_id()
         resp.set_headers(common_headers(request_id))
-        inputs.check_target(req.env.get("REQUEST_URI") or req.relative_uri, self._gate.store.clustered)
-        methods, args = find_route(req.path)
-        if methods:
-            _require_method(req, resp, methods)
-            self._perform(req, resp, methods[req.method], args)
-        elif req.path in self._public:
-            # These need no token, because they say nothing about any project.
-            _require_method(req, resp, ("GET", "HEAD"))
-            self._public[req.path](req, resp)
-        else:
+        inputs.check_target(req.env.get("REQUEST_URI") or req.relative_uri, self._decodes)
+
+    def process_resource(self, req: Request, resp: Response, resource: object, params: Json) -> None:
+        assert isinstance(resource, Resource)
+        if not resource.accepts(params):
             raise route_not_found()
-
-    def _perform(self, req: Request, resp: Response, operation: Operation, args: Json) -> None:
-        env, gate = req.env, self._gate
-        if req.query_string:
-            args |= inputs.read_query(operation, req.query_string, gate.store.clustered)
-        if operation.permission == "task.write":
-            args["timezone"] = self._timezone
-        if operation.versioned:
-            args |= {header: env[key] for header, key in _PRECONDITIONS.items() if key in env}
-        token = inputs.bearer_token(env.get("HTTP_AUTHORIZATION", ""))
-        result, etag = perform(
-            gate, operation, env[_REQUEST_ID], token, args.get("projectId"), args, lambda: _body(operation, req)
-        )
-        if etag:
-            resp.set_header("ETag", etag)
-        if operation.output is None:
-            resp.content_type = PROMETHEUS
-        if operation.text:
-            resp.data = result["text"].encode()
-        else:
-            resp.status, resp.data = operation.status_of(result), json_bytes(result)
-
-
-def _body(operation: Operation, req: Request) -> Json | None:
-    if not req.content_length:
-        return None
-    if operation.body is None:
-        raise InputError("This request takes no body.")
-    return inputs.parse_body(req.bounded_stream.read())
-
-
-def _as_json(answer: Callable[[], bytes]) -> Responder:
-    def respond(req: Request, resp: Response) -> None:
-        resp.data = answer()
-
-    return respond
+        # Left to itself, Falcon would answer OPTIONS, and give 400 for a method that it does not know.
+        if req.method not in resource.methods:
+            resp.set_header("Allow", allowed := ", ".join(resource.methods))
+            raise QinglongError(f"This route allows {allowed}.", "method_not_allowed", 405)
 
 
 def _readiness(store: Store) -> bytes:
-    try:
-        store.check_ready()
-    except QinglongError as error:
-        raise QinglongError("The store would not take a write. The service's log says why.", "not_ready") from error
+    from qinglong.diagnosis.readiness import check_ready
+
+    check_ready(store)
     return json_bytes({"status": "ready"})
 
 
@@ -133,8 +93,8 @@ class _ErrorReplies:
             error, cause = QinglongError("The server failed. Its log says why.", "internal_error", 500), raised
         if cause and error.status >= 500:
             self._faults.note(error.code, cause)
-        # Falcon refuses some methods before any sink runs.
-        if _REQUEST_ID not in req.env:
+        # Falcon refuses some methods before any middleware runs.
+        if REQUEST_ID not in req.env:
             resp.set_headers(common_headers(new_request_id()))
         if error.status in STATUS_HEADERS:
             resp.set_header(*STATUS_HEADERS[error.status])

@@ -2,14 +2,14 @@
 
 import os
 from binascii import crc32
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Mapping
 
 from falcon import Request, Response
 
-Responder = Callable[[Request, Response], None]
+from qinglong.http.resources import Resource
 
 FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "console")
+_PAGE = "index.html"
 _TYPES = {
     ".html": "text/html; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
@@ -27,22 +27,39 @@ _HEADERS = {
 }
 
 
-def _serve(path: str, request: Request, response: Response) -> None:
-    with open(path, "rb") as file:
+def _serve(name: str, request: Request, response: Response) -> None:
+    with open(os.path.join(FOLDER, name), "rb") as file:
         content = file.read()
     response.set_headers(_HEADERS)
     response.etag = etag = f"{len(content):x}-{crc32(content):x}"
     if etag in (request.if_none_match or ()):
         response.status = 304
     else:
-        response.content_type, response.data = _TYPES[os.path.splitext(path)[1]], content
+        response.content_type, response.data = _TYPES[os.path.splitext(name)[1]], content
 
 
-def console_routes() -> dict[str, Responder]:
-    """A route for each file, so that no part of a request ever becomes part of a path."""
-    names = os.listdir(FOLDER) if os.path.isdir(FOLDER) else []
-    return {
-        "/" if name == "index.html" else f"/console/{name}": partial(_serve, os.path.join(FOLDER, name))
-        for name in names
-        if os.path.splitext(name)[1] in _TYPES and not name.startswith(".")
-    }
+class ConsolePage(Resource):
+    def accepts(self, path_values: Mapping[str, str]) -> bool:
+        return os.path.isfile(os.path.join(FOLDER, _PAGE))
+
+    def on_get(self, req: Request, resp: Response) -> None:
+        _serve(_PAGE, req, resp)
+
+    on_head = on_get
+
+
+class ConsoleFiles(Resource):
+    """Only names that were listed at the start are served, so that a request can reach no other file."""
+
+    def __init__(self) -> None:
+        names = os.listdir(FOLDER) if os.path.isdir(FOLDER) else []
+        self._names = {name for name in names if os.path.splitext(name)[1] in _TYPES and not name.startswith(".")}
+        self._names.discard(_PAGE)
+
+    def accepts(self, path_values: Mapping[str, str]) -> bool:
+        return path_values["name"] in self._names
+
+    def on_get(self, req: Request, resp: Response, name: str) -> None:
+        _serve(name, req, resp)
+
+    on_head = on_get

@@ -31,6 +31,10 @@ def api(tmp_path_factory):
         f"{P}/runs/{'a' * 129}",
         f"{P}/secrets/1A",
         "/api/v3/projects/_/runs",
+        f"{P}",
+        f"{P}/",
+        "/console",
+        "/console/main.js/",
         "/livez/",
         "//livez",
         "/console/",
@@ -46,6 +50,12 @@ def test_a_route_has_one_spelling(api, target):
 @pytest.mark.parametrize("method", ["POST", "PATCH", "OPTIONS", "TRACE", "BREW"])
 def test_other_methods_get_405(api, method):
     assert api.request(method, "tasks/job/definition", None, 405).headers["Allow"] == "GET, PUT, DELETE"
+
+
+@pytest.mark.parametrize("path", ["/", "/livez", "/readyz", "/api/v3/openapi.json", "/console/main.js"])
+def test_public_routes_take_only_get_and_head(api, path):
+    assert api.request("HEAD", path, token=None).body == b""
+    assert api.request("OPTIONS", path, None, 405, "method_not_allowed").headers["Allow"] == "GET, HEAD"
 
 
 def test_head_and_falcons_own_pseudo_method_reach_no_operation(api):
