@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from qinglong.control import firing, runs, workflows
+from qinglong.control import alerts, firing, runs, workflows
 from qinglong.model.definition import encode
 from qinglong.model.errors import ConflictError, InputError, suggestion
 from qinglong.model.expansion import check_expansion, refuse_cycle
@@ -103,6 +103,9 @@ def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot
         columns["updated_at_ms"] = tx.now()
     if columns:
         tasks.update(tx, project, task_id, **columns)
+    if text != before:
+        notify = None if task.uses_default_alerts else task.notify
+        alerts.set_rules(tx, project, task_id, notify, task.alert_after, task.expect_ms)
     return Change(task_id, action, revision, keys, enabled, next_at)
 
 
@@ -156,5 +159,6 @@ def _delete(tx: Transaction, project: str, task_id: str) -> Change:
     row = task_reads.require(tx, project, task_id)
     cleared = dict.fromkeys(("source", "file_enabled", "calls", "boot", "skip_reason", "alert_state"))
     tasks.update(tx, project, task_id, None, deleted=1, enabled=0, **cleared, **firing.plan(None, None, tx.now()))
+    alerts.forget_task(tx, project, task_id)
     runs.cancel_all(tx, project, task_id, "task_deleted", "user", running=False)
     return Change(task_id, "deleted", row.revision, [], False, None)

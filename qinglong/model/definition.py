@@ -12,7 +12,7 @@ from qinglong.model.errors import InputError, suggestion
 from qinglong.model.expansion import check_expansion, refuse_cycle
 from qinglong.model.fields import DefinitionError
 from qinglong.model.shapes import NEW_ID, Json
-from qinglong.model.task import ACTIONS, Task
+from qinglong.model.task import ACTIONS, Task, full_path
 from qinglong.model.task_keys import COMMAND_KEYS, INHERITED_KEYS, STEP_KEYS, TASK_KEYS
 
 
@@ -50,7 +50,8 @@ def _normalise(raw: Any, workdir: str, timezone: str) -> Json:
             raise DefinitionError(("for_each",), "reads another step's output, so the task needs steps.")
     if task.get("schedule") and "timezone" not in task:
         task["timezone"] = fields.check_at("timezone", default_zone, timezone)
-    task["workdir"] = fields.check_at("workdir", fields.check_text, _full_path(task.get("workdir", workdir), workdir))
+    folder = full_path(workdir, task["workdir"]) if "workdir" in task else workdir
+    task["workdir"] = fields.check_at("workdir", fields.check_text, _tidy(folder))
     task = {key: task[key] for key in TASK_KEYS if key in task}
     if (size := len(encode(task).encode())) > limits.DEFINITION_BYTES:
         raise InputError(f"takes {size:,} bytes; the limit for one task is 60 KiB. Move long commands into scripts.")
@@ -59,11 +60,9 @@ def _normalise(raw: Any, workdir: str, timezone: str) -> Json:
     return task
 
 
-def _full_path(path: str, folder: str) -> str:
-    """A leading "~" stays as written: it is the home of whoever the job runs as."""
-    if not path.startswith("~"):
-        path = os.path.join(folder, path)
-    return path if path.startswith("~") else os.path.normpath(path)
+def _tidy(folder: str) -> str:
+    """A path under "~" or PROJECT_FOLDER stays as written, as only the host that runs the job knows that root."""
+    return os.path.normpath(folder) if folder.startswith("/") else folder
 
 
 def _check_action(step: Json, choices: str) -> None:

@@ -13,6 +13,8 @@ from qinglong.model.units import HOUR, parse_duration
 MAIN = "main"
 #: A step has exactly one of these keys.
 ACTIONS = ("run", "task", "approval")
+#: At the start of a workdir, this stands for the project's script folder, wherever a host keeps that.
+PROJECT_FOLDER = "@project"
 #: What a key means when it is left out. A stored definition holds only the keys that were written.
 DEFAULTS: Json = {
     "enabled": True,
@@ -38,7 +40,7 @@ class DamagedTaskError(StoreError):
 
 
 class Sandbox(NamedTuple):
-    #: What the job may use besides its working folder. Each path starts with "/" or "~".
+    #: What the job may use besides its working folder. As written: a relative path starts from that folder.
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     network: bool = True
@@ -73,8 +75,9 @@ class StepSpec:
         self.writes: list[str] = (_value(inherited, "writes", list) or []) if self.run else []
         self._task_env: Json = task.get("env", {})
         self._own_env = {} if step is task else _env(step)
-        self.workdir = _path(task["workdir"], step["workdir"]) if _value(step, "workdir", str) else task["workdir"]
-        self.sandbox = _sandbox(step, task, self.workdir)
+        #: It starts with "/" or "~", or else is relative to the project's script folder.
+        self.workdir = _workdir(step, task)
+        self.sandbox = _sandbox(step, task)
 
     @property
     def env(self) -> Json:
@@ -211,18 +214,29 @@ def _for_each(step: Json) -> list[str] | Json | None:
     return source
 
 
-def _path(folder: str, path: str) -> str:
-    return path if path.startswith("~") else os.path.join(folder, path)
+def full_path(folder: str, path: str) -> str:
+    """`path` as seen from `folder`. It may start at a root of its own: "/", "~" or PROJECT_FOLDER."""
+    has_root = path.startswith("~") or path.partition("/")[0] == PROJECT_FOLDER
+    return path if has_root else os.path.join(folder, path)
 
 
-def _sandbox(step: Json, task: Json, workdir: str) -> Sandbox | None:
+def _workdir(step: Json, task: Json) -> str:
+    folder: str = task["workdir"]
+    if step is not task and _value(step, "workdir", str):
+        folder = full_path(folder, step["workdir"])
+    root, _, rest = folder.partition("/")
+    # The "./" stays, so that a folder named "~" is not taken for the home.
+    return os.path.join(".", os.path.normpath(f"./{rest}")).removesuffix("/.") if root == PROJECT_FOLDER else folder
+
+
+def _sandbox(step: Json, task: Json) -> Sandbox | None:
     """A step's table changes only the keys that it has, so a path added there does not bring back the network."""
     own, shared = _value(step, "sandbox", bool, dict), _value(task, "sandbox", bool, dict)
     if own is False or (own is None and shared in (None, False)):
         return None
     table = (shared if isinstance(shared, dict) else {}) | (own if isinstance(own, dict) else {})
     return Sandbox(
-        read=tuple(_path(workdir, path) for path in _value(table, "read", list) or ()),
-        write=tuple(_path(workdir, path) for path in _value(table, "write", list) or ()),
+        read=tuple(_value(table, "read", list) or ()),
+        write=tuple(_value(table, "write", list) or ()),
         network=_value(table, "network", bool),
     )

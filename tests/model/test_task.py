@@ -64,7 +64,7 @@ def test_text_that_is_no_definition_is_damage(text):
         (False, {}, Sandbox()),
         ({"network": False}, False, None),
         ({"network": False}, True, Sandbox(network=False)),
-        ({"network": False, "read": "/a"}, {"write": ["out", "~/b"]}, Sandbox(("/a",), ("/srv/out", "~/b"), False)),
+        ({"network": False, "read": "/a"}, {"write": ["out", "~/b"]}, Sandbox(("/a",), ("out", "~/b"), False)),
     ],
 )
 def test_a_steps_sandbox_builds_on_the_tasks(shared, own, expected):
@@ -72,6 +72,23 @@ def test_a_steps_sandbox_builds_on_the_tasks(shared, own, expected):
         return {} if value is None else {"sandbox": value}
 
     assert task({"steps": {"a": {"run": "x", **key(own)}}, **key(shared)}).steps["a"].sandbox == expected
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "expected"),
+    [
+        ("@project", None, "."),
+        ("@project/a/", "../b", "./b"),
+        ("/opt", "@project//etc", "./etc"),
+        ("@project/~", None, "./~"),
+        ("@project", "..", "./.."),
+        ("@project", "/opt", "/opt"),
+        ("@projects", None, "/srv/@projects"),
+    ],
+)
+def test_a_workdir_in_the_projects_folder_is_relative_to_it(shared, own, expected):
+    step = {"run": "x", "workdir": own} if own else {"run": "x"}
+    assert task({"workdir": shared, "steps": {"a": step}}).steps["a"].workdir == expected
 
 
 def test_no_notify_differs_from_an_empty_one():
