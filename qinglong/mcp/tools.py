@@ -3,6 +3,7 @@
 import re
 from typing import Any, cast
 
+from qinglong.mcp.arguments import as_meant, folded, given_arguments
 from qinglong.mcp.reader import StoreReader
 from qinglong.model.errors import InputError, QinglongError, suggestion
 from qinglong.model.shapes import BOOLEAN, Json, Record, Shape
@@ -23,14 +24,20 @@ class Tool:
         self.operation = self.operations[0]
         self.description = f"{self.operation.summary} {advice}".strip()
         self._cursor = {_camel(key.removeprefix("after_")): key for key in self.operation.cursor if nested_cursor}
-        self._query = {_camel(key): key for key in self.operation.query.shapes if key not in self._cursor.values()}
         self._ids = {key: operation for operation in self.operations for key in _path_ids(operation)}
-        self.input = self._input()
+        self._shapes: dict[str, Shape] = {key: PATH_SHAPES[key] for key in self._ids} | self.operation.query.shapes
+        #: By its HTTP name, the name of each argument in the tool's schema.
+        self._names = {key: _camel(key) for key in self._shapes}
+        self._names |= {key: f"after.{name}" for name, key in self._cursor.items()}
 
-    def _input(self) -> Record:
+    def input(self) -> Record:
         shapes = self.operation.query.shapes
         declared: dict[str, Shape] = {key + "?" * (len(self.operations) > 1): PATH_SHAPES[key] for key in self._ids}
-        declared |= {f"{name}?": shapes[key] for name, key in self._query.items()}
+        declared |= {
+            _camel(field.name) + "?" * field.optional: field.shape
+            for field in self.operation.query.fields
+            if field.name not in self._cursor.values()
+        }
         if self._cursor:
             declared["after?"] = Record({name: shapes[key] for name, key in self._cursor.items()})
         return Record(declared)
@@ -51,23 +58,33 @@ class Tool:
         }
 
     def translate(self, arguments: Json) -> tuple[Operation, Json]:
-        """The operation, and its checked arguments by their HTTP names. A call may use those names too."""
-        # Models often write null for an argument that they mean to leave out.
-        given = {name: value for name, value in arguments.items() if value is not None}
-        spelled = {key: given.pop(key) for key in self.operation.query.shapes if key in given and "_" in key}
-        self.input.check(given, "The input")
-        query = {key: given[name] for name, key in self._query.items() if name in given}
-        query |= {key: given["after"][name] for name, key in self._cursor.items() if "after" in given}
-        for key in query.keys() & spelled.keys():
-            raise InputError(f"The input gives {key} in two spellings.")
-        query |= spelled
-        self.operation.query.check(query, "The input")
-        if 0 < sum(key in query for key in self.operation.cursor) < len(self.operation.cursor):
-            raise InputError(f"{' and '.join(map(_camel, self.operation.cursor))} must come together.")
-        ids = {key: given[key] for key in self._ids if key in given}
-        if self._ids and len(ids) != 1:
-            raise InputError(f"The input needs exactly one of {' and '.join(self._ids)}.")
-        return self._ids[next(iter(ids))] if ids else self.operation, query | ids
+        """The operation, and its checked arguments by their HTTP names."""
+        args = self._read_arguments(arguments)
+        cursor = self.operation.cursor
+        if 0 < sum(key in args for key in cursor) < len(cursor):
+            raise InputError(f"{' and '.join(self._names[key] for key in cursor)} must come together.")
+        for field in self.operation.query.fields:
+            if not field.optional and field.name not in args:
+                raise InputError(f"The input needs the field {self._names[field.name]}.")
+        chosen = [operation for key, operation in self._ids.items() if key in args]
+        if self._ids and len(chosen) != 1:
+            needed = "exactly one of" if len(self._ids) > 1 else "the field"
+            raise InputError(f"The input needs {needed} {' and '.join(self._ids)}.")
+        return chosen[0] if chosen else self.operation, args
+
+    def _read_arguments(self, arguments: Json) -> Json:
+        keys = {folded(key): key for key in self._shapes}
+        args: Json = {}
+        for name, given in given_arguments(arguments):
+            if (key := keys.get(folded(name))) is None:
+                hint = suggestion(name[:64], self._names.values())
+                raise InputError(f"The input has an unknown field {name[:64]!a}.{hint}")
+            if (value := as_meant(given, self._shapes[key])) is None:
+                continue
+            self._shapes[key].check(value, name[:64])
+            if args.setdefault(key, value) != value:
+                raise InputError(f"The input gives {self._names[key]} in two spellings, with different values.")
+        return args
 
     def read(self, arguments: Json, reader: StoreReader) -> Json:
         try:
@@ -155,7 +172,7 @@ def listing(portable: bool) -> list[Json]:
             "name": _spelling(tool, portable),
             "title": tool.title,
             "description": tool.description,
-            "inputSchema": tool.input.schema(),
+            "inputSchema": tool.input().schema(),
             "outputSchema": tool.output_schema(),
             "annotations": _ANNOTATIONS,
         }

@@ -1,6 +1,7 @@
 """schemathesis makes requests from our document, valid and not, and holds each reply to it."""
 
 import json
+import re
 
 import pytest
 import schemathesis
@@ -12,6 +13,7 @@ from schemathesis.specs.openapi import checks
 
 from qinglong.http.openapi import document
 from qinglong.http.server import HttpServer
+from qinglong.model.task_keys import definition_schema
 from qinglong.operations.reads import READS
 from qinglong.operations.writes import WRITES
 from tests.projection.play import FAILED, play
@@ -64,6 +66,20 @@ def real_names(site, operation):
 
 def test_the_document_is_valid_openapi():
     SCHEMA.validate()
+
+
+def test_shared_schemas_are_named_and_a_definition_has_the_schema_of_a_task():
+    text, whole = document().decode(), json.loads(document())
+    schemas = whole["components"]["schemas"]
+    assert set(re.findall(r'"#/components/schemas/(\w+)"', text)) == schemas.keys()
+    assert schemas["RunPage"]["properties"]["runs"]["items"] == {"$ref": "#/components/schemas/Run"}
+    assert schemas["TaskDefinition"] == definition_schema()
+    put = whole["paths"]["/api/v3/projects/{projectId}/tasks/{taskId}/definition"]["put"]
+    assert put["requestBody"]["content"]["application/json"]["schema"] == {
+        "$ref": "#/components/schemas/TaskDefinition"
+    }
+    for name in ("Run", "Task", "Diagnosis", "RunStatus"):
+        assert text.count(json.dumps(schemas[name], separators=(",", ":"))) == 1
 
 
 @pytest.mark.parametrize("name", ["live", "ready", *READS, *WRITES])

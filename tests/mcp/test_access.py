@@ -32,7 +32,7 @@ def test_bad_input_is_refused_before_authentication_and_leaves_no_record(site):
     site.apply(TASK)
     cases = [
         ("run.list", {"limit": 0}, "limit must be"),
-        ("run.list", {"limit": "5"}, "limit must be"),
+        ("run.list", {"limit": "five"}, "limit must be"),
         ("run.list", {"limit": True}, "limit must be"),
         ("run.list", {"limit": 1.5}, "limit must be"),
         ("run.list", {"projectId": "other"}, "projectId"),
@@ -40,7 +40,7 @@ def test_bad_input_is_refused_before_authentication_and_leaves_no_record(site):
         ("run.list", {"after": {"runId": "a"}}, "createdAtMs"),
         ("run.get", {}, "runId"),
         ("run.get", {"runId": "a b"}, "runId must be"),
-        ("run.get", {"run_id": "a"}, "Did you mean 'runId'"),
+        ("run.get", {"rnuId": "a"}, "Did you mean 'runId'"),
         ("run.steps.list", {"runId": "a", "afterStepKey": "b"}, "afterStepKey and afterStepRunId"),
         ("run.events.list", {"runId": "a", "afterSequence": 2**53}, "afterSequence must be"),
         ("run.history", {"status": "broken"}, "one of queued"),

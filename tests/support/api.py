@@ -83,7 +83,8 @@ def _check(method, path, reply):
 @cache
 def _expected(template, method, status, content_type):
     response = _resolved(_DOCUMENT["paths"][template][method]["responses"][status])
-    return response["headers"], jsonschema.Draft202012Validator(_resolved(response["content"][content_type]["schema"]))
+    schema = response["content"][content_type]["schema"] | {"components": _DOCUMENT["components"]}
+    return response["headers"], jsonschema.Draft202012Validator(schema)
 
 
 def _resolved(node):
