@@ -19,7 +19,9 @@ GRANT SELECT ON store_format, projects, credentials, tasks, runs, steps, events,
 -- A diagnosis says which keys and secrets changed. It needs neither a definition nor a secret's value.
 GRANT SELECT (project_id, task_id, revision, changed_keys, secret_names) ON revisions TO qinglong_mcp;
 GRANT SELECT (project_id, name, updated_at_ms) ON secrets TO qinglong_mcp;
+GRANT SELECT ON receivers, alert_rules, alerts_given_up TO qinglong_mcp;
+GRANT SELECT (project_id, task_id, secret_name, tries, deferred) ON alerts TO qinglong_mcp;
 
 -- Not seq: the database alone decides a record's place.
-GRANT INSERT (project_id, request_id, operation_id, subject, outcome, reasons, target, occurred_at_ms) ON audit
-    TO qinglong_mcp;
+GRANT INSERT (project_id, request_id, operation_id, subject, outcome, reasons, target, occurred_at_ms,
+    is_change, result, touched) ON audit TO qinglong_mcp;

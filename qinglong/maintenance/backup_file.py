@@ -44,7 +44,7 @@ def write(path: str, store: SqliteStore, keys: KeyRing | None, with_logs: bool) 
                 gzip.GzipFile("", "wb", 6, output) as packed,
                 tarfile.TarFile(mode="w", fileobj=packed, format=tarfile.GNU_FORMAT) as archive,
             ):
-                manifest = {"format": FORMAT_VERSION, "version": __version__, "createdAtMs": store.now()}
+                manifest = {"format": store.format_version, "version": __version__, "createdAtMs": store.now()}
                 _add(archive, _MANIFEST, io.BytesIO(json.dumps(manifest).encode()))
                 with transfer.snapshot(store, copy) as snapshot:
                     for attempt, seq, number, size in snapshot.logs():

@@ -17,8 +17,9 @@ from qinglong.store.wakeups import Wakeups
 
 FORMAT_VERSION = 2
 
-#: "create" makes the store if need be; "audit" may only read and append audit records.
-Access = Literal["create", "open", "audit"]
+#: "create" makes the store if need be, and like "open" upgrades an older one. "audit" may only read and append audit
+#: records. "no_upgrade" leaves an older store as it is, for those who know its format: see `Store.format_version`.
+Access = Literal["create", "open", "audit", "no_upgrade"]
 
 
 class Reader:
@@ -103,6 +104,7 @@ class Store(Reader):
     clustered: bool
     #: Where the store is, fit to print.
     location: str
+    format_version: int
     #: Bytes on disk for each byte that SQLite would use.
     bulk = 1
     #: Room taken however little is stored: the reserve, the write-ahead log and the empty tables.
@@ -143,8 +145,24 @@ def check_format(version: int, location: str) -> None:
         )
 
 
+def check_no_older_owner(tx: Transaction) -> None:
+    """Before an upgrade. A release that is still at work would go on writing in its own format."""
+    for owner_id, name, serves, lease_until_ms in tx.rows("SELECT id, name, serves, lease_until_ms FROM owners"):
+        if tx.is_alive(owner_id, lease_until_ms):
+            who = "server" if serves else "'qinglong run'"
+            advice = "Stop every node, or let its lease end" if tx.store.clustered else "Stop it"
+            raise StoreError(
+                f"The store at {tx.store.location} needs an upgrade, but an older qinglong is still using it: the "
+                f"{who} on {name}. {advice}, then try again. Nothing was changed.",
+                "store_in_use",
+            )
+
+
 def upgrade_needed(location: str) -> StoreError:
-    return StoreError(f"The store at {location} needs an upgrade. Run 'qinglong tasks' once.")
+    return StoreError(
+        f"The store at {location} needs an upgrade. Take a backup, stop the old server, then start the new one or run "
+        "'qinglong tasks' once."
+    )
 
 
 def missing_store(location: str) -> StoreError:

@@ -48,20 +48,40 @@ class DataFolder:
             if is_new:
                 # A folder that was made for us is usually open to all. One that we do not own stays as it is.
                 names = {name for name in os.listdir(self.path) if not name.startswith(".qinglong-")}
-                if names <= {"logs", "run", "imported", "lost+found"}:
+                if names <= {"logs", "run", "imported", "projects", "homes", "lost+found"}:
                     with suppress(PermissionError):
                         os.chmod(self.path, 0o700)
             if database and not self.has_database():
+                self.check_fifos()
                 # SQLite gives its side files the mode of this one.
                 os.close(os.open(self.database, os.O_CREAT | os.O_WRONLY, 0o600))
                 self.give_to_owner(self.database)
         except OSError as error:
             raise self.unwritable(str(error.strerror)) from None
 
+    def check_fifos(self) -> None:
+        """Raise if the file system cannot hold the FIFOs that a Local server needs."""
+        FifoWakeups(self, f"probe-{os.urandom(8).hex()}").close()
+
+    def no_fifos(self) -> StoreError:
+        return StoreError(
+            f"The file system at {self.path} ({self._file_system()}) cannot hold the named pipes that qinglong needs. "
+            "Use one such as ext4, F2FS or UBIFS, and name a folder on it with --data.",
+            "store_unsupported",
+        )
+
+    def _file_system(self) -> str:
+        device = os.stat(self.path).st_dev
+        with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
+            for line in mounts:
+                if line.split()[2] == f"{os.major(device)}:{os.minor(device)}":
+                    return line.partition(" - ")[2].split()[0]
+        return "of unknown type"
+
     def give_to_owner(self, path: str) -> None:
         """What root creates in a service's folder must stay usable by that service."""
         folder = os.stat(self.path)
-        if os.geteuid() == 0 != folder.st_uid:
+        if os.geteuid() == 0 and folder.st_uid != 0:
             os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
 
     def unwritable(self, cause: str) -> StoreError:
@@ -180,6 +200,9 @@ class FifoWakeups(Wakeups):
             self._descriptor = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
             folder.give_to_owner(self._path)
         except OSError as error:
+            # FAT and exFAT answer EPERM. A folder that we may not write in gives EACCES or EROFS.
+            if error.errno in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS) and not os.path.exists(self._path):
+                raise folder.no_fifos() from None
             raise folder.unwritable(str(error.strerror)) from None
 
     def fileno(self) -> int:

@@ -52,7 +52,10 @@ def test_values_come_back_as_they_went_in(store):
         rows = [("default", f"n{index}", text, SAFE_INTEGER - index, content) for index in range(40)]
         tx.insert("secrets (project_id, name, key_id, updated_at_ms, sealed)", rows)
         assert tx.execute("UPDATE secrets SET updated_at_ms = ? WHERE name > ? AND key_id <> '?'", (True, "n7")) == 2
-    assert store.rows("SELECT * FROM secrets WHERE name = ?", ("n0",)) == rows[:1]
+    assert (
+        store.rows("SELECT project_id, name, key_id, updated_at_ms, sealed FROM secrets WHERE name = ?", ("n0",))
+        == rows[:1]
+    )
     (total,) = store.row("SELECT sum(updated_at_ms) FROM secrets WHERE updated_at_ms < ?", (2,))
     assert (total, type(total)) == (2, int)
     assert store.row("SELECT avg(length(name)) FROM secrets") == (2.75,)

@@ -13,7 +13,7 @@ from qinglong.keys.ring import KeyRingError
 from qinglong.maintenance import backup_file
 from qinglong.model.errors import InputError, StoreError
 from qinglong.model.units import rough_size
-from qinglong.store.reads import access
+from qinglong.store.sqlite import transfer
 from qinglong.store.sqlite.store import SqliteStore
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ def run(context: Context) -> int:
             "The database holds everything else, logs included."
         )
     _clean_up_when_terminated()
-    store = context.open_store("open")
+    store = context.open_store("no_upgrade")
     assert isinstance(store, SqliteStore)
-    if not args.without_keys and access.keys_in_use(store) - keys.keys().keys():
+    if not args.without_keys and transfer.keys_needed(store) - keys.keys().keys():
         raise KeyRingError(
             f"{keys.path} lacks keys that the store uses, so a backup could not bring back its secrets and tokens. "
             "Name the right file with --keys, or back up the rest with --without-keys."

@@ -85,7 +85,7 @@ def _check_replaceable(context: Context) -> bool:
     if context.args.replace:
         return context.folder.has_database()
     try:
-        with closing(SqliteStore(context.folder.path, "audit")) as store:
+        with closing(SqliteStore(context.folder.path, "no_upgrade")) as store:
             if not transfer.holds_anything(store):
                 return False
         state = "is not empty"

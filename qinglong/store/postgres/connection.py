@@ -1,7 +1,9 @@
 """One connection to PostgreSQL: its address, settings and deadlines, and its errors in our words."""
 
+import os
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -37,7 +39,7 @@ SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_b
 SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off; SET max_parallel_workers_per_gather = 0;
 SET join_collapse_limit = 1; SET default_transaction_isolation = 'read committed';
 SET statement_timeout = {patience}; SET idle_in_transaction_session_timeout = {patience};
-SET lock_timeout = {lock}; SET tcp_user_timeout = {patience};
+SET lock_timeout = {lock}; SET tcp_user_timeout = {patience}; SET qinglong.format = {format};
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply'
 """
 _BUSY = ("55P03", "40P01", "40001", "57014")
@@ -52,9 +54,11 @@ class NoAnswerError(DisconnectedError):
 
 
 class Address:
-    def __init__(self, url: str, patience_ms: int) -> None:
+    def __init__(self, url: str, patience_ms: int, format_version: int) -> None:
         """`patience_ms` bounds each wait: ours for the database, and the database's for us."""
-        self.patience_ms = patience_ms
+        self.patience_ms, self.format_version = patience_ms, format_version
+        #: Whether a connection is known to keep one session of the server to itself.
+        self.keeps_sessions = False
         given = parse_url(url)
         self.location = _describe(given)
         self.parameters: dict[str, Any] = {
@@ -67,6 +71,7 @@ class Address:
             "keepalives_interval": 2,
             "keepalives_count": 3,
             **given,
+            **_system_authorities(given),
             "client_encoding": "utf8",
         }
 
@@ -89,6 +94,24 @@ def parse_url(url: str) -> dict[str, str]:
     return given
 
 
+def _system_authorities(given: dict[str, str]) -> dict[str, str]:
+    """The binary psycopg brings an OpenSSL of its own, which does not know where this system keeps its CAs."""
+    mode = given.get("sslmode") or os.environ.get("PGSSLMODE")
+    authorities = given.get("sslrootcert") or os.environ.get("PGSSLROOTCERT")
+    # With any weaker mode, a certificate that a public CA issued to anyone at all would pass.
+    if authorities == "system":
+        is_wanted = mode in (None, "verify-full")
+    else:
+        has_own = authorities or os.path.exists(os.path.expanduser("~/.postgresql/root.crt"))
+        is_wanted = mode == "verify-full" and not has_own
+    if not is_wanted:
+        return {}
+    import ssl
+
+    bundle = ssl.get_default_verify_paths().cafile
+    return {"sslmode": "verify-full", "sslrootcert": bundle} if bundle else {}
+
+
 def _describe(given: dict[str, str]) -> str:
     hosts, ports = given.get("host", "").split(","), given.get("port", "").split(",")
     ports += ports[-1:] * len(hosts)
@@ -109,7 +132,7 @@ class _Impatient(psycopg.Connection[Row]):
 
 
 class Connection:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, set_up: bool = True) -> None:
         self._location = address.location
         self._unreplicated = False
         try:
@@ -125,10 +148,36 @@ class Connection:
         self.raw.add_notice_handler(self._notice)
         self._cursor = psycopg.RawCursor(self.raw)
         try:
-            self.script(_SETTINGS.format(patience=address.patience_ms, lock=address.patience_ms * 3 // 4))
+            if set_up:
+                self._set_up(address)
         except BaseException:
             self.close()
             raise
+
+    def _set_up(self, address: Address) -> None:
+        # Before any setting, which such a pooler would pass on to its other clients.
+        if not address.keeps_sessions and self._shares_sessions(address):
+            raise StoreError(
+                f"The database at {self._location} is behind a pooler in transaction or statement mode, such as "
+                "PgBouncer's. qinglong needs sessions of its own: set pool_mode = session for this database, or "
+                "connect to PostgreSQL directly.",
+                "store_pooled",
+            )
+        address.keeps_sessions = True
+        patience = address.patience_ms
+        self.script(_SETTINGS.format(patience=patience, lock=patience * 3 // 4, format=address.format_version))
+
+    def _shares_sessions(self, address: Address) -> bool:
+        """Behind such a pooler, two clients are served by one process of the server, or one client by two."""
+        first = self._server_pid()
+        # A pooler makes up the pid that it gives at the start.
+        if first == self.raw.info.backend_pid:
+            return False
+        with closing(Connection(address, set_up=False)) as other:
+            return any(self._server_pid() != first or other._server_pid() == first for _ in range(4))
+
+    def _server_pid(self) -> int:
+        return int(self.script("SELECT pg_backend_pid()")[0][0])
 
     def run(self, sql: str, params: Params = ()) -> tuple[Sequence[Row], int]:
         """The rows, and how many were changed."""

@@ -10,7 +10,15 @@ from psycopg.pq import TransactionStatus
 
 from qinglong.model.errors import StoreError
 from qinglong.store.audit import AuditRecord, insert_audit
-from qinglong.store.base import FORMAT_VERSION, Access, Store, Transaction, check_format, upgrade_needed
+from qinglong.store.base import (
+    FORMAT_VERSION,
+    Access,
+    Store,
+    Transaction,
+    check_format,
+    check_no_older_owner,
+    upgrade_needed,
+)
 from qinglong.store.logs.chunks import LogChunks
 from qinglong.store.postgres.connection import Address, Connection, DisconnectedError, NoAnswerError
 from qinglong.store.postgres.pool import Pool
@@ -33,6 +41,15 @@ _PLANNER_HINTS = (
     ALTER status SET (n_distinct = 8)""",
     "ALTER TABLE audit ALTER project_id SET (n_distinct = 100)",
 )
+# A node of an older release may come back after an upgrade, as from a frozen machine. Each session says which format
+# it writes. One that does not can neither join nor audit, and so can run no job and admit no request.
+_REFUSE_OTHER_FORMATS = """
+CREATE FUNCTION refuse_other_format() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    RAISE EXCEPTION 'it was upgraded to format {version}, so upgrade this qinglong and start it again';
+END $$"""
+_FORMAT_TRIGGER = """
+CREATE TRIGGER same_format BEFORE INSERT ON {table}
+WHEN (current_setting('qinglong.format', true) IS DISTINCT FROM '{version}') EXECUTE FUNCTION refuse_other_format()"""
 _MIGRATION_LOCK = int.from_bytes(b"qinglong")
 _CLOCK = "SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
 _CLOCK_TRUSTED_US = 10_000_000
@@ -50,8 +67,10 @@ class PostgresStore(Store):
 
     def __init__(self, url: str, access: Access = "open", lease_ms: int = 30_000) -> None:
         # A frozen node must lose its locks, and a live one give up on a dead database, well within a lease.
-        self._pool = Pool(Address(url, patience_ms=min(max(lease_ms // 6, 2000), 5000)))
-        self.location = self._pool.address.location
+        patience_ms = min(max(lease_ms // 6, 2000), 5000)
+        address = Address(url, patience_ms, FORMAT_VERSION)
+        self._pool = Pool(address)
+        self.location = address.location
         self.logs = LogChunks(self)
         self._access = access
         self._clock = _Clock()
@@ -65,18 +84,19 @@ class PostgresStore(Store):
             raise
 
     def _prepare(self) -> None:
-        version = self._format_version()
+        version = self.format_version = self._read_format_version()
         if version == 0 and self._access != "create":
             raise StoreError(
                 f"There is no store at {self.location} yet. Create one with 'qinglong serve' or 'qinglong apply FILE'.",
                 "store_missing",
             )
-        if version < FORMAT_VERSION:
+        if version < FORMAT_VERSION and self._access != "no_upgrade":
             if self._access == "audit":
                 raise upgrade_needed(self.location)
             self._migrate()
+            self.format_version = FORMAT_VERSION
 
-    def _format_version(self) -> int:
+    def _read_format_version(self) -> int:
         # Not to_regclass, whose cache may not yet know of a table that was made while we waited for the lock.
         exists = self.rows("SELECT 1 FROM pg_class WHERE relname = 'store_format' AND pg_table_is_visible(oid)")
         version: int = self.rows("SELECT version FROM store_format")[0][0] if exists else 0
@@ -90,10 +110,23 @@ class PostgresStore(Store):
             raise StoreError(f"The database at {self.location} is in {encoding}. Create one with ENCODING 'UTF8'.")
         with self.long_transaction() as tx:
             tx.rows("SELECT pg_advisory_xact_lock(?)", (_MIGRATION_LOCK,))
-            if (version := self._format_version()) == 0:
+            version = self._read_format_version()
+            if version == FORMAT_VERSION:
+                return
+            if version == 0:
                 tx.execute("CREATE TABLE store_format AS SELECT 0 AS version")
+            else:
+                # First without the table's lock, which would hold up a live node.
+                check_no_older_owner(tx)
+                tx.execute("LOCK TABLE owners")
+                check_no_older_owner(tx)
+                tx.execute("DELETE FROM owners")
+            tx.execute("DROP FUNCTION IF EXISTS refuse_other_format CASCADE")
             for statement in (*upgrade_statements(version, _TYPES), *_PLANNER_HINTS):
                 tx.execute(statement)
+            tx.execute(_REFUSE_OTHER_FORMATS.format(version=FORMAT_VERSION))
+            for table in ("owners", "audit"):
+                tx.execute(_FORMAT_TRIGGER.format(table=table, version=FORMAT_VERSION))
             tx.execute("UPDATE store_format SET version = ?", (FORMAT_VERSION,))
 
     def _borrow(self, first: Callable[[Connection], _T]) -> tuple[Connection, _T]:

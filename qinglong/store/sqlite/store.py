@@ -12,10 +12,20 @@ from functools import lru_cache
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import MIB
 from qinglong.store.audit import AuditRecord, insert_audit
-from qinglong.store.base import FORMAT_VERSION, Access, Store, Transaction, check_format, missing_store, upgrade_needed
+from qinglong.store.base import (
+    FORMAT_VERSION,
+    Access,
+    Store,
+    Transaction,
+    check_format,
+    check_no_older_owner,
+    missing_store,
+    upgrade_needed,
+)
 from qinglong.store.folder import RESERVE, DataFolder, FifoWakeups
 from qinglong.store.logs.files import LogFiles
 from qinglong.store.sql import Params, Row
+from qinglong.store.sqlite.turns import PATIENCE_SECONDS, PAUSE_SECONDS, TRY_SECONDS, WriteTurns
 from qinglong.store.wakeups import GROWTH, Wakeups
 
 TYPES = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID", "find": "instr"}
@@ -30,6 +40,8 @@ PRAGMA journal_size_limit = 2097152;
 _PAGE_BYTES = 1024
 _READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
 _ALSO_ALLOWED = ((sqlite3.SQLITE_INSERT, "audit"), (sqlite3.SQLITE_PRAGMA, "integrity_check"))
+# No statement or commit of ours takes this long on a disk that works.
+_STALLED_SECONDS = 3
 
 
 class SqliteStore(Store):
@@ -40,7 +52,9 @@ class SqliteStore(Store):
         self.folder = DataFolder(path)
         self.location = self.folder.path
         self.logs = LogFiles(self.folder.logs)
-        self._lock = RLock()
+        self._connection_lock = RLock()
+        # Held also while waiting for another process, when the connection stays free for those who only read.
+        self._writer_lock = RLock()
         self._write_fault: StoreError | None = None
         self._in_transaction = False
         self._audited = 0
@@ -80,33 +94,35 @@ class SqliteStore(Store):
         uri = file_uri(self.folder.database, "immutable=1" if self._frozen_by else "mode=rw")
         try:
             self._connection = sqlite3.connect(
-                uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False, cached_statements=96
+                uri, uri=True, timeout=TRY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=96
             )
         except sqlite3.Error as error:
             raise self._explain(error) from None
+        self._turns = WriteTurns(self.folder.logs)
         try:
             self._prepare(access)
         except BaseException:
-            self._connection.close()
+            self.close()
             raise
 
     def _prepare(self, access: Access) -> None:
-        version = self._format_version()
-        if version == 0 and access != "create":
+        self.format_version = self._read_format_version()
+        if self.format_version == 0 and access != "create":
             raise missing_store(self.location)
         for setting in _SETTINGS.split(";"):
             self.rows(setting)
-        if version < FORMAT_VERSION:
-            if access == "audit":
-                raise upgrade_needed(self.location)
-            self._migrate()
-        elif access != "audit" and not self._frozen_by and self.rows("PRAGMA journal_mode")[0][0] != "wal":
-            # A database out of a backup.
-            self._migrate()
+        is_older = self.format_version < FORMAT_VERSION
         if access == "audit":
+            if is_older:
+                raise upgrade_needed(self.location)
             self._connection.set_authorizer(_only_reads_and_audit)
+        elif access != "no_upgrade" and (is_older or self._came_from_backup()):
+            self._migrate()
 
-    def _format_version(self) -> int:
+    def _came_from_backup(self) -> bool:
+        return not self._frozen_by and self.rows("PRAGMA journal_mode")[0][0] != "wal"
+
+    def _read_format_version(self) -> int:
         version: int = self.rows("PRAGMA user_version")[0][0]
         check_format(version, self.location)
         return version
@@ -114,19 +130,30 @@ class SqliteStore(Store):
     def _migrate(self) -> None:
         from qinglong.store.schema import upgrade_statements
 
+        if self._frozen_by:
+            cause = "its disk is full" if self._frozen_by == "store_full" else "it is read-only"
+            raise StoreError(
+                f"The store at {self.location} needs an upgrade, but {cause}. Put that right, or run 'qinglong backup' "
+                "and restore the file into another folder.",
+                self._frozen_by,
+            )
         # SQLite does not wait for another process that is switching to WAL.
         with self.folder.locked():
             self.rows(f"PRAGMA page_size = {_PAGE_BYTES}")
             if self.rows("PRAGMA journal_mode = WAL")[0][0] != "wal":
                 raise self._no_wal()
             with self.transaction() as tx:
-                for statement in upgrade_statements(self._format_version(), TYPES):
+                version = self._read_format_version()
+                if 0 < version < FORMAT_VERSION:
+                    check_no_older_owner(tx)
+                for statement in upgrade_statements(version, TYPES):
                     tx.execute(statement)
                 tx.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self.format_version = FORMAT_VERSION
         self.keep_reserve()
 
     def rows(self, sql: str, params: Params = ()) -> Sequence[Row]:
-        with self._lock:
+        with self._connection_lock:
             return self._run(sql, params)[0]
 
     def page(self, sql: str, params: Params, width: int) -> Sequence[Row]:
@@ -148,39 +175,70 @@ class SqliteStore(Store):
 
     def copy_into(self, uri: str) -> None:
         """Fails with SQLite's own error, as the fault is likely the destination's."""
-        with self._lock:
+        with self._connection_lock:
             self._connection.execute("VACUUM INTO ?", (uri,))
 
     def damage(self) -> str | None:
-        with self._lock:
+        with self._connection_lock:
             try:
                 return first_damage(self._connection)
             except sqlite3.Error as error:
                 raise self._explain(error) from None
 
     def _run(self, sql: str, params: Params = ()) -> tuple[Sequence[Row], int]:
+        """The rows, and how many were changed. It waits while another process recovers or closes the WAL."""
+        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        while (result := self._try(sql, params)) is None:
+            if time.monotonic() >= give_up_at:
+                raise self._busy()
+            time.sleep(PAUSE_SECONDS)
+        return result
+
+    def _try(self, sql: str, params: Params) -> tuple[Sequence[Row], int] | None:
+        """None if another process holds a lock that the statement needs."""
         try:
             cursor = self._connection.execute(sql, params)
             return cursor.fetchall(), cursor.rowcount
         except sqlite3.Error as error:
             failure = self._explain(error)
+            if failure.code == "store_busy":
+                return None
             # A statement that was its own transaction is safe to repeat.
             if failure.code == "store_full" and self.folder.release_reserve() and not self._in_transaction:
-                return self._run(sql, params)
+                return self._try(sql, params)
             raise failure from None
+
+    @contextmanager
+    def _writing(self, sql: str, params: Params = ()) -> Iterator[None]:
+        """Run a statement that takes the write lock, when our turn comes. The connection is ours within the block."""
+        with self._writer_lock:
+            self._turns.give_way()
+            try:
+                while True:
+                    with self._connection_lock:
+                        if self._try(sql, params) is not None:
+                            self._turns.note_success()
+                            yield
+                            self._write_fault = None
+                            return
+                    if not self._turns.wait():
+                        raise self._busy()
+            except StoreError as error:
+                if error.code in ("store_read_only", "store_damaged"):
+                    self._write_fault = error
+                raise
+            finally:
+                self._turns.stop_waiting()
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         tx = _SqliteTransaction(self)
-        with self._lock:
+        with self._writing("BEGIN IMMEDIATE"):
             try:
-                self._run("BEGIN IMMEDIATE")
                 self._in_transaction = True
                 yield tx
                 self._run("COMMIT")
-                self._write_fault = None
-            except BaseException as error:
-                self._note_write_fault(error)
+            except BaseException:
                 if self._connection.in_transaction:
                     self._run("ROLLBACK")
                 raise
@@ -192,21 +250,12 @@ class SqliteStore(Store):
             self.folder.wake(tx.topics)
 
     def append_audit(self, *records: AuditRecord) -> None:
-        try:
-            self.rows(*insert_audit(records))
-        except StoreError as error:
-            self._note_write_fault(error)
-            raise
-        self._write_fault = None
+        with self._writing(*insert_audit(records)):
+            self._audited += len(records)
         # A flood of reads must not outgrow the audit's share before retention next looks.
-        self._audited += len(records)
         if self._audited >= 256:
             self._audited = 0
             self.folder.wake(GROWTH)
-
-    def _note_write_fault(self, error: BaseException) -> None:
-        if isinstance(error, StoreError) and error.code in ("store_read_only", "store_damaged"):
-            self._write_fault = error
 
     def now(self) -> int:
         return time.time_ns() // 1_000_000
@@ -218,7 +267,17 @@ class SqliteStore(Store):
         return FifoWakeups(self.folder, owner_id)
 
     def check_ready(self) -> None:
-        self.rows("SELECT 1 FROM projects LIMIT 1")
+        if self._turns.blocked_seconds() >= PATIENCE_SECONDS:
+            raise self._busy()
+        if not self._connection_lock.acquire(timeout=_STALLED_SECONDS):
+            raise StoreError(
+                f"The store at {self.location} has not answered for {_STALLED_SECONDS} s. Its disk may be stalled.",
+                "store_busy",
+            )
+        try:
+            self._run("SELECT 1 FROM projects LIMIT 1")
+        finally:
+            self._connection_lock.release()
         if self._write_fault:
             raise self._write_fault
         if self.short_of_space():
@@ -234,8 +293,9 @@ class SqliteStore(Store):
         self.folder.keep_reserve()
 
     def close(self) -> None:
-        with self._lock:
+        with self._connection_lock:
             self._connection.close()
+            self._turns.close()
 
     def _explain(self, error: sqlite3.Error) -> StoreError:
         name, where = getattr(error, "sqlite_errorname", ""), self.location
@@ -248,9 +308,7 @@ class SqliteStore(Store):
         if name.startswith("SQLITE_IOERR_SHM"):
             return self._no_wal()
         if name.startswith("SQLITE_BUSY"):
-            return StoreError(
-                f"Another process has kept the store at {where} locked for 10 s. Try again.", "store_busy"
-            )
+            return self._busy()
         return StoreError(f"The store at {where} failed: {error}. 'qinglong doctor' may tell why.")
 
     def damaged(self, cause: str) -> StoreError:
@@ -258,6 +316,12 @@ class SqliteStore(Store):
             f"The database in {self.location} is damaged ({cause}). Stop the service and bring back a backup with "
             "'qinglong restore --replace FILE', which keeps the damaged files aside.",
             "store_damaged",
+        )
+
+    def _busy(self) -> StoreError:
+        return StoreError(
+            f"Another process has kept the store at {self.location} locked for {PATIENCE_SECONDS} s. Try again.",
+            "store_busy",
         )
 
     def _full(self) -> StoreError:

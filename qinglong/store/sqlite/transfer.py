@@ -9,6 +9,7 @@ from qinglong.model.errors import ConflictError
 from qinglong.model.states import attempt_id
 from qinglong.store.base import FORMAT_VERSION, Reader, Transaction
 from qinglong.store.logs.files import LogFiles
+from qinglong.store.reads import access
 from qinglong.store.reads.owners import RESTORED
 from qinglong.store.schema import upgrade_statements
 from qinglong.store.sql import Row
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 _LOGGED = """SELECT runs.id, run_seq, number, log_bytes FROM attempts CROSS JOIN runs
     WHERE runs.seq = run_seq AND (log_bytes > 0 OR attempts.finished_at_ms IS NULL)"""
-_SERIAL_TABLES = ("audit", "runs", "alerts")
+_SERIAL_KEYS = """SELECT table_name, column_name FROM information_schema.columns
+    WHERE table_schema = current_schema() AND is_identity = 'YES'"""
 
 
 class Snapshot:
@@ -99,6 +101,15 @@ def contents(db: Reader) -> dict[str, int]:
     return dict(zip(("task", "run", "secret", "token"), counts, strict=True))
 
 
+def keys_needed(store: SqliteStore) -> set[str]:
+    """The keys of its secrets and tokens, also if the store has not been upgraded yet."""
+    if store.format_version == FORMAT_VERSION:
+        return access.keys_in_use(store)
+    sql = """SELECT key_id FROM secrets UNION SELECT key_id FROM credentials
+        WHERE revoked_at_ms IS NULL AND (expires_at_ms IS NULL OR expires_at_ms > ?)"""
+    return {key_id for (key_id,) in store.rows(sql, (store.now(),))}
+
+
 def holds_anything(db: Reader) -> bool:
     return any(contents(db).values()) or db.rows("SELECT count(*) FROM projects")[0][0] > 1
 
@@ -131,8 +142,9 @@ def load(source: SqliteStore, tx: Transaction, logs: "LogChunks") -> list[str]:
         values = ", ".join(changed.get((table, name), name) for name in columns)
         for rows in source.batches(f"SELECT {values} FROM {table}"):
             tx.insert(f"{table} ({', '.join(columns)})", rows)
-    for table in _SERIAL_TABLES:
-        tx.rows(f"SELECT setval(pg_get_serial_sequence('{table}', 'seq'), max(seq)) FROM {table}")
+    for table, key in tx.rows(_SERIAL_KEYS):
+        if table in tables:
+            tx.rows(f"SELECT setval(pg_get_serial_sequence('{table}', '{key}'), max({key})) FROM {table}")
     for rows in source.batches(_LOGGED):
         for run_id, _, number, _ in rows:
             logs.load(tx, LogFiles(source.folder.logs), attempt_id(run_id, number))
