@@ -6,8 +6,8 @@ from qinglong.admission.batching import Batcher
 from qinglong.admission.throttle import FailureThrottle
 from qinglong.keys.ring import KeyRing
 from qinglong.keys.tokens import credential_id_of
-from qinglong.model.access import PERMISSIONS, Request
-from qinglong.model.errors import QinglongError
+from qinglong.model.access import Denial, Request, denial
+from qinglong.model.errors import QinglongError, StoreError
 from qinglong.model.text import DEFAULT_PROJECT
 from qinglong.store.audit import AuditRecord
 from qinglong.store.base import Store
@@ -72,13 +72,15 @@ class Gate:
                 return "token_unknown"
             if (digest := self.keys.digest(credential.key_id, token)) is None:
                 return "pepper_missing"
-            if not compare_digest(digest, credential.digest):
+            if not compare_digest(digest.encode(), str(credential.digest).encode()):
                 return "token_unknown"
             if credential.revoked_at_ms is not None:
                 return "token_revoked"
+            if not isinstance(credential.expires_at_ms, int | None):
+                raise StoreError("A token's time of expiry is damaged in the store.", "store_damaged")
             if credential.expires_at_ms is not None and credential.expires_at_ms <= self.store.now():
                 return "token_expired"
-        except (QinglongError, TypeError) as error:
+        except QinglongError as error:
             return error
         return credential
 
@@ -92,24 +94,36 @@ class Gate:
 
     def _apply_policy(self, case: _Case, credential: Credential) -> None:
         request, own = case.request, credential.project_id
-        project = request.project or own
-        if denial := _denial(credential, project, request):
-            case.refusal = QinglongError(_DENIALS[denial].format(request.permission), "forbidden", 403)
-        outcome, reason = ("denied", denial) if denial else ("allowed", f"role_{credential.role}")
-        # Filed under the token's project, so that one project's callers can neither fill nor appear in another's audit.
-        target = request.target if project == own else f"project:{project}"
+        denied = denial(request, credential.role, own, is_archived=credential.project_status != "active")
+        if denied:
+            case.refusal = QinglongError(_DENIALS[denied].format(request.permission), "forbidden", 403)
         case.credential = credential
+        # Filed under the token's project, so that one project's callers can neither fill nor appear in another's audit.
         case.record = AuditRecord(
-            own, request.id, request.operation, f"token:{credential.name}", outcome, reason, target, self.store.now()
+            project_id=own,
+            request_id=request.id,
+            operation_id=request.operation,
+            subject=f"token:{credential.name}",
+            outcome="denied" if denied else "allowed",
+            reasons=denied or f"role_{credential.role}",
+            target=f"project:{request.project}" if denied is Denial.OTHER_PROJECT else request.target,
+            occurred_at_ms=self.store.now(),
+            is_change=int(request.changes and not denied),
         )
 
     def _reject(self, case: _Case, reason: str) -> None:
         request, excess = case.request, self._throttle.count_failure()
         # Past the limit one record stands for the rest of the minute, so a flood cannot wear the flash.
         if excess <= 1:
-            project, reasons = request.project or DEFAULT_PROJECT, f"{reason} rate_limited" if excess else reason
             case.record = AuditRecord(
-                project, request.id, request.operation, None, "authentication_rejected", reasons, None, self.store.now()
+                project_id=request.project or DEFAULT_PROJECT,
+                request_id=request.id,
+                operation_id=request.operation,
+                subject=None,
+                outcome="authentication_rejected",
+                reasons=f"{reason} rate_limited" if excess else reason,
+                target=None,
+                occurred_at_ms=self.store.now(),
             )
         case.refusal = (
             QinglongError("Too many failed authentications. Wait a minute.", "authentication_rate_limited", 429)
@@ -130,20 +144,10 @@ class Gate:
 
 # An unknown project and another's must read alike.
 _DENIALS = {
-    "other_project": "This token lacks {} in this project.",
-    "permission_missing": "This token lacks {} in this project.",
-    "project_archived": "The project is archived, so it allows only reads.",
+    Denial.OTHER_PROJECT: "This token lacks {} in this project.",
+    Denial.PERMISSION_MISSING: "This token lacks {} in this project.",
+    Denial.PROJECT_ARCHIVED: "The project is archived, so it allows only reads.",
 }
-
-
-def _denial(credential: Credential, project: str, request: Request) -> str:
-    if credential.project_id != project:
-        return "other_project"
-    if request.permission not in PERMISSIONS.get(credential.role, ()):
-        return "permission_missing"
-    if request.changes and credential.project_status != "active":
-        return "project_archived"
-    return ""
 
 
 def _authentication_unavailable(finding: _Finding | None) -> QinglongError:

@@ -4,28 +4,33 @@ import sys
 from collections.abc import Callable
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import answer, require_store
+from qinglong.cli.lookup import live_servers
+from qinglong.operations.operation import Operation
+from qinglong.operations.reads import runs
+from qinglong.cli.output.notes import answer
 from qinglong.cli.output.terminal import DIM, colour_of, duration, explain, note, print_json
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES
 from qinglong.model.text import command
-from qinglong.store.base import Transaction
-from qinglong.store.reads import owners
 
 DETACH_HELP = "print the new run's id, and do not wait for it"
 
 
-def launch(context: Context, operation_id: str, target: str, start: Callable[[Transaction, str | None], Json]) -> int:
-    store = require_store(context)
-    served = bool(owners.servers(store))
-    if not (served or store.clustered or context.args.detach):
-        from qinglong.cli.foreground import execute
+def launch(context: Context, operation: Operation, body: Json, **args: str) -> int:
+    """`operation` creates the run. With no server to take it, this process executes it."""
+    served = bool(live_servers(context))
+    if not (served or context.settings.database or context.args.detach):
+        from qinglong.foreground import execute
 
         ended: list[Json] = []
-        execute(context, operation_id, target, start, lambda run_id: ended.append(_follow(context, run_id)))
+        execute(
+            context.installation,
+            start=lambda join: context.perform(operation, body, join=join, **args)["runId"],
+            follow=lambda run_id: ended.append(_follow(context, run_id)),
+            report=note,
+        )
         return _report(context, ended[0]) if ended else 1
-    with context.change(operation_id, target) as tx:
-        reply = start(tx, None)
+    reply = context.perform(operation, body, **args)
     run_id = reply["runId"]
     if context.args.detach:
         if not served:
@@ -58,7 +63,7 @@ def _report(context: Context, ended: Json) -> int:
     run_id, status = ended["id"], ended["status"]
     elapsed = duration(ended["finishedAtMs"] - ended.get("startedAtMs", ended["createdAtMs"]))
     note(f"{ended['taskId']} {status.replace('_', ' ')} after {elapsed}.", colour_of(status))
-    diagnosis = context.read("run.diagnose", runId=run_id)
+    diagnosis = context.perform(runs.DIAGNOSE, runId=run_id)
     if status != "succeeded" or diagnosis["causes"]:
         explain(diagnosis["summary"])
     if status in FAILURES:

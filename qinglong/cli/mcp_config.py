@@ -8,19 +8,16 @@ import sys
 from contextlib import suppress
 
 import qinglong
-from qinglong.cli.commands.secret import require_shared_key
 from qinglong.cli.context import Context
+from qinglong.operations.reads import access as access_reads
+from qinglong.operations.writes import access
 from qinglong.cli.output.terminal import note
-from qinglong.control import tokens
 from qinglong.keys.ring import write_private
 from qinglong.keys.tokens import credential_id_of
 from qinglong.mcp.reader import TOKEN_FILE, read_token_file
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.text import DEFAULT_PROJECT, command
-from qinglong.store.base import Reader
-from qinglong.store.reads import access
-from qinglong.store.writes.access import revoke_credential
 
 # These give their words to a shell on the far side, which splits them again.
 _REMOTE_SHELLS = ("ssh", "dbclient", "adb")
@@ -30,11 +27,10 @@ def print_config(context: Context) -> int:
     args, project = context.args, context.project()
     via = None if args.via is None else _via_words(args.via)
     role = "viewer" if args.logs else "observer"
-    require_shared_key(context)
-    context.open_store("create")
-    context.folder.create(database=False)
-    stem = os.path.join(context.folder.path, f"mcp-{project}-{role}")
-    with context.folder.locked():
+    context.installation.require_shared_key()
+    context.installation.folder.create(database=False)
+    stem = os.path.join(context.installation.folder.path, f"mcp-{project}-{role}")
+    with context.installation.folder.locked():
         name = _provide_token(context, role, f"{stem}.token")
         variables = {TOKEN_FILE: f"{stem}.token", **_store_variables(context, f"{stem}.toml")}
     argv, paths = _own_command()
@@ -63,33 +59,24 @@ def _via_words(via: str) -> list[str]:
 
 def _provide_token(context: Context, role: str, path: str) -> str:
     """Keep the file's token if it still stands, and else replace it. Returns its name."""
-    store, project = context.open_store("create"), context.project()
     with suppress(FileNotFoundError):
-        if name := _standing_name(context, store, read_token_file(path), role):
+        held = context.perform(access_reads.FIND_TOKEN, token=read_token_file(path))
+        if held and held["role"] == role and held["expiresAtMs"] is None:
             os.chmod(path, 0o600)
-            return name
+            return str(held["name"])
     # A Cluster's machines each have a file, and must not revoke one another's tokens.
     place = hashlib.sha256(os.fsencode(f"{context.settings.node_name} {path}")).hexdigest()[:6]
-    name = f"mcp-config-{role}" + (f"-{place}" if store.clustered else "")
-    with context.change("token.create", name, even_archived=True) as tx:
-        revoke_credential(tx, project, name)
-        write_private(path, f"{tokens.create(tx, context.keys, project, role, name, None)}\n".encode())
+    name = f"mcp-config-{role}" + (f"-{place}" if context.settings.database else "")
+    created = context.perform(access.CREATE_TOKEN, role=role, name=name, replace=True)
+    write_private(path, f"{created['token']}\n".encode())
     return name
-
-
-def _standing_name(context: Context, db: Reader, token: str, role: str) -> str | None:
-    held = access.credential(db, credential_id_of(token) or "")
-    if held is None or held.digest != context.keys.digest(held.key_id, token):
-        return None
-    wanted = (context.project(), role, None, None)
-    return held.name if (held.project_id, held.role, held.revoked_at_ms, held.expires_at_ms) == wanted else None
 
 
 def _store_variables(context: Context, private_settings: str) -> dict[str, str]:
     """Everything that finds the store. No settings file that the host's process could see may change it."""
     settings = context.settings
     variables = {"QINGLONG_DATA": settings.data, "QINGLONG_PROJECT": settings.project, "QINGLONG_SETTINGS": os.devnull}
-    if settings.keys != context.folder.keys:
+    if settings.keys != context.installation.folder.keys:
         variables["QINGLONG_KEYS"] = settings.keys
     if settings.database is None:
         return variables

@@ -1,18 +1,35 @@
-"""Roles, and what each may do."""
+"""The policy: roles, and what each may do."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
+#: The machine's owner, on the command line or with a token of this role.
+OWNER = "owner"
 _ADDED = {
     "observer": ("run.read", "task.read"),
     "viewer": ("artifact.read",),
     "operator": ("run.start", "run.stop", "run.retry"),
     "admin": ("task.write", "secret.manage", "approval.decide", "audit.read"),
+    OWNER: ("task.unconfine", "store.manage"),
 }
 ROLES = tuple(_ADDED)
 PERMISSIONS = {
     role: tuple(permission for lower in ROLES[: rank + 1] for permission in _ADDED[lower])
     for rank, role in enumerate(ROLES)
 }
+# An archived project allows only reads. Its owner can still wind it down, and decide who reads it.
+_OWNER_MAY_WHEN_ARCHIVED = frozenset(
+    (
+        "run.cancel",
+        "secret.delete",
+        "token.create",
+        "token.revoke",
+        "keys.rotate",
+        "keys.reseal",
+        "project.create",
+        "project.archive",
+    )
+)
 
 
 class Request(NamedTuple):
@@ -26,3 +43,20 @@ class Request(NamedTuple):
     permission: str
     changes: bool
     target: str | None
+
+
+class Denial(StrEnum):
+    OTHER_PROJECT = "other_project"
+    PERMISSION_MISSING = "permission_missing"
+    PROJECT_ARCHIVED = "project_archived"
+
+
+def denial(request: Request, role: str, own_project: str, is_archived: bool) -> Denial | None:
+    """Why a caller of this role and project may not do what it asks, if it may not."""
+    if request.project not in (None, own_project):
+        return Denial.OTHER_PROJECT
+    if request.permission not in PERMISSIONS.get(role, ()):
+        return Denial.PERMISSION_MISSING
+    if request.changes and is_archived and not (role == OWNER and request.operation in _OWNER_MAY_WHEN_ARCHIVED):
+        return Denial.PROJECT_ARCHIVED
+    return None

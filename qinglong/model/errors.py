@@ -44,3 +44,18 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     matches = get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean '{by_folded[matches[0]]}'?" if matches else ""
+
+
+def describe_fault(error: BaseException) -> str:
+    """For the service's log: our own error's message, or any other error with its traceback.
+
+    The traceback module would stay in memory with linecache and tokenize, only to quote lines that a bundle lacks.
+    """
+    if isinstance(error, QinglongError):
+        return error.message
+    places, trace = [], error.__traceback__
+    while trace:
+        code = trace.tb_frame.f_code
+        places.append(f"{'/'.join(code.co_filename.split('/')[-2:])}:{trace.tb_lineno} in {code.co_name}")
+        trace = trace.tb_next
+    return f"{type(error).__name__}: {error}" + (f" (at {', called from '.join(places[::-1][:16])})" if places else "")

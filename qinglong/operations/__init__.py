@@ -1,1 +1,1 @@
-"""The tables from which routes, tools, schemas and --json all come."""
+"""Everything that a caller can ask for, each defined once. Routes, tools, schemas and commands all come from here."""

@@ -3,8 +3,11 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import RUN_HELP, answer, find_run, find_step
-from qinglong.control import runs
+from qinglong.operations.writes import runs
+from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.output.notes import answer
+from qinglong.cli.lookup import find_run
+from qinglong.cli.lookup import find_step
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +22,6 @@ def run(context: Context) -> int:
 def decide(context: Context, approved: bool) -> int:
     run_id = find_run(context, context.args.run)
     step = find_step(context, run_id, context.args.step)
-    with context.change("approval.decide", f"{run_id} {step}") as tx:
-        reply = runs.decide(tx, context.project(), run_id, step, approved)
+    reply = context.perform(runs.DECIDE, {"decision": "approve" if approved else "reject"}, runId=run_id, stepKey=step)
     already = "already " if reply["status"] == "already_decided" else ""
     return answer(context, reply, f"Step {step} of run {run_id} is {already}{'approved' if approved else 'rejected'}.")

@@ -1,35 +1,56 @@
 """audit: who did what."""
 
 import argparse
+import os
 
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import Listing
-from qinglong.cli.output.terminal import local_time, status_cell, table
+from qinglong.model.shapes import ID, Json
+from qinglong.operations.reads import access
+from qinglong.cli.output.listing import Listing
+from qinglong.cli.output.terminal import Cell, local_time, status_cell, table
 from qinglong.model.limits import DEFAULT_PAGE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--changes", action="store_true", help="leave out reads and refused callers")
+    parser.add_argument("--task", metavar="TASK", help="only records about this task")
+    parser.add_argument("--subject", metavar="SUBJECT", help="only those of a token's name, or of owner:UID")
     add_limit(parser, DEFAULT_PAGE)
 
 
 def run(context: Context) -> int:
-    listing = Listing(context, "audit.list", "records", context.args.limit)
-    if context.args.json:
+    args = context.args
+    query = {
+        "changes": "true" if args.changes else None,
+        "task_id": args.task,
+        "subject": args.subject and _subject(args.subject.strip()),
+    }
+    access.AUDIT.check_query({name: value for name, value in query.items() if value is not None})
+    listing = Listing(context, access.AUDIT, "records", args.limit, **query)
+    if args.json:
         listing.print_json()
         return 0
-    rows = (
-        (
-            local_time(record["occurredAtMs"]),
-            record["subject"] or "-",
-            record["operationId"],
-            status_cell(record["outcome"]),
-            record.get("target", ""),
-            "" if record["outcome"] == "allowed" else " ".join(record["reasons"]),
-        )
-        for record in listing
-    )
-    headings = ("TIME", "SUBJECT", "OPERATION", "OUTCOME", "TARGET", "REASONS")
-    table(headings, rows, shrink=("TARGET", "REASONS"), spare=("REASONS", "TARGET"))
+    headings = ("TIME", "SUBJECT", "OPERATION", "OUTCOME", "TARGET", "RESULT", "TOUCHED")
+    table(headings, map(_row, listing), shrink=("TOUCHED", "TARGET", "RESULT"), spare=("TOUCHED", "TARGET", "RESULT"))
     listing.note_ends("No records.")
     return 0
+
+
+def _subject(word: str) -> str:
+    if word == "owner":
+        return f"owner:{os.getuid()}"
+    return word if ":" in word else f"token:{word}"
+
+
+def _row(record: Json) -> tuple[Cell, ...]:
+    omitted = [f"and {record['touchedOmitted']:,} more"] if "touchedOmitted" in record else []
+    return (
+        local_time(record["occurredAtMs"]),
+        record["subject"] or "-",
+        record["operationId"],
+        status_cell(record["outcome"]),
+        record.get("target", ""),
+        record.get("result", "") if record["outcome"] == "allowed" else " ".join(record["reasons"]),
+        " ".join([*record.get("touched", ()), *omitted]),
+    )

@@ -4,12 +4,14 @@ import argparse
 import sys
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import RUN_HELP, answer, find_run, require_store
+from qinglong.operations.writes import runs
+from qinglong.operations.reads import lookup
+from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.output.notes import answer
+from qinglong.cli.lookup import find_run
 from qinglong.cli.output.terminal import explain
-from qinglong.control import runs
 from qinglong.diagnosis.words import ACTIVITIES
 from qinglong.model.text import command
-from qinglong.store.reads import runs as run_reads
 
 _CANCELLED = {"accepted": "is cancelled", "already_requested": "is already stopping", "already_terminal": "had ended"}
 
@@ -20,8 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context) -> int:
     run_id = find_run(context, context.args.run)
-    with context.change("run.cancel", run_id, even_archived=True) as tx:
-        reply = runs.cancel(tx, context.project(), run_id)
+    reply = context.perform(runs.CANCEL, runId=run_id)
     answer(context, reply, f"Run {run_id} {_CANCELLED[reply['status']]}.")
     _note_other_runs(context, run_id)
     return 0
@@ -29,10 +30,8 @@ def run(context: Context) -> int:
 
 def _note_other_runs(context: Context, run_id: str) -> None:
     """A task's id stands for its latest run, which may have been waiting behind the one that was meant."""
-    store, project = require_store(context), context.project()
-    task_id = run_reads.require(store, project, run_id).task_id
-    others = [other for other in run_reads.active(store, project, task_id, 2) if other.id != run_id]
-    if others and context.args.run == task_id:
+    other = context.perform(lookup.OTHER_ACTIVE_RUN, runId=run_id)
+    if other and context.args.run == other["taskId"]:
         sys.stdout.flush()
-        other, stop = others[0], command(f"cancel {others[0].id}", project)
-        explain(f"Run {other.id} of the same task is {ACTIVITIES[other.status]}. '{stop}' ends it.")
+        stop = command(f"cancel {other['runId']}", context.project())
+        explain(f"Run {other['runId']} of the same task is {ACTIVITIES[other['status']]}. '{stop}' ends it.")

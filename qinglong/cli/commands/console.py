@@ -5,12 +5,13 @@ import os
 
 from qinglong.cli.commands.token import create_token
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import answer
+from qinglong.cli.lookup import live_servers
+from qinglong.model.shapes import Json
+from qinglong.cli.output.notes import answer
 from qinglong.cli.output.terminal import note
-from qinglong.model.access import ROLES
+from qinglong.model.access import OWNER, ROLES
 from qinglong.model.errors import QinglongError
 from qinglong.model.text import command
-from qinglong.store.reads import owners
 
 # Where a browser meets a tunnel to a unix socket.
 _TUNNEL_PORT = "5701"
@@ -18,14 +19,15 @@ _WILDCARDS = ("0.0.0.0", "[::]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--role", default="admin", type=str.lower, choices=ROLES, help="(default: admin)")
+    parser.add_argument("--role", default=OWNER, type=str.lower, choices=ROLES, help="(default: owner)")
     parser.add_argument("--expires", default="1h", metavar="TIME", help="like 15m or 8h (default: 1h)")
 
 
 def run(context: Context) -> int:
     server, args = _server(context), context.args
-    name, token = create_token(context, args.role, None, args.expires)
-    origin, forward = _route(str(server.listen))
+    created = create_token(context, args.role, None, args.expires)
+    name, token = created["name"], created["token"]
+    origin, forward = _route(server["listen"])
     # A browser keeps the fragment to itself, so the token reaches no server's or proxy's log.
     link = f"http://{origin}/#token={token}&project={context.project()}"
     revoke = command(f"token revoke {name}", context.project())
@@ -38,16 +40,15 @@ def run(context: Context) -> int:
     return answer(context, {"name": name, "role": args.role, "url": link}, link)
 
 
-def _server(context: Context) -> owners.Owner:
+def _server(context: Context) -> Json:
     """In a Cluster, this machine's own if it has one."""
-    store = context.existing_store()
-    servers = owners.servers(store) if store else []
+    servers = live_servers(context)
     if not servers:
         raise QinglongError("No server is running, and it is the server that has the console. Run 'qinglong serve'.")
-    listening = [server for server in servers if server.listen]
+    listening = [server for server in servers if "listen" in server]
     if not listening:
         raise QinglongError("The server runs with --headless, so it has no console. Restart it without that setting.")
-    return min(listening, key=lambda server: server.name != context.settings.node_name)
+    return min(listening, key=lambda server: server["name"] != context.settings.node_name)
 
 
 def _route(listen: str) -> tuple[str, str | None]:
@@ -65,12 +66,12 @@ def _route(listen: str) -> tuple[str, str | None]:
     return listen, None
 
 
-def _ssh_destination(context: Context, server: owners.Owner) -> str:
+def _ssh_destination(context: Context, server: Json) -> str:
     """Over SSH, the address that the user came in by; a router's own name seldom resolves."""
     user = os.environ.get("USER", "USER")
     connection = os.environ.get("SSH_CONNECTION", "").split()
-    elsewhere = context.settings.database is not None and server.name != context.settings.node_name
+    elsewhere = context.settings.database is not None and server["name"] != context.settings.node_name
     if elsewhere or len(connection) != 4:
-        return f"{user}@{server.name}"
+        return f"{user}@{server['name']}"
     *_, host, port = connection
     return f"{user}@{host}" if port == "22" else f"-p {port} {user}@{host}"

@@ -3,7 +3,9 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import answer, find_task, require_store
+from qinglong.operations.writes import tasks
+from qinglong.cli.output.notes import answer
+from qinglong.cli.lookup import find_task
 from qinglong.model.errors import InputError
 from qinglong.model.text import counted
 
@@ -18,18 +20,12 @@ def run(context: Context) -> int:
         raise InputError("Name one task, or give --all.")
     if not context.args.all:
         return switch(context, True)
-    from qinglong.control.tasks import enable_all
 
-    require_store(context)
-    with context.change("task.switch", "*") as tx:
-        replies = list(enable_all(tx, context.project()))
-    return answer(context, {"tasks": replies}, f"Enabled {counted(len(replies), 'task')}.")
+    reply = context.perform(tasks.ENABLE_ALL, target="*")
+    return answer(context, reply, f"Enabled {counted(len(reply['tasks']), 'task')}.")
 
 
 def switch(context: Context, enabled: bool) -> int:
-    from qinglong.control.tasks import switch as switch_task
-
     task_id = find_task(context, context.args.task)
-    with context.change("task.switch", task_id) as tx:
-        reply = switch_task(tx, context.project(), task_id, enabled)
+    reply = context.perform(tasks.SWITCH, {"enabled": enabled}, taskId=task_id)
     return answer(context, reply, f"Task {task_id} is {reply['status'].replace('_', ' ')}.")

@@ -4,10 +4,11 @@ import argparse
 import sys
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import find_task, store_or_note
+from qinglong.operations.reads import tasks
+from qinglong.cli.lookup import find_task
+from qinglong.cli.output.notes import has_store_or_note
 from qinglong.cli.output.terminal import print_json, say
 from qinglong.model.taskfile import render_task_file
-from qinglong.store.reads import tasks as task_reads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,10 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context) -> int:
     chosen = [find_task(context, word) for word in context.args.tasks]
-    definitions = {}
-    if store := store_or_note(context):
-        for task_id in chosen or task_reads.ids(store, context.project()):
-            definitions[task_id] = task_reads.current_definition(store, context.project(), task_id)[1]
+    definitions = context.perform(tasks.EXPORT, taskIds=chosen)["tasks"] if has_store_or_note(context) else {}
     if context.args.json:
         print_json({"tasks": definitions})
     elif sys.stdout.isatty():

@@ -7,9 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from qinglong.cli.commands.secret import require_shared_key
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import note_if_unserved
+from qinglong.operations.writes import imports
+from qinglong.cli.output.notes import note_if_unserved
 from qinglong.cli.output.terminal import BOLD, note, print_json, say
 from qinglong.model.definition import default_zone
 from qinglong.model.errors import InputError
@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: Context) -> int:
     args, project = context.args, context.project()
     name = args.kind if project == DEFAULT_PROJECT else f"{args.kind}-{project}"
-    default_home = os.path.join(context.folder.path, "imported", name)
+    default_home = os.path.join(context.installation.folder.path, "imported", name)
     ledger = Ledger(f"{default_home}.json")
     home = os.path.realpath(args.into or ledger.home or default_home)
     if os.path.exists(home) and not os.path.isdir(home):
@@ -64,9 +64,9 @@ def run(context: Context) -> int:
         plan = _read_crontab(args)
         # Written out, so that applying the file from another shell or host moves no firing.
         for job in plan.jobs:
-            job.table["timezone"] = job.table.get("timezone") or default_zone(context.timezone())
+            job.table["timezone"] = job.table.get("timezone") or default_zone(context.installation.timezone)
         return _import(context, plan, ledger, home, None)
-    _refuse_overlap(args.source, home, context.folder.path)
+    _refuse_overlap(args.source, home, context.installation.folder.path)
     with staging_folder(None if args.dry_run else home) as staging:
         plan = _read_panel(args, staging, home)
         return _import(context, plan, ledger, home, Moves(os.path.join(staging, "data"), os.path.join(home, "data")))
@@ -116,7 +116,7 @@ def _read_panel(args: argparse.Namespace, staging: str, home: str) -> Plan:
 
 def _import(context: Context, plan: Plan, ledger: Ledger, home: str, moves: Moves | None) -> int:
     args = context.args
-    merge = Merge(context.existing_store(), context.keys, context.project(), ledger, home, context.timezone())
+    merge = Merge(context.installation.existing_store(), context.installation.keys, context.project(), ledger, home, context.installation.timezone)
     items = merge.decide(plan, clustered=bool(context.settings.database)) + plan.items
     turned_on, left_off = (0, []) if args.dry_run else _commit(context, merge, ledger, moves)
     if left_off:
@@ -132,29 +132,22 @@ def _import(context: Context, plan: Plan, ledger: Ledger, home: str, moves: Move
         _print_report(items, plan.advice)
         say(_next_step(args, merge.text.path, turned_on))
     if turned_on:
-        note_if_unserved(context.open_store("open"))
+        note_if_unserved(context)
     return 0
 
 
 def _commit(context: Context, merge: Merge, ledger: Ledger, moves: Moves | None) -> tuple[int, list[str]]:
-    context.open_store("create", keys=False)
+    installation, args = context.installation, context.args
+    installation.open_store("create", keys=False)
     if merge.secrets.new:
-        require_shared_key(context)
-    context.folder.create(database=False)
+        installation.require_shared_key()
+    installation.folder.create(database=False)
     if moves:
-        moves.for_each_path(context.folder.give_to_owner)
-    with context.change(f"import.{context.args.kind}", context.args.source) as tx:
-        switched = merge.commit(tx, context.args.enable)
-        # The files come before the commit, so that no task can fire without them.
-        for folder in (os.path.dirname(ledger.path), os.path.dirname(merge.text.path)):
-            if not os.path.isdir(folder):
-                os.makedirs(folder, 0o700)
-                context.folder.give_to_owner(folder)
-        if moves:
-            moves.make()
-        merge.text.save()
+        moves.for_each_path(installation.folder.give_to_owner)
+    operation = imports.CRONTAB if args.kind == "crontab" else imports.QINGLONG2
+    reply = context.perform(operation, target=args.source, merge=merge, ledger=ledger, moves=moves, enable=args.enable)
     ledger.save()
-    return switched
+    return reply["turnedOn"], reply["leftOff"]
 
 
 def _print_report(items: Sequence[Item], advice: Sequence[str]) -> None:

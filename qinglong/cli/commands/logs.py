@@ -3,7 +3,10 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import RUN_HELP, find_run, find_step
+from qinglong.operations.reads import runs
+from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.lookup import find_run
+from qinglong.cli.lookup import find_step
 from qinglong.cli.output.follower import Follower
 from qinglong.cli.output.terminal import (
     explain,
@@ -41,7 +44,7 @@ def run(context: Context) -> int:
 def _print_log_pages(context: Context, run_id: str, attempt_id: str) -> None:
     offset = 0
     while True:
-        print_json(page := context.read("run.log.read", runId=run_id, attemptId=attempt_id, offset=offset))
+        print_json(page := context.perform(runs.LOG, runId=run_id, attemptId=attempt_id, offset=offset))
         offset = page["range"]["endExclusive"]
         if offset >= page["range"]["totalBytes"] or not page["content"]:
             return

@@ -38,6 +38,6 @@ def run(context: Context) -> int:
     if sys.stdin.isatty():
         note("This speaks MCP on stdin and stdout. To set up an agent, press Ctrl-D and run 'qinglong mcp config'.")
 
-    reader = StoreReader(lambda: context.open_store("audit"), context.close, context.keys, context.settings.project)
+    reader = StoreReader(context.installation)
     stdio.serve(Session(reader, args.tool_names == "portable"), sys.stdin.fileno(), sys.stdout.buffer)
     return 0

@@ -21,7 +21,7 @@ def run(context: Context) -> int:
     from qinglong.model import schedule
     from qinglong.model.definition import default_zone
 
-    args, zone = context.args, default_zone(context.timezone())
+    args, zone = context.args, default_zone(context.installation.timezone)
     if (expression := schedule.normalise(args.expression)) == schedule.BOOT:
         raise InputError("@boot has no times: it fires once for each start of the host.")
     after = time.time_ns() // 1_000_000 if args.after is None else _instant(args.after, zone)

@@ -2,12 +2,14 @@
 
 import argparse
 
-from qinglong.cli.context import Context, audit_as_owner
-from qinglong.cli.lookup import answer, require_store, store_or_note
+from qinglong.cli.context import Context
+from qinglong.operations.reads import access as access_reads
+from qinglong.model.text import DEFAULT_PROJECT
+from qinglong.cli.output.notes import answer
+from qinglong.cli.output.notes import has_store_or_note
 from qinglong.cli.output.terminal import local_time, print_json, table
 from qinglong.model.errors import NotFoundError, suggestion
 from qinglong.model.shapes import NEW_ID
-from qinglong.store.reads import access
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,30 +20,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
+    # The project that the settings name need not exist yet: it may be the one to create.
+    context.installation.settings = context.settings._replace(project=DEFAULT_PROJECT)
     if context.args.action == "list":
         return _list_projects(context)
-    from qinglong.store.writes import access as writes
+    from qinglong.operations.writes import access
 
-    name, creating = context.args.name, context.args.action == "create"
-    NEW_ID.check(name, "A project's id")
-    store = context.open_store("create", keys=False) if creating else require_store(context)
-    with store.transaction() as tx:
-        if creating:
-            status = "created" if writes.create_project(tx, name) else "already_created"
-        elif access.project_status(tx, name) is None:
-            hint = suggestion(name, [row[0] for row in access.projects(tx)])
-            raise NotFoundError(f"There is no project {name}.{hint}")
-        else:
-            status = "archived" if writes.archive_project(tx, name) else "already_archived"
-        audit_as_owner(tx, name, f"project.{context.args.action}", name)
-    return answer(context, {"status": status, "projectId": name}, f"Project {name} is {status.replace('_', ' ')}.")
+    NEW_ID.check(name := context.args.name, "A project's id")
+    reply = context.perform(access.CREATE_PROJECT if context.args.action == "create" else access.ARCHIVE_PROJECT, name=name)
+    return answer(context, reply, f"Project {name} is {reply['status'].replace('_', ' ')}.")
 
 
 def _list_projects(context: Context) -> int:
-    store = context.existing_store() or store_or_note(context)
-    rows = access.projects(store) if store else []
+    projects = context.perform(access_reads.PROJECTS)["projects"] if has_store_or_note(context) else []
     if context.args.json:
-        print_json({"projects": [dict(zip(("projectId", "status", "createdAtMs"), row, strict=True)) for row in rows]})
+        print_json({"projects": projects})
     else:
-        table(("PROJECT", "STATUS", "CREATED"), [(name, status, local_time(created)) for name, status, created in rows])
+        rows = [(each["projectId"], each["status"], local_time(each["createdAtMs"])) for each in projects]
+        table(("PROJECT", "STATUS", "CREATED"), rows)
     return 0

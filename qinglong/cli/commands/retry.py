@@ -3,10 +3,12 @@
 import argparse
 
 from qinglong.cli.context import Context
+from qinglong.operations.writes import runs as run_writes
+from qinglong.operations.reads import runs
 from qinglong.cli.launching import DETACH_HELP, launch
-from qinglong.cli.lookup import RUN_HELP, find_run
+from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.lookup import find_run
 from qinglong.cli.output.terminal import explain
-from qinglong.control import runs
 from qinglong.model.text import command
 
 
@@ -17,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context) -> int:
     run_id, project = find_run(context, context.args.run), context.project()
-    if (diagnosis := context.read("run.diagnose", runId=run_id)).get("editedSince"):
+    if (diagnosis := context.perform(runs.DIAGNOSE, runId=run_id)).get("editedSince"):
         afresh = command(f"run {diagnosis['taskId']}", project)
         explain(f"A retry repeats the task as it was. For its edits since, use '{afresh}'.")
-    return launch(context, "run.retry", run_id, lambda tx, owner_id: runs.retry(tx, project, run_id, owner_id))
+    return launch(context, run_writes.RETRY, {}, runId=run_id)

@@ -3,9 +3,9 @@
 import argparse
 
 from qinglong.cli.context import Context
+from qinglong.operations.writes import runs
 from qinglong.cli.launching import DETACH_HELP, launch
 from qinglong.cli.lookup import find_task
-from qinglong.control import runs
 from qinglong.model.errors import InputError
 
 
@@ -26,7 +26,4 @@ def run(context: Context) -> int:
         if name.strip() in params:
             raise InputError(f"-p gives {name[:40]!r} twice.")
         params[name.strip()] = value
-    project = context.project()
-    return launch(
-        context, "run.start", task_id, lambda tx, owner_id: runs.start(tx, project, task_id, params, owner_id=owner_id)
-    )
+    return launch(context, runs.START, {"params": params}, taskId=task_id)

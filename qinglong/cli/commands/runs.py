@@ -4,7 +4,9 @@ import argparse
 
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import Listing, find_task
+from qinglong.operations.reads import runs
+from qinglong.cli.output.listing import Listing
+from qinglong.cli.lookup import find_task
 from qinglong.cli.output.runs import print_runs
 from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.states import RunStatus
@@ -23,13 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
-    args, store = context.args, context.existing_store()
-    if store and args.task is not None:
+    args = context.args
+    if context.has_store() and args.task is not None:
         find_task(context, args.task, even_deleted=True)
-    listing = Listing(context, "run.history", "runs", args.limit, task_id=args.task, status=args.status)
+    listing = Listing(context, runs.HISTORY, "runs", args.limit, task_id=args.task, status=args.status)
     if args.json:
         listing.print_json()
     else:
-        print_runs(listing, store.now() if store else 0)
+        print_runs(listing, context.now() if context.has_store() else 0)
         listing.note_ends("No runs.")
     return 0

@@ -4,7 +4,13 @@ import argparse
 import sys
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import RUN_HELP, Listing, find_run, require_store, step_positions
+from qinglong.operations.reads import runs
+from qinglong.operations.reads import runs
+from qinglong.operations.reads import runs
+from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.output.listing import Listing
+from qinglong.cli.lookup import find_run
+from qinglong.cli.lookup import step_positions
 from qinglong.cli.output.runs import ORIGINS, elapsed, print_steps
 from qinglong.cli.output.terminal import (
     BOLD,
@@ -25,17 +31,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context) -> int:
     run_id = find_run(context, context.args.run)
-    reply, listing = context.read("run.get", runId=run_id), Listing(context, "run.steps.list", "steps", runId=run_id)
+    reply, listing = context.perform(runs.GET, runId=run_id), Listing(context, runs.STEPS, "steps", runId=run_id)
     steps = list(listing)
     if context.args.json:
         print_json(reply | {"steps": steps} | listing.rest)
         return 0
-    run, now = reply["run"], require_store(context).now()
+    run, now = reply["run"], context.now()
     positions = step_positions(context, run_id)
     print(paint(run["taskId"], BOLD), paint(run["status"], colour_of(run["status"])), elapsed(run, now), sep="  ")
     created = f"{local_time(run['createdAtMs'])} ({relative(run['createdAtMs'], now)})"
     say(f"run {run_id}, revision {run['taskRevision']}, {ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
     print_steps(run, sorted(steps, key=lambda step: positions.get(step["stepKey"], 0)), now)
     if run["status"] != "succeeded":
-        say("\n" + wrapped(context.read("run.diagnose", runId=run_id)["summary"], sys.stdout))
+        say("\n" + wrapped(context.perform(runs.DIAGNOSE, runId=run_id)["summary"], sys.stdout))
     return 0

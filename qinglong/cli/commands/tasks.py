@@ -6,7 +6,9 @@ from functools import cache
 
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import Listing, note_if_unserved
+from qinglong.operations.reads import status
+from qinglong.cli.output.listing import Listing
+from qinglong.cli.output.notes import note_if_unserved
 from qinglong.cli.output.terminal import (
     DIM,
     RED,
@@ -26,19 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
-    listing, store = Listing(context, "overview", "tasks", context.args.limit), context.existing_store()
+    listing = Listing(context, status.OVERVIEW, "tasks", context.args.limit)
     if context.args.json:
         listing.print_json()
     else:
         remarks: list[tuple[str, str]] = []
-        rows = _rows(listing, store.now() if store else 0, remarks)
+        rows = _rows(listing, context.now() if context.has_store() else 0, remarks)
         headings = ("TASK", "NAME", "SCHEDULE", "NEXT", "LAST RUN", "RECENT")
         table(headings, rows, shrink=("SCHEDULE", "NAME"), spare=("NAME", "SCHEDULE", "RECENT", "NEXT"))
         listing.note_ends("There are no tasks yet. Add some with 'qinglong apply FILE'.")
         for remark in remarks:
             say(*remark)
-    if store:
-        note_if_unserved(store)
+    note_if_unserved(context)
     return 0
 
 

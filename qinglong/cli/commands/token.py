@@ -3,13 +3,14 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import answer, require_store, store_or_note
+from qinglong.operations.reads import access as access_reads
+from qinglong.cli.output.notes import answer
+from qinglong.cli.output.notes import has_store_or_note
 from qinglong.cli.output.terminal import DIM, local_time, note, print_json, table
 from qinglong.model.access import ROLES
 from qinglong.model.errors import InputError
-from qinglong.model.shapes import NEW_ID
+from qinglong.model.shapes import NEW_ID, Json
 from qinglong.model.units import parse_duration
-from qinglong.store.reads import access
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,41 +27,34 @@ def run(context: Context) -> int:
     return {"create": _create_token, "list": _list_tokens, "revoke": _revoke_token}[context.args.action](context)
 
 
-def create_token(context: Context, role: str, name: str | None, expires: str | None) -> tuple[str, str]:
-    """The token's name, and the token."""
-    from qinglong.cli.commands.secret import require_shared_key
-    from qinglong.control import tokens
+def create_token(context: Context, role: str, name: str | None, expires: str | None) -> Json:
+    from qinglong.operations.writes import access
 
-    project = context.project()
     if name is not None:
         NEW_ID.check(name, "A token's name")
     lifetime = None if expires is None else parse_duration(expires)
     if lifetime == 0 or (expires or "").strip().isdecimal():
         raise InputError("--expires must be longer than zero and have a unit, like 90d or 12h.")
-    require_shared_key(context)
-    name = name or tokens.default_name(role)
-    # An archived project can still be read, and that takes a token.
-    with context.change("token.create", name, even_archived=True) as tx:
-        return name, tokens.create(tx, context.keys, project, role, name, lifetime)
+    return context.perform(access.CREATE_TOKEN, role=role, name=name, lifetimeMs=lifetime)
 
 
 def _create_token(context: Context) -> int:
-    role = context.args.role
-    name, secret = create_token(context, role, context.args.name, context.args.expires)
-    note(f"Created the {role} token {name} for project {context.project()}. It is shown only this once.")
-    return answer(context, {"name": name, "role": role, "token": secret}, secret)
+    reply = create_token(context, context.args.role, context.args.name, context.args.expires)
+    note(f"Created the {reply['role']} token {reply['name']} for project {context.project()}. It is shown only this once.")
+    return answer(context, reply, reply["token"])
 
 
 def _list_tokens(context: Context) -> int:
-    store = store_or_note(context)
-    rows = access.tokens(store, context.project()) if store else []
+    tokens = context.perform(access_reads.TOKENS)["tokens"] if has_store_or_note(context) else []
     if context.args.json:
-        fields = ("name", "role", "createdAtMs", "expiresAtMs")
-        print_json({"tokens": [dict(zip(fields, row, strict=True)) for row in rows]})
-    elif store:
-        now = store.now()
-        lines = [(name, role, local_time(created), _expiry(ends, now)) for name, role, created, ends in rows]
-        table(("NAME", "ROLE", "CREATED", "EXPIRES"), lines, spare=["CREATED"])
+        print_json({"tokens": tokens})
+    elif context.has_store():
+        now = context.now()
+        rows = [
+            (token["name"], token["role"], local_time(token["createdAtMs"]), _expiry(token["expiresAtMs"], now))
+            for token in tokens
+        ]
+        table(("NAME", "ROLE", "CREATED", "EXPIRES"), rows, spare=["CREATED"])
         if not rows:
             note("No tokens.", DIM)
     return 0
@@ -71,10 +65,8 @@ def _expiry(ends: int | None, now: int) -> str:
 
 
 def _revoke_token(context: Context) -> int:
-    from qinglong.control import tokens
+    from qinglong.operations.writes import access
 
     NEW_ID.check(name := context.args.name, "A token's name")
-    require_store(context)
-    with context.change("token.revoke", name, even_archived=True) as tx:
-        status = tokens.revoke(tx, context.project(), name)
-    return answer(context, {"status": status, "name": name}, f"Token {name} is {status.replace('_', ' ')}.")
+    reply = context.perform(access.REVOKE_TOKEN, name=name)
+    return answer(context, reply, f"Token {name} is {reply['status'].replace('_', ' ')}.")

@@ -3,7 +3,11 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import RUN_HELP, find_run, is_task, require_store
+from qinglong.operations.reads import status
+from qinglong.operations.reads import runs
+from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.lookup import find_run
+from qinglong.cli.lookup import is_task
 from qinglong.cli.output.diagnosis import print_diagnosis
 from qinglong.cli.output.terminal import (
     print_json,
@@ -17,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: Context) -> int:
     word = context.args.run
     if is_task(context, word):
-        diagnosis = context.read("task.diagnose", taskId=word)
+        diagnosis = context.perform(status.DIAGNOSE, taskId=word)
     else:
-        diagnosis = context.read("run.diagnose", runId=find_run(context, word))
+        diagnosis = context.perform(runs.DIAGNOSE, runId=find_run(context, word))
     if context.args.json:
         print_json(diagnosis)
     else:
-        print_diagnosis(diagnosis, require_store(context).now(), context.project())
+        print_diagnosis(diagnosis, context.now(), context.project())
     return 0

@@ -3,9 +3,16 @@
 import os
 import sys
 import time
+from typing import Any
+from qinglong.operations.operation import Operation
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import Listing, require_store
+from qinglong.operations.reads import following
+from qinglong.operations.reads import runs
+from qinglong.operations.reads import runs
+from qinglong.operations.reads import runs
+from qinglong.operations.reads import runs
+from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.terminal import (
     DIM,
     PROGRESS,
@@ -21,10 +28,9 @@ from qinglong.diagnosis.waiting import waiting_for
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import KIB, LARGEST_PAGE
 from qinglong.model.shapes import Json
-from qinglong.model.states import ENDED_STEP, attempt_number
+from qinglong.model.states import ENDED_STEP, AttemptStatus, attempt_number
 from qinglong.model.text import counted, one_line, plain
 from qinglong.model.units import rough_size
-from qinglong.store.reads import runs
 
 _CHUNK = 64 * KIB
 
@@ -49,7 +55,7 @@ class _Source:
         self.step: str = attempt["stepKey"]
         self.number = attempt_number(run_id, self.id) or 0
         self.title = self.step + (f" (attempt {attempt['attempt']})" if attempt["attempt"] > 1 else "")
-        self.ended: bool = attempt["status"] != "running"
+        self.ended: bool = attempt["status"] != AttemptStatus.RUNNING
         self.offset = 0
         #: The start of a line whose end has not come yet.
         self.unfinished = b""
@@ -109,10 +115,8 @@ class _Screen:
 class Follower:
     def __init__(self, context: Context, run_id: str, step: str | None = None, outlive_stdout: bool = False) -> None:
         self._context, self._run_id, self._step = context, run_id, step
-        self._store = require_store(context)
-        self._seq = runs.require(self._store, context.project(), run_id).seq
         # A step's children sort right after it, so the second key says whether there is more than one.
-        after = context.read("run.graph", runId=run_id, limit=2, after_step_key=step and f"{step}.")["steps"]
+        after = context.perform(runs.GRAPH, runId=run_id, limit=2, after_step_key=step and f"{step}.")["steps"]
         if step:
             several = any(node["stepKey"].startswith(f"{step}.") for node in after)
         else:
@@ -156,22 +160,25 @@ class Follower:
         self._screen.end_line()
 
     def _step_is_over(self) -> bool:
-        step = self._step and runs.step(self._store, self._seq, self._step)
-        return bool(step and step.status in ENDED_STEP)
+        return bool(self._step and self._ask(following.STEP_HAS_ENDED, stepKey=self._step)["ended"])
+
+    def _ask(self, operation: Operation, **args: Any) -> Json:
+        return self._context.perform(operation, runId=self._run_id, **args)
 
     def poll(self, last: bool = False) -> tuple[Json, bool]:
         """Print what is new. Returns the run as it stood before, and whether anything was."""
-        run = self._context.read("run.get", runId=self._run_id)["run"]
+        run = self._ask(runs.GET)["run"]
         busy = changed = run["eventSequence"] != self._sequence
         if changed:
             self._sources += [_Source(self._run_id, attempt) for attempt in self.new_attempts()]
             # A fan-out may have had no children yet when we began to follow it.
             self._screen.several_steps |= any(source.step != (self._step or "main") for source in self._sources)
+            # The status comes first: what is read after an attempt has ended is all of its log.
+            running = {source.number: source for source in self._sources if not source.ended}
+            for number in self._ask(following.ENDED_ATTEMPTS, numbers=running)["numbers"]:
+                running[number].ended = True
         silent = []
         for source in list(self._sources):
-            # The status comes first: what is read after an attempt has ended is all of its log.
-            if changed and not source.ended and (attempt := runs.attempt(self._store, self._seq, source.number)):
-                source.ended = attempt.status != "running"
             copied = not self._context.args.json and self._copy(source)
             busy |= copied
             if source.ended and not copied:
@@ -185,7 +192,7 @@ class Follower:
         return run, busy
 
     def _remark_on_retired(self, sources: list[_Source]) -> None:
-        retired = runs.retired_logs(self._store, self._seq, sources[0].number, sources[-1].number)
+        retired = self._ask(following.RETIRED_LOGS, first=sources[0].number, last=sources[-1].number)["numbers"]
         for title in (source.title for source in sources if source.number in retired):
             self._screen.end_line()
             _remark(f"[The output of {title} was removed to keep within --max-storage, or left out of a backup.]")
@@ -193,7 +200,7 @@ class Follower:
     def new_attempts(self) -> list[Json]:
         attempts = list(
             Listing(
-                self._context, "run.attempts.list", "attempts", runId=self._run_id, after_attempt_id=self._last_attempt
+                self._context, runs.ATTEMPTS, "attempts", runId=self._run_id, after_attempt_id=self._last_attempt
             )
         )
         if attempts:
@@ -206,7 +213,7 @@ class Follower:
         """Only up to the present end, or one job that floods its log would hold up all the others."""
         first, goal = source.offset, None
         while goal is None or source.offset < goal:
-            log = self._store.logs.read(source.id, source.offset, _CHUNK)
+            log = self._ask(following.LOG_BYTES, attemptId=source.id, offset=source.offset, length=_CHUNK)["log"]
             if (omitted := log.start - source.offset) > 0:
                 self._screen.output(source, b"", ended=True)
                 self._screen.end_line()
@@ -217,7 +224,7 @@ class Follower:
         return source.offset > first
 
     def _look_at_waiting(self) -> None:
-        waiting = waiting_for(self._store, runs.require(self._store, self._context.project(), self._run_id), True)
+        waiting = self._ask(runs.DIAGNOSE).get("waiting")
         if waiting and self._sources and waiting["reason"] in ("slot", "retry"):
             waiting = None
         self._waiting = waiting
@@ -229,14 +236,13 @@ class Follower:
 
     def _progress(self, run: Json) -> str:
         while self._counted_until < run["eventSequence"]:
-            page = self._context.read(
-                "run.events.list", runId=self._run_id, limit=LARGEST_PAGE, after_sequence=self._counted_until
+            page = self._ask(runs.EVENTS, limit=LARGEST_PAGE, after_sequence=self._counted_until
             )
             self._steps_done += sum(event["type"] in _STEP_ENDINGS for event in page["events"])
             self._counted_until = (
                 page["nextAfterSequence"] if page["hasMore"] else max(page["nextAfterSequence"], run["eventSequence"])
             )
-        now = self._store.now()
+        now = self._context.now()
         parts = [f"{run['status']} {duration(now - run['createdAtMs'])}"]
         if self._steps_done:
             parts.append(f"{counted(self._steps_done, 'step')} done")

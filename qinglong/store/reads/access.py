@@ -1,4 +1,4 @@
-"""Projects, credentials, secrets and the audit."""
+"""Projects, credentials and secrets."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -71,10 +71,3 @@ def sealed_secret(db: Reader, project: str, name: str) -> Row | None:
     return db.row("SELECT key_id, sealed FROM secrets WHERE project_id = ? AND name = ?", (project, name))
 
 
-def audit_page(db: Reader, project: str, before: int, count: int) -> Sequence[Row]:
-    return db.page(
-        """SELECT project_id, seq, request_id, operation_id, project_id, subject, outcome, reasons, target,
-        occurred_at_ms FROM audit WHERE project_id = ? AND seq < ? ORDER BY seq DESC LIMIT ?""",
-        (project, before, count),
-        10,
-    )

@@ -8,8 +8,6 @@ from qinglong.store.base import Transaction
 from qinglong.store.sql import Row
 
 
-def append_audit(tx: Transaction, record: AuditRecord) -> None:
-    tx.insert(AUDIT_TABLE, [record])
 
 
 def create_project(tx: Transaction, project: str) -> bool:

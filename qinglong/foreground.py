@@ -4,34 +4,35 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from qinglong.cli.context import Context
-from qinglong.cli.engine_config import engine_config
-from qinglong.cli.output.terminal import note
-from qinglong.control import runs
 from qinglong.engine.engine import Engine
+from qinglong.installation import Installation
 from qinglong.model.errors import QinglongError
-from qinglong.model.shapes import Json
+from qinglong.operations.callers import OwnerCaller
+from qinglong.operations.perform import perform
+from qinglong.operations.writes import runs
+from qinglong.service import Report, engine_config
 from qinglong.store.base import Transaction
 from qinglong.store.reads import runs as run_reads
 from qinglong.store.writes.queue import Scope
 
+#: Registers this executor in the transaction that creates its run, and returns its id.
+Join = Callable[[Transaction], str]
 
-def execute(
-    context: Context,
-    operation_id: str,
-    target: str,
-    start: Callable[[Transaction, str], Json],
-    follow: Callable[[str], None],
-) -> None:
-    """`start` creates the run for the given owner, and `follow` returns once that run has ended."""
-    store, project = context.open_store("create"), context.project()
-    config = engine_config(context, store, note)._replace(serves=False, slots=context.settings.max_jobs, grace_ms=0)
+
+def execute(installation: Installation, start: Callable[[Join], str], follow: Callable[[str], None], report: Report) -> None:
+    """`start` creates the run and returns its id, and `follow` returns once that run has ended."""
+    store, settings = installation.open_store("create"), installation.settings
+    project = settings.project
+    config = engine_config(installation, store, report)._replace(serves=False, slots=settings.max_jobs, grace_ms=0)
     failures: list[BaseException] = []
     interrupted = threading.Event()
-    with Engine(store, context.keys, context.folder, config) as engine:
-        with context.change(operation_id, target) as tx:
+    with Engine(store, installation.keys, installation.folder, config) as engine:
+
+        def join(tx: Transaction) -> str:
             engine.join(tx)
-            run = run_reads.require(tx, project, start(tx, engine.owner_id)["runId"])
+            return engine.owner_id
+
+        run = run_reads.require(store, project, start(join))
         # Earlier runs of the task that wait for a server would otherwise hold this one up for ever.
         engine.confine(Scope(project, run.task_id, 0 if run.held else run.seq, run.seq))
 
@@ -44,8 +45,8 @@ def execute(
             engine.wind_down()
 
         def cancel() -> None:
-            with suppress(QinglongError), context.change("run.cancel", run.id) as tx:
-                runs.cancel(tx, project, run.id)
+            with suppress(QinglongError):
+                perform(OwnerCaller(installation, project), runs.CANCEL, {"runId": run.id})
 
         def on_signal() -> None:
             if interrupted.is_set():
@@ -53,7 +54,7 @@ def execute(
                 engine.stop()
             else:
                 interrupted.set()
-                note("Cancelling. Interrupt again to kill its processes at once.")
+                report("Cancelling. Interrupt again to kill its processes at once.")
 
         # Started now: by the time of the signal, the job may have taken every PID.
         threading.Thread(target=lambda: cancel() if interrupted.wait() else None, daemon=True).start()

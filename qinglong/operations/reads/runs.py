@@ -1,0 +1,128 @@
+"""Runs, with their steps, events, attempts and logs."""
+
+import json
+from collections.abc import Callable
+from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
+from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+from qinglong.diagnosis import causes
+from qinglong.projection import attempts, runs, steps
+from qinglong.store.base import Reader
+
+_RUN_CURSOR = ("after_created_at_ms", "after_run_id")
+
+
+def _parsed(projection: Callable[[Reader, str, Json], str]) -> Callable[[Call], Json]:
+    return lambda call: json.loads(projection(call.db, call.project, call.args))
+
+
+def _diagnose(call: Call) -> Json:
+    return causes.diagnose_run(call.db, call.project, call.args["runId"], call.may("artifact.read"))
+
+
+LIST = Operation(
+    name="run.list",
+    summary="List the project's runs, newest first.",
+    permission="run.read",
+    handler=_parsed(runs.list_runs),
+    path=f"{PROJECT}/runs",
+    route="run_list",
+    output=runs.RUN_PAGE,
+    text=projected(runs.list_runs),
+    query=runs.RUN_QUERY,
+    cursor=_RUN_CURSOR,
+)
+GET = Operation(
+    name="run.get",
+    summary="Get one run.",
+    permission="run.read",
+    handler=_parsed(runs.get_run),
+    path=RUN,
+    route="run_query",
+    output=runs.RUN_REPLY,
+    text=projected(runs.get_run),
+)
+EVENTS = Operation(
+    name="run.events.list",
+    summary="List a run's events in order.",
+    permission="run.read",
+    handler=_parsed(runs.list_events),
+    path=f"{RUN}/events",
+    route="run_event_list",
+    output=runs.EVENT_PAGE,
+    text=projected(runs.list_events),
+    query=runs.EVENT_QUERY,
+)
+STEPS = Operation(
+    name="run.steps.list",
+    summary="List a run's steps, by key, with each one's status and class of result.",
+    permission="run.read",
+    handler=_parsed(steps.list_steps),
+    path=f"{RUN}/steps",
+    route="run_step_list",
+    output=steps.STEP_PAGE,
+    text=projected(steps.list_steps),
+    query=steps.STEP_QUERY,
+    cursor=("after_step_key", "after_step_run_id"),
+)
+HISTORY = Operation(
+    name="run.history",
+    summary="List runs, newest first, of one task or with one status.",
+    permission="run.read",
+    handler=_parsed(runs.list_runs),
+    path=f"{PROJECT}/history",
+    route="run_history",
+    output=runs.RUN_PAGE,
+    text=projected(runs.list_runs),
+    query=runs.HISTORY_QUERY,
+    cursor=_RUN_CURSOR,
+)
+GRAPH = Operation(
+    name="run.graph",
+    summary="List a run's step keys and what each needs.",
+    permission="run.read",
+    handler=projected(steps.read_graph),
+    path=f"{RUN}/graph",
+    route="run_graph",
+    output=steps.GRAPH_PAGE,
+    query=steps.GRAPH_QUERY,
+)
+DIAGNOSE = Operation(
+    name="run.diagnose",
+    summary="Say why a run failed or what it waits for: the cause, its consequences, and what changed.",
+    permission="run.read",
+    handler=_diagnose,
+    path=f"{RUN}/diagnosis",
+    route="run_diagnosis",
+    output=causes.DIAGNOSIS,
+)
+ATTEMPTS = Operation(
+    name="run.attempts.list",
+    summary="List a run's attempts in the order in which they started.",
+    permission="artifact.read",
+    handler=projected(attempts.list_attempts),
+    path=f"{RUN}/attempts",
+    route="run_attempt_list",
+    output=attempts.ATTEMPT_PAGE,
+    query=attempts.ATTEMPT_QUERY,
+)
+LOG = Operation(
+    name="run.log.read",
+    summary="Read part of an attempt's log.",
+    permission="artifact.read",
+    handler=projected(attempts.read_log),
+    path=RUN + "/attempts/{attemptId}/log",
+    route="run_log",
+    output=attempts.LOG_REPLY,
+    query=attempts.LOG_QUERY,
+    statuses=(410,),
+)
+EXCERPT = Operation(
+    name="run.log.excerpt",
+    summary="Get the end of a step's log as plain text; with no step named, that of the step at fault.",
+    permission="artifact.read",
+    handler=projected(attempts.read_excerpt),
+    path=f"{RUN}/excerpt",
+    route="run_log_excerpt",
+    output=attempts.EXCERPT,
+    query=attempts.EXCERPT_QUERY,
+)

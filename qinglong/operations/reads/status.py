@@ -1,0 +1,65 @@
+"""How tasks are doing. None of this shows a command."""
+
+from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
+from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+from qinglong.diagnosis import causes
+from qinglong.projection import tasks
+
+
+def _diagnose(call: Call) -> Json:
+    return causes.diagnose_task(call.db, call.project, call.args["taskId"], call.may("artifact.read"))
+
+
+def _metrics(call: Call) -> str:
+    from qinglong.projection import metrics
+
+    return metrics.render(call.db, call.project)
+
+
+LIST = Operation(
+    name="task.list",
+    summary="List the project's tasks.",
+    permission="task.read",
+    handler=projected(tasks.list_tasks),
+    path=f"{PROJECT}/tasks",
+    route="task_list",
+    output=tasks.TASK_PAGE,
+    query=tasks.TASK_QUERY,
+)
+GET = Operation(
+    name="task.get",
+    summary="Get one task.",
+    permission="task.read",
+    handler=projected(tasks.get_task),
+    path=TASK,
+    route="task_query",
+    output=tasks.TASK_REPLY,
+)
+OVERVIEW = Operation(
+    name="overview",
+    summary="List tasks with their next firing, recent results, and the last firing that started no run.",
+    permission="task.read",
+    handler=projected(tasks.list_overview),
+    path=f"{PROJECT}/overview",
+    route="overview",
+    output=tasks.OVERVIEW_PAGE,
+    query=tasks.TASK_QUERY,
+)
+DIAGNOSE = Operation(
+    name="task.diagnose",
+    summary="Diagnose a task's latest run, and say why the task is not being run, if it is not.",
+    permission="run.read",
+    handler=_diagnose,
+    path=f"{TASK}/diagnosis",
+    route="task_diagnosis",
+    output=causes.DIAGNOSIS,
+)
+METRICS = Operation(
+    name="metrics.read",
+    summary="Get the figures of the token's project as Prometheus text.",
+    permission="run.read",
+    handler=lambda call: {"text": _metrics(call)},
+    path="/metrics",
+    route="metrics",
+    text=_metrics,
+)

@@ -1,0 +1,77 @@
+"""Tokens and projects. These are for the owner alone, and have no route."""
+
+from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
+from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+from qinglong.control import tokens
+from qinglong.model.errors import NotFoundError, suggestion
+from qinglong.store.reads import access as access_reads
+from qinglong.store.writes import access
+
+
+def _create_token(call: Call) -> Json:
+    role = call.args["role"]
+    name = call.args.get("name") or tokens.default_name(role)
+    if call.args.get("replace"):
+        access.revoke_credential(call.tx, call.project, name)
+    token = tokens.create(call.tx, call.keys, call.project, role, name, call.args.get("lifetimeMs"))
+    call.touch("token", name)
+    return {"name": name, "role": role, "token": token}
+
+
+def _revoke_token(call: Call) -> Json:
+    name = call.args["name"]
+    if (status := tokens.revoke(call.tx, call.project, name)) == "revoked":
+        call.touch("token", name)
+    return {"status": status, "name": name}
+
+
+def _project_reply(call: Call, status: str, has_changed: bool) -> Json:
+    """The record goes into the audit of the project in question."""
+    call.project = call.args["name"]
+    if has_changed:
+        call.touch("project", call.project)
+    return {"status": status if has_changed else f"already_{status}", "projectId": call.project}
+
+
+def _create_project(call: Call) -> Json:
+    return _project_reply(call, "created", access.create_project(call.tx, call.args["name"]))
+
+
+def _archive_project(call: Call) -> Json:
+    name = call.args["name"]
+    if access_reads.project_status(call.db, name) is None:
+        hint = suggestion(name, [row[0] for row in access_reads.projects(call.db)])
+        raise NotFoundError(f"There is no project {name}.{hint}", "project_not_found")
+    return _project_reply(call, "archived", access.archive_project(call.tx, name))
+
+
+CREATE_TOKEN = Operation(
+    name="token.create",
+    summary="Create a token, which is never shown again.",
+    permission="store.manage",
+    handler=_create_token,
+    changes=True,
+    needs_key=True,
+)
+REVOKE_TOKEN = Operation(
+    name="token.revoke",
+    summary="End a token at once.",
+    permission="store.manage",
+    handler=_revoke_token,
+    changes=True,
+)
+CREATE_PROJECT = Operation(
+    name="project.create",
+    summary="Add a project.",
+    permission="store.manage",
+    handler=_create_project,
+    changes=True,
+    creates_store=True,
+)
+ARCHIVE_PROJECT = Operation(
+    name="project.archive",
+    summary="Allow only reads in a project, for good.",
+    permission="store.manage",
+    handler=_archive_project,
+    changes=True,
+)
