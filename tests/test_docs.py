@@ -52,7 +52,7 @@ def test_release(examples):
 
 @pytest.mark.parametrize("text", [block for block in blocks("toml") if "[tasks." in block.values[0]])
 def test_every_task_file_in_the_text_applies(site, text):
-    assert {change.action for change in site.apply(text)} == {"created"}
+    assert {change["status"] for change in site.apply(text)} == {"created"}
 
 
 @pytest.mark.parametrize("text", list(blocks("console", [ROOT / "docs/schedules.md"])))

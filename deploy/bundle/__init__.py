@@ -46,7 +46,13 @@ IMPORTERS = Part(
     "The headless bundle leaves out the importers, as they are needed only once. Unpack the edge bundle anywhere and "
     "run its bin/qinglong import. It finds the same store, and can be deleted afterwards.",
 )
-ARTIFACTS = {"headless": (), "edge": (HTTP, IMPORTERS), "cluster": (HTTP, IMPORTERS, POSTGRES)}
+COMPLETION = Part(
+    (),
+    ("shtab",),
+    ("qinglong/cli/commands/completion.py",),
+    "The headless bundle leaves out shell completion. The edge bundle prints the script.",
+)
+ARTIFACTS = {"headless": (), "edge": (HTTP, IMPORTERS, COMPLETION), "cluster": (HTTP, IMPORTERS, COMPLETION, POSTGRES)}
 _ALWAYS = ("cronsim", "tomli_w")
 # Parts of our libraries that a WSGI server never imports.
 _UNUSED = (
@@ -119,7 +125,7 @@ def _licences(libraries: list[str]) -> str:
     texts = {f"qinglong {__version__}": (ROOT / "LICENSE").read_text()}
     for name in libraries:
         library = metadata.distribution(name)
-        files = [file for file in library.files if file.name.startswith("LICENSE")]
+        files = [file for file in library.files if file.name.startswith(("LICENSE", "LICENCE"))]
         texts[f"{name} {library.version}"] = "\n".join(file.read_text() for file in files)
     return "\n".join(f"==== {title} ====\n\n{text}" for title, text in texts.items())
 

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from qinglong.installation import Installation
 from qinglong.model.errors import QinglongError
 
 if TYPE_CHECKING:
     from qinglong.admission.gate import Gate
     from qinglong.keys.ring import KeyRing
     from qinglong.model.shapes import Json
-    from qinglong.operations.table import Operation
+    from qinglong.operations.operation import Operation
     from qinglong.store.base import Store
 
 TOKEN, TOKEN_FILE = "QINGLONG_TOKEN", "QINGLONG_TOKEN_FILE"
@@ -21,20 +22,21 @@ _REMEDY = "'qinglong mcp config' makes a token and prints the settings that use 
 class StoreReader:
     """Hosts keep a server for weeks. Letting go between bursts means that it follows a restore or an upgrade."""
 
-    def __init__(
-        self, connect: Callable[[], "Store"], disconnect: Callable[[], None], keys: "KeyRing", project: str
-    ) -> None:
-        self._connect, self._disconnect, self._keys, self._project = connect, disconnect, keys, project
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
         self._gate: Gate | None = None
         self.is_open = False
 
     def read(self, operation: "Operation", args: "Json") -> "Json":
-        from qinglong.operations.table import perform
+        from qinglong.operations.callers import TokenCaller
+        from qinglong.operations.perform import perform
         from qinglong.store.audit import new_id
 
         token, trouble = _token()
         try:
-            return perform(self._open(), operation, new_id(), token, self._project, args)[0]
+            installation = self._installation
+            caller = TokenCaller(installation, self._open(), new_id(), token, installation.settings.project)
+            return perform(caller, operation, args).body
         except QinglongError as error:
             if error.status == 401:
                 raise QinglongError(f"{trouble} {_REMEDY}", error.code, error.status) from None
@@ -50,16 +52,16 @@ class StoreReader:
         from qinglong.admission.gate import Gate
 
         if self._gate is None:
-            self._gate = Gate(self._connect(), self._keys)
+            self._gate = Gate(self._installation.open_store("audit"), self._installation.keys)
         elif not self.is_open:
             # The gate stays, and with it the count of failed authentications.
-            self._gate.store = self._connect()
+            self._gate.store = self._installation.open_store("audit")
         self.is_open = True
         return self._gate
 
     def close(self) -> None:
         self.is_open = False
-        self._disconnect()
+        self._installation.close()
 
 
 def read_token_file(path: str) -> str:

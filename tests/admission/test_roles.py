@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from qinglong.operations.reads import READS
-from qinglong.operations.writes import WRITES
+from qinglong.operations.table import READS
+from qinglong.operations.table import WRITES
 from qinglong.store.writes.access import archive_project
 
 ADDED = {

@@ -73,9 +73,8 @@ def test_projects_are_apart_and_an_archived_one_only_reads(site):
 
 
 def test_audit_reads_past_one_page(site):
-    with site.store.transaction() as tx:
-        for number in range(150):
-            append_audit(tx, AuditRecord("default", f"r{number}", "run.list", None, "denied", "forbidden", None, 1))
+    for number in range(150):
+        site.store.append_audit(AuditRecord("default", f"r{number}", "run.list", None, "denied", "forbidden", None, 1))
     page = site.cli_json("audit", "--limit", 140)
     assert [record["requestId"] for record in page["records"]] == [f"r{number}" for number in range(149, 9, -1)]
     assert page["hasMore"] and len(site.cli("audit", "--limit", 999).stdout.splitlines()) == 151

@@ -7,7 +7,7 @@ from qinglong.model.errors import ConflictError, InputError, QinglongError
 
 
 def applied(site, toml):
-    return [(change.action, change.revision, change.enabled) for change in site.apply(toml)]
+    return [(change["status"], change["revision"], change["enabled"]) for change in site.apply(toml)]
 
 
 def test_only_a_change_makes_a_revision(any_site):

@@ -43,8 +43,7 @@ def fill(site):
 
 def let_go(site):
     """Closes this process's connection. The next use of the site opens another."""
-    if store := vars(site).pop("store", None):
-        store.close()
+    site.let_go()
 
 
 def history(site):

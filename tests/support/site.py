@@ -6,23 +6,31 @@ import os
 import subprocess
 import sys
 import textwrap
-from functools import cached_property
+import pkgutil
+from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
 
-from qinglong.control import runs, secrets, tasks, tokens
-from qinglong.keys.ring import KeyRing
+from qinglong import operations, settings
+from qinglong.installation import Installation
 from qinglong.model.states import ENDED_RUN
 from qinglong.model.taskfile import parse_task_file
-from qinglong.operations.reads import READS
-from qinglong.operations.table import Call
-from qinglong.store.folder import DataFolder
-from qinglong.store.sqlite.store import SqliteStore
-from qinglong.store.writes.access import create_project
+from qinglong.operations.callers import OwnerCaller
+from qinglong.operations.operation import Call, Operation
+from qinglong.operations.perform import perform
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
 QINGLONG = [sys.executable, "-m", "qinglong"]
 ROOT = Path(__file__).parents[2]
+
+
+@cache
+def all_operations():
+    """By name, with or without a route."""
+    modules = [import_module(found.name) for found in pkgutil.walk_packages(operations.__path__, "qinglong.operations.")]
+    found = [value for module in modules for value in vars(module).values() if isinstance(value, Operation)]
+    return {operation.name: operation for operation in sorted(found, key=lambda operation: bool(operation.path))}
 
 
 class Site:
@@ -35,7 +43,9 @@ class Site:
         self.root, self.database = Path(root), database
         self.root.mkdir(parents=True, exist_ok=True)
         self.data = self.root / "data"
-        self.folder, self.keys = DataFolder(str(self.data)), KeyRing(str(self.data / "keys.json"))
+        given = {"data": str(self.data), "database": database, "timezone": "UTC"}
+        self.installation = Installation(settings.with_defaults(given))
+        self.folder, self.keys = self.installation.folder, self.installation.keys
         self.env = {**os.environ, "QINGLONG_DATA": str(self.data), "TZ": "UTC", "PYTHONPATH": str(ROOT)}
         self.env |= {"QINGLONG_DATABASE": database} if database else {}
         self.servers = []
@@ -75,46 +85,64 @@ class Site:
     def store(self):
         """Created on first use, with the default project and the keys."""
         self.folder.create(database=False)
-        if self.database:
-            from qinglong.store.postgres.store import PostgresStore
+        return self.installation.open_store("create")
 
-            store = PostgresStore(self.database, "create")
-        else:
-            store = SqliteStore(str(self.data), "create")
-        with store.transaction() as tx:
-            create_project(tx, "default")
-        with self.folder.locked():
-            if not self.keys.keys():
-                self.keys.add_key()
-        return store
+    def let_go(self):
+        """Closes this process's connection. The next use of the site opens another."""
+        vars(self).pop("store", None)
+        self.installation.close()
+
+    def perform(self, operation, body=None, /, project="default", **args):
+        """The operation of that name, as the owner."""
+        self.store  # noqa: B018
+        return perform(OwnerCaller(self.installation, project), all_operations()[operation], args, lambda: body).body
 
     def change(self, function, *args, **kwargs):
-        """Calls one of control's or store.writes' functions in a transaction of its own."""
+        """For what no operation does: calls a function of control or store.writes in a transaction of its own."""
         with self.store.transaction() as tx:
             return function(tx, *args, **kwargs)
 
+    def project(self, project):
+        if project != "default" and project not in [each["projectId"] for each in self.perform("project.list")["projects"]]:
+            self.perform("project.create", name=project)
+        return project
+
     def apply(self, toml, project="default"):
+        """Returns the changes."""
         definitions = parse_task_file(textwrap.dedent(toml).encode(), str(self.root), "UTC")
-        self.change(create_project, project)
-        submitted = {task_id: tasks.Submitted(each, "tasks.toml") for task_id, each in definitions.items()}
-        return self.change(tasks.apply, project, submitted)
+        tasks = {task_id: (definition, "tasks.toml") for task_id, definition in definitions.items()}
+        return self.perform("task.apply", project=self.project(project), tasks=tasks, prune=[], dryRun=False)["changes"]
 
     def token(self, role="admin", project="default", name=None, lifetime_ms=None):
-        self.change(create_project, project)
-        return self.change(tokens.create, self.keys, project, role, name or tokens.default_name(role), lifetime_ms)
+        created = self.perform("token.create", project=self.project(project), role=role, name=name, lifetimeMs=lifetime_ms)
+        return created["token"]
 
     def secret(self, name, value, project="default"):
-        self.change(secrets.put, self.keys, project, name, value)
+        self.perform("secret.put", {"value": value}, project=project, name=name)
+
+    def switch(self, task_id, enabled, project="default"):
+        return self.perform("task.switch", {"enabled": enabled}, project=project, taskId=task_id)
+
+    def delete(self, task_id, project="default"):
+        self.perform("task.definition.delete", project=project, taskId=task_id)
 
     def start(self, task_id, project="default", **params):
         """Queues a run and returns its id. A server must be up for it to go anywhere."""
-        return self.change(runs.start, project, task_id, params)["runId"]
+        return self.perform("run.start", {"params": params}, project=project, taskId=task_id)["runId"]
+
+    def retry(self, run_id, project="default"):
+        return self.perform("run.retry", project=project, runId=run_id)["runId"]
 
     def cancel(self, run_id, project="default"):
-        return self.change(runs.cancel, project, run_id)["status"]
+        return self.perform("run.cancel", project=project, runId=run_id)["status"]
+
+    def decide(self, run_id, step_key, approved, project="default"):
+        body = {"decision": "approve" if approved else "reject"}
+        return self.perform("approval.decide", body, project=project, runId=run_id, stepKey=step_key)
 
     def read(self, operation, project="default", role="admin", **args):
-        return READS[operation].handler(Call(self.store, self.keys, project, role, args))
+        """What a caller of that role would get, without leaving an audit record."""
+        return all_operations()[operation].handler(Call(self.store, self.installation, project, role, args))
 
     def run(self, run_id, project="default"):
         return self.read("run.get", project, runId=run_id)["run"]
@@ -172,5 +200,4 @@ class Site:
     def close(self):
         for server in self.servers:
             server.close()
-        if "store" in vars(self):
-            self.store.close()
+        self.let_go()
