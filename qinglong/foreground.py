@@ -19,7 +19,9 @@ from qinglong.store.writes.queue import Scope
 Join = Callable[[Transaction], str]
 
 
-def execute(installation: Installation, start: Callable[[Join], str], follow: Callable[[str], None], report: Report) -> None:
+def execute(
+    installation: Installation, start: Callable[[Join], str], follow: Callable[[str], None], report: Report
+) -> None:
     """`start` creates the run and returns its id, and `follow` returns once that run has ended."""
     store, settings = installation.open_store("create"), installation.settings
     project = settings.project

@@ -82,7 +82,9 @@ class Installation:
     def no_store(self) -> NotFoundError:
         settings = self.settings
         where, flag = ("in that database", "--database") if settings.database else (f"at {settings.data}", "--data")
-        return NotFoundError(f"There is no store {where} yet. 'qinglong apply FILE' creates one, and {flag} names another.")
+        return NotFoundError(
+            f"There is no store {where} yet. 'qinglong apply FILE' creates one, and {flag} names another."
+        )
 
     def require_project(self, project: str) -> None:
         """The default project comes with the store, so it always passes."""
@@ -108,7 +110,8 @@ class Installation:
         if nodes := self.nodes_lacking(store, key_id := self.keys.active_id()):
             raise ConflictError(
                 f"The newest key in {path} is {key_id}, which these live nodes lack: {', '.join(nodes)}. Give every "
-                "node and this machine the same key file, and try again once 'qinglong nodes' shows the key on all of them."
+                "node and this machine the same key file, and try again once 'qinglong nodes' shows the key on all of "
+                "them."
             )
 
     @contextmanager

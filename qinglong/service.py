@@ -43,7 +43,9 @@ def serve(installation: Installation, report: Report) -> None:
             from qinglong.admission.gate import Gate
             from qinglong.http.server import HttpServer
 
-            http = HttpServer(installation, Gate(store, keys), report)
+            http = HttpServer(
+                installation, Gate(store, keys), settings.listen, settings.threads, settings.waiting, report
+            )
             stack.callback(http.join)
         config = engine_config(installation, store, report)._replace(listen=http.address if http else None)
         engine = stack.push(Engine(store, keys, folder, config))

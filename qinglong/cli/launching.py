@@ -1,17 +1,16 @@
 """What run and retry share: start a run, follow it, and say how it ended."""
 
 import sys
-from collections.abc import Callable
 
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import live_servers
-from qinglong.operations.operation import Operation
-from qinglong.operations.reads import runs
 from qinglong.cli.output.notes import answer
 from qinglong.cli.output.terminal import DIM, colour_of, duration, explain, note, print_json
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES
 from qinglong.model.text import command
+from qinglong.operations.operation import Operation
+from qinglong.operations.reads import runs
 
 DETACH_HELP = "print the new run's id, and do not wait for it"
 

@@ -9,15 +9,14 @@ from contextlib import suppress
 
 import qinglong
 from qinglong.cli.context import Context
-from qinglong.operations.reads import access as access_reads
-from qinglong.operations.writes import access
 from qinglong.cli.output.terminal import note
 from qinglong.keys.ring import write_private
-from qinglong.keys.tokens import credential_id_of
 from qinglong.mcp.reader import TOKEN_FILE, read_token_file
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.text import DEFAULT_PROJECT, command
+from qinglong.operations.reads import access as access_reads
+from qinglong.operations.writes import access
 
 # These give their words to a shell on the far side, which splits them again.
 _REMOTE_SHELLS = ("ssh", "dbclient", "adb")

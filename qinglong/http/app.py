@@ -22,17 +22,18 @@ from qinglong.http.replies import (
 from qinglong.http.resources import OperationsResource, PublicJson, Resource
 from qinglong.http.router import SectionRouter
 from qinglong.http.routes import ROUTES
+from qinglong.installation import Installation
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.shapes import Json
 from qinglong.store.base import Store
 
 
-def create_app(gate: Gate, timezone: str, report: Callable[[str], None]) -> App[Request, Response]:
+def create_app(installation: Installation, gate: Gate, report: Callable[[str], None]) -> App[Request, Response]:
     router = SectionRouter()
     # Falcon documents custom routers, but its annotations allow only its own.
     app = App(router=cast(CompiledRouter, router), middleware=[_StrictRouting(gate.store.clustered)])
     for path, operations in ROUTES.items():
-        app.add_route(path, OperationsResource(operations, gate, timezone))
+        app.add_route(path, OperationsResource(operations, installation, gate))
     app.add_route("/livez", PublicJson(lambda: json_bytes({"status": "alive"})))
     app.add_route("/readyz", PublicJson(lambda: _readiness(gate.store)))
     app.add_route("/api/v3/openapi.json", PublicJson(_openapi))

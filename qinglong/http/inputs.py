@@ -11,7 +11,7 @@ from qinglong.http.replies import route_not_found
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.limits import URL_BYTES
 from qinglong.model.shapes import Integer, Json
-from qinglong.operations.table import Operation
+from qinglong.operations.operation import Operation
 from qinglong.projection.pages import encode
 
 _CANONICAL = re.compile("0|[1-9][0-9]{0,15}")

@@ -8,9 +8,12 @@ from falcon import Request, Response
 from qinglong.admission.gate import Gate
 from qinglong.http import inputs
 from qinglong.http.replies import PROMETHEUS, REQUEST_ID, json_bytes
+from qinglong.installation import Installation
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
-from qinglong.operations.table import PATH_SHAPES, Operation, perform
+from qinglong.operations.callers import TokenCaller
+from qinglong.operations.operation import PATH_SHAPES, Operation
+from qinglong.operations.perform import perform
 
 _PRECONDITIONS = {"If-Match": "HTTP_IF_MATCH", "If-None-Match": "HTTP_IF_NONE_MATCH"}
 
@@ -38,8 +41,8 @@ class PublicJson(Resource):
 
 
 class OperationsResource(Resource):
-    def __init__(self, operations: Mapping[str, Operation], gate: Gate, timezone: str) -> None:
-        self._gate, self._timezone = gate, timezone
+    def __init__(self, operations: Mapping[str, Operation], installation: Installation, gate: Gate) -> None:
+        self._gate, self._installation = gate, installation
         self.methods = tuple(operations)
         for method, operation in operations.items():
             setattr(self, f"on_{method.lower()}", partial(self._respond, _without_parsing(operation)))
@@ -52,14 +55,11 @@ class OperationsResource(Resource):
         args: Json = path_values
         if req.query_string:
             args |= inputs.read_query(operation, req.query_string, gate.store.clustered)
-        if operation.permission == "task.write":
-            args["timezone"] = self._timezone
         if operation.versioned:
             args |= {header: env[key] for header, key in _PRECONDITIONS.items() if key in env}
         token = inputs.bearer_token(env.get("HTTP_AUTHORIZATION", ""))
-        result, etag = perform(
-            gate, operation, env[REQUEST_ID], token, args.get("projectId"), args, lambda: _body(operation, req)
-        )
+        caller = TokenCaller(self._installation, gate, env[REQUEST_ID], token, args.get("projectId"))
+        result, etag = perform(caller, operation, args, lambda: _body(operation, req))
         if etag:
             resp.set_header("ETag", etag)
         if operation.output is None:

@@ -9,6 +9,7 @@ from qinglong.http.app import create_app
 from qinglong.http.listener import Listener
 from qinglong.http.replies import FaultLog
 from qinglong.http.transport import Transport
+from qinglong.installation import Installation
 
 
 class WsgiServer:
@@ -40,6 +41,12 @@ class WsgiServer:
 
 class HttpServer(WsgiServer):
     def __init__(
-        self, gate: Gate, listen: str, threads: int, waiting: int, timezone: str, report: Callable[[str], None]
+        self,
+        installation: Installation,
+        gate: Gate,
+        listen: str,
+        threads: int,
+        waiting: int,
+        report: Callable[[str], None],
     ) -> None:
-        super().__init__(create_app(gate, timezone, report), listen, threads, waiting, report)
+        super().__init__(create_app(installation, gate, report), listen, threads, waiting, report)

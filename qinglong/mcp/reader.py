@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from qinglong.installation import Installation
@@ -10,10 +9,8 @@ from qinglong.model.errors import QinglongError
 
 if TYPE_CHECKING:
     from qinglong.admission.gate import Gate
-    from qinglong.keys.ring import KeyRing
     from qinglong.model.shapes import Json
     from qinglong.operations.operation import Operation
-    from qinglong.store.base import Store
 
 TOKEN, TOKEN_FILE = "QINGLONG_TOKEN", "QINGLONG_TOKEN_FILE"
 _REMEDY = "'qinglong mcp config' makes a token and prints the settings that use it."

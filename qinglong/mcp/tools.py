@@ -7,11 +7,12 @@ from qinglong.mcp.arguments import as_meant, folded, given_arguments
 from qinglong.mcp.reader import StoreReader
 from qinglong.model.errors import InputError, QinglongError, suggestion
 from qinglong.model.shapes import BOOLEAN, Json, Record, Shape
-from qinglong.operations.reads import READS
-from qinglong.operations.table import PATH_SHAPES, Operation
+from qinglong.operations.operation import PATH_SHAPES, Operation, routed
+from qinglong.operations.reads import runs, status
 from qinglong.projection.pages import encode
 
 _ANNOTATIONS = {"readOnlyHint": True, "destructiveHint": False, "idempotentHint": True, "openWorldHint": False}
+_READS = routed(runs, status)
 
 
 class Tool:
@@ -20,7 +21,7 @@ class Tool:
     ) -> None:
         """`alternative` is an operation with the same output, which a call selects by giving its id instead."""
         self.name, self.title = f"qinglong.{name}", title
-        self.operations = [READS[each] for each in (name, alternative) if each]
+        self.operations = [_READS[each] for each in (name, alternative) if each]
         self.operation = self.operations[0]
         self.description = f"{self.operation.summary} {advice}".strip()
         self._cursor = {_camel(key.removeprefix("after_")): key for key in self.operation.cursor if nested_cursor}

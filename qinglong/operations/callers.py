@@ -1,6 +1,5 @@
 """The two kinds of caller: the holder of a token, and the owner of the store. Each is admitted and audited its way."""
 
-import os
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Protocol
 

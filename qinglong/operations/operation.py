@@ -1,6 +1,7 @@
 """What an operation is, and what its handler is given."""
 
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple, cast
 
 from qinglong.installation import Installation
@@ -109,6 +110,12 @@ class Operation(NamedTuple):
 
     def status_of(self, result: Json) -> int:
         return 202 if 202 in self.statuses and result["status"] == "accepted" else 200
+
+
+def routed(*modules: ModuleType) -> dict[str, Operation]:
+    """The operations of these modules that have a route, by name."""
+    found = (value for module in modules for value in vars(module).values())
+    return {each.name: each for each in found if isinstance(each, Operation) and each.path}
 
 
 def projected(projection: Callable[[Reader, str, Json], Any]) -> Callable[[Call], Any]:

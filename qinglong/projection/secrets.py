@@ -1,10 +1,7 @@
 """The names of secrets. No reply holds a value."""
 
-
-from qinglong.model.limits import SAFE_INTEGER
-from qinglong.model.shapes import CODE, ID, TIME, VARIABLE, Choice, Integer, Json, ListOf, Record, Text
-from qinglong.projection.pages import LIMIT, check_order, checked, cut, cut_to_fit, limit_of, page_shape
-from qinglong.store.audit import OUTCOMES
+from qinglong.model.shapes import TIME, VARIABLE, Json, Record
+from qinglong.projection.pages import LIMIT, check_order, checked, cut, limit_of, page_shape
 from qinglong.store.base import Reader
 from qinglong.store.reads import access
 
@@ -19,5 +16,3 @@ def list_secrets(db: Reader, project: str, args: Json) -> Json:
     check_order([secret["name"] for secret in items], after)
     items, more = cut(items, limit)
     return {"secrets": items, "hasMore": more} | ({"next": {"name": items[-1]["name"]}} if more else {})
-
-

@@ -6,10 +6,8 @@ from contextlib import closing
 import pytest
 
 from qinglong.admission import throttle
-from qinglong.control import tokens
 from qinglong.model.access import Request
 from qinglong.model.errors import QinglongError, StoreError
-from qinglong.store.writes.access import archive_project
 from tests.projection.play import execute
 from tests.support.waiting import wait_for
 
@@ -39,7 +37,7 @@ def test_the_body_is_looked_at_only_after_admission(api):
 def test_every_kind_of_bad_token_gets_the_same_401_and_its_own_reason_in_the_audit(any_api):
     site, good = any_api.site, any_api.token
     revoked, expired, orphan = site.token(name="revoked"), site.token(lifetime_ms=0), site.token(name="orphan")
-    site.change(tokens.revoke, "default", "revoked")
+    site.perform("token.revoke", name="revoked")
     execute(site, "UPDATE credentials SET key_id = 'withdrawn' WHERE name = 'orphan'")
     cases = [
         (None, "token_absent"),
@@ -123,7 +121,7 @@ def test_a_failing_audit_gives_503_whatever_the_outcome_and_nothing_is_done(any_
         lambda site: execute(site, "UPDATE credentials SET revoked_at_ms = 1"),
         lambda site: execute(site, "UPDATE credentials SET role = 'observer'"),
         lambda site: execute(site, "UPDATE credentials SET expires_at_ms = 1"),
-        lambda site: site.change(archive_project, "default"),
+        lambda site: site.perform("project.archive", name="default"),
         lambda site: (site.data / "keys.json").write_text('{"keys": []}'),
         lambda site: (site.data / "keys.json").write_text("damaged"),
     ],
@@ -205,9 +203,7 @@ def admit_together(api, monkeypatch, tokens_, second_commit):
 def test_requests_that_wait_together_share_a_commit_but_not_a_verdict(api, monkeypatch):
     site = api.site
     callers = [api.token, site.token("operator"), site.token("viewer"), None, site.token(name="doomed"), api.token]
-    results, commits = admit_together(
-        api, monkeypatch, callers, lambda: site.change(tokens.revoke, "default", "doomed")
-    )
+    results, commits = admit_together(api, monkeypatch, callers, lambda: site.perform("token.revoke", name="doomed"))
     assert results == [
         "admin",
         "operator",

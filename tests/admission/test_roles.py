@@ -4,9 +4,7 @@ import re
 
 import pytest
 
-from qinglong.operations.table import READS
-from qinglong.operations.table import WRITES
-from qinglong.store.writes.access import archive_project
+from qinglong.operations.table import READS, WRITES
 
 ADDED = {
     "observer": """run.list run.get run.events.list run.steps.list run.history run.graph run.diagnose task.diagnose
@@ -15,6 +13,7 @@ ADDED = {
     "operator": "run.start run.cancel run.retry task.params.get",
     "admin": """task.definition.get task.definition.put task.definition.delete task.definition.check task.switch
         secret.list secret.put secret.delete approval.decide audit.list""",
+    "owner": "",
 }
 
 
@@ -41,7 +40,7 @@ def test_a_token_of_another_project_is_admitted_only_to_its_own_metrics(api):
 
 
 def test_an_archived_project_allows_only_reads(any_api):
-    any_api.site.change(archive_project, "default")
+    any_api.site.perform("project.archive", name="default")
     assert admitted(any_api, any_api.token) == {*READS, "task.definition.check"}
     assert any_api.get("access").json["archived"]
     assert "archived" in any_api.post("tasks/job/runs", None, 403, "forbidden").json["message"]

@@ -37,7 +37,7 @@ def running(server):
 
 
 def serving(filled, connections):
-    return running(HttpServer(filled.gate, "127.0.0.1:0", *PROFILES[connections], "UTC", print))
+    return running(HttpServer(filled.installation, filled.gate, "127.0.0.1:0", *PROFILES[connections], print))
 
 
 def rate(server, path, token, connections):

@@ -22,6 +22,7 @@ SELECT CAST({FIRST_ID} + n AS TEXT), 'default',
 
 
 class Filled(NamedTuple):
+    installation: object
     gate: Gate
     token: str
     runs: int
@@ -43,4 +44,4 @@ def fill(site, task_count, run_count, step_count):
     for outcomes in ({}, {f"s{step_count // 2 - 1:04}": FAILED}):
         run_id = site.start("workflow")
         play(site, **outcomes)
-    return Filled(Gate(site.store, site.keys), site.token("viewer"), run_count, run_id)
+    return Filled(site.installation, Gate(site.store, site.keys), site.token("viewer"), run_count, run_id)

@@ -5,7 +5,6 @@ import pytest
 from qinglong.control.secrets import reveal
 from qinglong.store.audit import AuditRecord
 from qinglong.store.reads.access import keys_in_use
-from qinglong.store.writes.access import append_audit
 from tests.support.terminal import terminal
 from tests.support.waiting import wait_for
 

@@ -4,7 +4,6 @@ from contextlib import closing
 
 import pytest
 
-from qinglong.control import tasks
 from qinglong.model.errors import StoreError
 from qinglong.store.postgres.store import PostgresStore
 from qinglong.store.writes import tasks as task_writes
@@ -26,7 +25,7 @@ def test_every_slot_starts_one_run_through_a_kill_a_freeze_and_a_rolling_restart
     names = ("one", "two", "three")
     every_second = 'schedule = "* * * * * *"\noverlap = "allow"\nretries = 5\nretry_delay = "0s"\nrun = "sleep 0.7"'
     first_slots = {
-        change.task_id: change.next_at_ms
+        change["taskId"]: change["nextFiringAtMs"]
         for change in site.apply("".join(f"[tasks.{name}]\n{every_second}\n" for name in names))
     }
 
@@ -47,7 +46,7 @@ def test_every_slot_starts_one_run_through_a_kill_a_freeze_and_a_rolling_restart
     two_more_slots()
 
     for name in names:
-        site.change(tasks.switch, "default", name, False)
+        site.switch(name, False)
     assert {site.wait(run["id"])["status"] for run in site.runs()} == {"succeeded"}
     for name in names:
         slots = [slot for (slot,) in site.store.rows("SELECT slot_ms FROM runs WHERE task_id = ? ORDER BY 1", (name,))]

@@ -4,8 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from qinglong.control import secrets, tokens
-from qinglong.store.writes.access import archive_project
+from qinglong.control import secrets
 
 RELEASE = """
     [tasks.release]
@@ -33,7 +32,7 @@ def test_the_link_signs_in_and_its_token_goes_nowhere_else(site, server, open_ta
     assert token not in " ".join([*tab.calls(), server.log, tab.page.evaluate("JSON.stringify(localStorage)")])
     assert tab.page.context.cookies() == []
 
-    site.change(tokens.revoke, "default", printed["name"])
+    site.perform("token.revoke", name=printed["name"])
     tab.link("Runs").click()
     tab.shows("That token has expired")
     tab.page.get_by_label("Token").fill(f" {site.token('viewer')} ")
@@ -204,5 +203,5 @@ def test_each_role_is_offered_what_it_may_do_and_no_more(site, open_tab):
         tab.go("audit")
         tab.shows("access.get" if role == "admin" else "Your role does not allow")
 
-    site.change(archive_project, "default")
+    site.perform("project.archive", name="default")
     assert offered(open_tab()) == {"Tasks", "Runs", "Download", "Secrets", "Audit"}

@@ -2,10 +2,8 @@
 
 import pytest
 
-from qinglong.control import tasks
 from qinglong.model.states import Outcome
 from qinglong.model.units import DAY, HOUR, MINUTE, SECOND
-from qinglong.store.writes.access import archive_project
 from tests.support.stepper import NEW_YEAR
 
 
@@ -121,15 +119,15 @@ def test_an_edit_does_not_lose_a_firing_that_is_due(stepper):
 
 def test_a_disabled_task_neither_fires_nor_catches_up(stepper):
     task(stepper, "0 3 * * *", 'missed = "once"')
-    stepper.site.change(tasks.switch, "default", "t", False)
+    stepper.site.switch("t", False)
     stepper.fire_at(NEW_YEAR + DAY)
-    stepper.site.change(tasks.switch, "default", "t", True)
+    stepper.site.switch("t", True)
     stepper.fire_at(NEW_YEAR + DAY + 1)
     assert (fired(stepper), overview(stepper)["nextFiringAtMs"]) == ([], NEW_YEAR + DAY + 3 * HOUR)
 
 
 def test_an_archived_project_fires_nothing_and_says_so(stepper):
     task(stepper, "0 3 * * *")
-    stepper.site.change(archive_project, "default")
+    stepper.site.perform("project.archive", name="default")
     stepper.fire_at(NEW_YEAR + 3 * HOUR)
     assert (fired(stepper), overview(stepper)["lastNotRun"]["reason"]) == ([], "project_archived")

@@ -2,7 +2,6 @@
 
 import pytest
 
-from qinglong.control import runs
 from qinglong.model.errors import ConflictError
 from qinglong.model.states import SUCCEEDED, Outcome
 
@@ -21,7 +20,7 @@ def work(stepper, failing=(), outputs=None):
 
 
 def retry(stepper, run_id):
-    return stepper.site.change(runs.retry, "default", run_id)["runId"]
+    return stepper.site.retry(run_id)
 
 
 @pytest.mark.parametrize(

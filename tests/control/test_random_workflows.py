@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from qinglong.control import runs, workflows
+from qinglong.control import workflows
 from qinglong.model.states import ENDED_RUN, ENDED_STEP, FAILURES, SUCCEEDED, Outcome
 from qinglong.model.units import HOUR
 
@@ -82,7 +82,7 @@ def drive(stepper, rng, run_id, results, cancels):
             site.cancel(run_id)
         elif asking and rng.random() < 0.5:
             results[asking[0]] = [rng.choice(["succeeded", "succeeded", "failed"])]
-            site.change(runs.decide, "default", run_id, asking[0], results[asking[0]] == ["succeeded"])
+            site.decide(run_id, asking[0], results[asking[0]] == ["succeeded"])
         elif rng.random() < 0.6 and (claim := stepper.claim()):
             running.append(claim)
         elif running:
@@ -126,7 +126,7 @@ def test_random_workflows(stepper):
         assert status == ("cancelled" if cancelled else oracle.task("outer")), seed
         assert cancelled or statuses == oracle.statuses, seed
         if any(each not in ("succeeded", "skipped") for key, each in statuses.items() if "." not in key):
-            again, repeated = site.change(runs.retry, "default", run_id)["runId"], {}
+            again, repeated = site.retry(run_id), {}
             drive(stepper, rng, again, repeated, cancels=False)
             check_ended(site, again)
             assert [key for key in repeated if statuses.get(key) == "succeeded"] == [], seed

@@ -2,7 +2,7 @@
 
 import pytest
 
-from qinglong.control import runs, tasks
+from qinglong.control import runs
 from qinglong.model.errors import ConflictError, InputError, QinglongError
 
 
@@ -14,16 +14,16 @@ def test_only_a_change_makes_a_revision(any_site):
     assert applied(any_site, '[tasks.t]\nrun = "a"\ntimeout = "1m"') == [("created", 1, True)]
     assert applied(any_site, '[tasks.t]\ntimeout = 60\nrun = "a"\nenabled = true') == [("unchanged", 1, True)]
     assert applied(any_site, '[tasks.t]\nrun = "b"') == [("updated", 2, True)]
-    any_site.change(tasks.delete, "default", "t")
+    any_site.delete("t")
     assert applied(any_site, '[tasks.t]\nrun = "b"') == [("created", 3, True)]
 
 
 def test_applying_again_never_undoes_enable_or_disable(any_site):
     on, off = '[tasks.t]\nrun = "a"', '[tasks.t]\nrun = "a"\nenabled = false'
     any_site.apply(on)
-    any_site.change(tasks.switch, "default", "t", False)
+    any_site.switch("t", False)
     assert applied(any_site, on) == applied(any_site, off) == [("unchanged", 1, False)]
-    any_site.change(tasks.switch, "default", "t", True)
+    any_site.switch("t", True)
     assert applied(any_site, off) == applied(any_site, on) == [("unchanged", 1, True)]
     assert applied(any_site, off) == [("disabled", 1, False)]
 
@@ -55,7 +55,7 @@ def test_a_bad_call_stores_nothing(site, toml, message):
 def test_a_called_task_cannot_be_deleted_or_outgrow_its_caller(site):
     site.apply(chain(4))
     with pytest.raises(ConflictError, match="t3 calls t4"):
-        site.change(tasks.delete, "default", "t4")
+        site.delete("t4")
     with pytest.raises(InputError, match=r"tasks\.t0: nests"):
         site.apply('tasks.t4.task = "new"\ntasks.new.run = "true"')
 

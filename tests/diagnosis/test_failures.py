@@ -1,6 +1,5 @@
 """Failures that take more than a task file: a person, a crash, or a history."""
 
-from qinglong.control import runs
 from tests.diagnosis.surfaces import ask
 from tests.support.waiting import pids_in, wait_for
 
@@ -94,7 +93,7 @@ def test_success_mentions_an_optional_failure(site):
 def test_cancellations_say_who(site):
     site.apply("[tasks.a]\nrun = 'true'\noverlap = 'replace'")
     replaced, stopped = site.start("a"), site.start("a")
-    site.change(runs.cancel, "default", stopped)
+    site.cancel(stopped)
     deleted = site.start("a")
     site.cli("delete", "a")
     endings = {replaced: "a newer run replaced it", stopped: "on request", deleted: "its task was deleted"}

@@ -1,6 +1,6 @@
 """Runs that wait, and tasks that do not run."""
 
-from qinglong.store.writes import access, tasks
+from qinglong.store.writes import tasks
 from tests.diagnosis.surfaces import ask
 from tests.support.waiting import wait_for
 
@@ -77,7 +77,7 @@ def test_tasks_that_have_no_reason_to_run(site):
     for task, (reason, wording) in causes.items():
         diagnosis = ask(site, server, task=task)
         assert diagnosis["notRunning"]["reason"] == reason and wording in diagnosis["summary"]
-    site.change(access.archive_project, "default")
+    site.perform("project.archive", name="default")
     assert ask(site, server, task="yearly")["notRunning"]["reason"] == "project_archived"
 
 

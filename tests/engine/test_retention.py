@@ -1,6 +1,5 @@
 import pytest
 
-from qinglong.control import tasks
 from qinglong.engine import retention
 from qinglong.model.limits import KIB, MIB
 from qinglong.store.audit import AuditRecord
@@ -72,7 +71,7 @@ def test_the_oldest_inserted_go_first_and_the_latest_results_stay(any_site):
     server = site.serve("--headless")
     _, _, success, failure = [site.execute("rare", CODE=code) for code in "0101"]
     site.execute("gone")
-    site.change(tasks.delete, "default", "gone")
+    site.delete("gone")
     often = run_many(site, "often", 60)
     waiting = site.start("asks")
     server.stop()

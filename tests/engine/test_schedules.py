@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from qinglong.control import tasks
 from tests.support.waiting import is_running, pids_in, wait_for
 
 EACH_SECOND = 'schedule = "* * * * * *"'
@@ -69,7 +68,7 @@ def test_a_deleted_tasks_waiting_runs_never_start(any_site):
     any_site.serve("--headless")
     first, *waiting = [any_site.start("t") for _ in range(3)]
     pids_in(any_site.root / "pids")
-    any_site.change(tasks.delete, "default", "t")
+    any_site.delete("t")
     any_site.write("go", "")
     assert [any_site.wait(run_id)["status"] for run_id in (first, *waiting)] == ["succeeded", "cancelled", "cancelled"]
     assert len(pids_in(any_site.root / "pids")) == 1

@@ -2,7 +2,6 @@
 
 import pytest
 
-from qinglong.control import runs
 from qinglong.model.errors import ConflictError, InputError
 from tests.support.waiting import wait_for
 
@@ -173,7 +172,7 @@ def test_a_run_keeps_the_revisions_that_it_started_with(any_site):
     run_id = any_site.start("outer")
     any_site.apply(toml.replace("VERSION", "two"))
     any_site.serve("--headless")
-    any_site.change(runs.decide, "default", run_id, "ask", True)
+    any_site.decide(run_id, "ask", True)
     assert any_site.wait(run_id)["taskRevision"] == "1"
     assert any_site.log(run_id, "own") + any_site.log(run_id, "call.main") == "outer one\ninner one\n"
 
@@ -212,11 +211,11 @@ def test_an_approval_holds_no_slot_and_survives_a_restart(site, approved, status
     assert site.run(site.execute("other"))["status"] == "succeeded"
     server.kill()
     site.serve("--headless")
-    assert site.change(runs.decide, "default", run_id, "ask", approved)["status"] == "accepted"
+    assert site.decide(run_id, "ask", approved)["status"] == "accepted"
     assert site.wait(run_id)["status"] == status
-    assert site.change(runs.decide, "default", run_id, "ask", approved)["status"] == "already_decided"
+    assert site.decide(run_id, "ask", approved)["status"] == "already_decided"
     with pytest.raises(ConflictError):
-        site.change(runs.decide, "default", run_id, "ask", not approved)
+        site.decide(run_id, "ask", not approved)
 
 
 def test_retry_repeats_only_what_did_not_succeed(any_site):
@@ -233,7 +232,7 @@ def test_retry_repeats_only_what_did_not_succeed(any_site):
     for expected in ("failed", "succeeded"):
         if expected == "succeeded":
             any_site.write("fixed", "")
-        run_id = any_site.change(runs.retry, "default", run_id)["runId"]
+        run_id = any_site.retry(run_id)
         assert (run := any_site.wait(run_id))["status"] == expected
     assert (any_site.root / "ran").read_text().split() == ["list", "a", "b", "c", "b", "b"]
     assert any_site.log(run_id, "last") == "given a b c\n"
@@ -245,7 +244,7 @@ def test_retry_repeats_only_what_did_not_succeed(any_site):
             0,
         )
     with pytest.raises(ConflictError, match="Every step"):
-        any_site.change(runs.retry, "default", run_id)
+        any_site.retry(run_id)
 
 
 def test_a_damaged_run_ends_and_blocks_nothing(site):

@@ -1,9 +1,8 @@
 import re
 
 from qinglong.model.access import PERMISSIONS
-from qinglong.operations.table import READS
 from qinglong.operations.operation import PROJECT
-from qinglong.operations.table import WRITES
+from qinglong.operations.table import READS, WRITES
 from tests.support.site import ROOT
 
 PAGE = (ROOT / "docs/http.md").read_text()

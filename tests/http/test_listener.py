@@ -15,7 +15,7 @@ def listen(site):
     servers = []
 
     def make(address):
-        servers.append(HttpServer(Gate(site.store, site.keys), address, 2, 2, "UTC", pytest.fail))
+        servers.append(HttpServer(site.installation, Gate(site.store, site.keys), address, 2, 2, pytest.fail))
         servers[-1].start()
         return servers[-1]
 

@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-from qinglong.control import tokens
 from qinglong.model.errors import StoreError
 from qinglong.store.sqlite.store import SqliteStore
 from tests.mcp.host import COMMAND, Host, host_of, request
@@ -68,7 +67,7 @@ def test_each_call_is_admitted_and_audited_by_itself(any_site):
         assert host.call("run.diagnose", taskId="job")["runId"] == ours
         refusal = host.call("run.log.excerpt", runId=ours)
         assert refusal["code"] == "forbidden" and "--logs" in refusal["message"]
-        any_site.change(tokens.revoke, "default", "agent")
+        any_site.perform("token.revoke", name="agent")
         assert host.call("run.list")["code"] == "authentication_required"
     assert audit(any_site) == [
         *[("run.get", "allowed")] * 2,
@@ -157,7 +156,7 @@ def test_process_loads_only_what_it_needs(site):
     messages = [request("tools/call", {"name": f"qinglong_{name}", "arguments": calls[name]}) for name in calls]
     working = modules_loaded_by(site, token, request("tools/list"), *messages)
     assert {"sqlite3", "qinglong.diagnosis.causes"} <= working
-    ours = ("control", "engine", "http", "store.writes", "store.schema", "operations.writes", "operations.definitions")
+    ours = ("control", "engine", "http", "store.writes", "store.schema", "operations.writes", "operations.table")
     assert not among(working, *(f"qinglong.{name}" for name in ours))
     assert not among(working, "falcon", "waitress", "psycopg", "nacl", "socket", "subprocess", "logging", "asyncio")
 

@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from qinglong.control import secrets, tasks
+from qinglong.control import secrets
 from qinglong.store.reads import tasks as task_reads
 from tests.support import panel
 from tests.support.panel import SAMPLE_FILES, SAMPLE_TABLES, make_backup, make_folder
@@ -115,9 +115,9 @@ def test_importing_again_brings_the_sources_changes_and_keeps_the_users(site, tm
     script.write_text("mine")
     site.apply("[tasks.weather]\nrun = 'mine'")
     site.secret("CITY", "mine")
-    site.change(secrets.delete, "default", "KEEP_DAYS")
-    site.change(tasks.delete, "default", "tea-desi")
-    site.change(tasks.switch, "default", "clean", False)
+    site.perform("secret.delete", name="KEEP_DAYS")
+    site.delete("tea-desi")
+    site.switch("clean", False)
 
     tables = copy.deepcopy(SAMPLE_TABLES)
     for row in tables["Crontabs"]:

@@ -5,8 +5,8 @@ import pytest
 from qinglong.keys.ring import KeyRing
 from qinglong.model.errors import QinglongError
 from qinglong.model.states import RunStatus
-from qinglong.operations.table import READS
 from qinglong.operations.operation import Call
+from qinglong.operations.table import READS
 from qinglong.projection.pages import encode
 from qinglong.store.reads import tasks
 from tests.store import scenario

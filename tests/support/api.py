@@ -21,7 +21,8 @@ class Api:
         self.site, self.reports = site, []
         self.token = site.token()
         self.gate = Gate(site.store, site.keys)
-        self.app = webtest.TestApp(create_app(self.gate, "Asia/Shanghai", self.reports.append), lint=False)
+        site.installation.timezone = "Asia/Shanghai"
+        self.app = webtest.TestApp(create_app(site.installation, self.gate, self.reports.append), lint=False)
 
     def request(self, method, path, body=None, status=200, code=None, token=True, headers=None):
         """A path with no leading slash is under the default project. `token` defaults to an admin's."""
@@ -58,9 +59,9 @@ class Api:
         return pages
 
     def audit(self):
-        """Oldest first, and read without adding to it."""
+        """What came through the gate, oldest first, and read without adding to it."""
         columns = "project_id, request_id, operation_id, subject, outcome, reasons, target"
-        rows = self.site.store.rows(f"SELECT {columns} FROM audit ORDER BY seq")
+        rows = self.site.store.rows(f"SELECT {columns} FROM audit WHERE reasons <> 'store_owner' ORDER BY seq")
         return [dict(zip(columns.split(", "), row, strict=True)) for row in rows]
 
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from qinglong.control import tasks
 from qinglong.model.states import ENDED_RUN, ENDED_STEP
 from tests.support.waiting import is_running, wait_for
 
@@ -70,7 +69,7 @@ def crash_and_check(site, kills, seed):
     (site.root / "calm").touch()
     server = site.serve(*_FLAGS)
     for task_id in _SCHEDULED:
-        site.change(tasks.switch, "default", task_id, False)
+        site.switch(task_id, False)
     for start in unanswered:
         accepted[_start(server, token, *start)] = start
     active = partial(site.store.rows, "SELECT id, task_id, status FROM runs WHERE finished_at_ms IS NULL LIMIT 9")

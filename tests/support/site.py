@@ -3,10 +3,10 @@
 import base64
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 import textwrap
-import pkgutil
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -28,7 +28,9 @@ ROOT = Path(__file__).parents[2]
 @cache
 def all_operations():
     """By name, with or without a route."""
-    modules = [import_module(found.name) for found in pkgutil.walk_packages(operations.__path__, "qinglong.operations.")]
+    modules = [
+        import_module(found.name) for found in pkgutil.walk_packages(operations.__path__, "qinglong.operations.")
+    ]
     found = [value for module in modules for value in vars(module).values() if isinstance(value, Operation)]
     return {operation.name: operation for operation in sorted(found, key=lambda operation: bool(operation.path))}
 
@@ -103,7 +105,9 @@ class Site:
             return function(tx, *args, **kwargs)
 
     def project(self, project):
-        if project != "default" and project not in [each["projectId"] for each in self.perform("project.list")["projects"]]:
+        if project != "default" and project not in [
+            each["projectId"] for each in self.perform("project.list")["projects"]
+        ]:
             self.perform("project.create", name=project)
         return project
 
@@ -114,7 +118,9 @@ class Site:
         return self.perform("task.apply", project=self.project(project), tasks=tasks, prune=[], dryRun=False)["changes"]
 
     def token(self, role="admin", project="default", name=None, lifetime_ms=None):
-        created = self.perform("token.create", project=self.project(project), role=role, name=name, lifetimeMs=lifetime_ms)
+        created = self.perform(
+            "token.create", project=self.project(project), role=role, name=name, lifetimeMs=lifetime_ms
+        )
         return created["token"]
 
     def secret(self, name, value, project="default"):

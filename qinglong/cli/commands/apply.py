@@ -4,14 +4,10 @@ import argparse
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import tasks
-from qinglong.operations.reads import secrets
 from qinglong.cli.output.listing import Listing
-from qinglong.operations.callers import OwnerCaller
-from qinglong.operations.perform import perform
-from typing import NamedTuple
 from qinglong.cli.output.notes import note_if_unserved
 from qinglong.cli.output.terminal import Cell, note, print_json, say, status_cell, table
 from qinglong.model.errors import InputError
@@ -22,7 +18,10 @@ from qinglong.model.shapes import Json
 from qinglong.model.task import Task
 from qinglong.model.taskfile import parse_task_file
 from qinglong.model.text import command, counted, plain
-from qinglong.projection.pages import present
+from qinglong.operations.callers import OwnerCaller
+from qinglong.operations.perform import perform
+from qinglong.operations.reads import secrets
+from qinglong.operations.writes import tasks
 
 _STDIN = "/dev/stdin"
 

@@ -3,11 +3,9 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import runs
-from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.lookup import RUN_HELP, find_run, find_step
 from qinglong.cli.output.notes import answer
-from qinglong.cli.lookup import find_run
-from qinglong.cli.lookup import find_step
+from qinglong.operations.writes import runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

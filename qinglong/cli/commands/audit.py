@@ -5,11 +5,11 @@ import os
 
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
-from qinglong.model.shapes import ID, Json
-from qinglong.operations.reads import access
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.terminal import Cell, local_time, status_cell, table
 from qinglong.model.limits import DEFAULT_PAGE
+from qinglong.model.shapes import Json
+from qinglong.operations.reads import access
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,14 +4,13 @@ import argparse
 import sys
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import runs
-from qinglong.operations.reads import lookup
-from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.lookup import RUN_HELP, find_run
 from qinglong.cli.output.notes import answer
-from qinglong.cli.lookup import find_run
 from qinglong.cli.output.terminal import explain
 from qinglong.diagnosis.words import ACTIVITIES
 from qinglong.model.text import command
+from qinglong.operations.reads import lookup
+from qinglong.operations.writes import runs
 
 _CANCELLED = {"accepted": "is cancelled", "already_requested": "is already stopping", "already_terminal": "had ended"}
 

@@ -6,11 +6,11 @@ import os
 from qinglong.cli.commands.token import create_token
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import live_servers
-from qinglong.model.shapes import Json
 from qinglong.cli.output.notes import answer
 from qinglong.cli.output.terminal import note
 from qinglong.model.access import OWNER, ROLES
 from qinglong.model.errors import QinglongError
+from qinglong.model.shapes import Json
 from qinglong.model.text import command
 
 # Where a browser meets a tunnel to a unix socket.

@@ -3,9 +3,9 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import tasks
-from qinglong.cli.output.notes import answer
 from qinglong.cli.lookup import find_task
+from qinglong.cli.output.notes import answer
+from qinglong.operations.writes import tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,4 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: Context) -> int:
 
     task_id = find_task(context, context.args.task)
-    return answer(context, context.perform(tasks.DELETE, taskId=task_id), f"Task {task_id} is deleted. Its history stays.")
+    return answer(
+        context, context.perform(tasks.DELETE, taskId=task_id), f"Task {task_id} is deleted. Its history stays."
+    )

@@ -3,11 +3,11 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import tasks
-from qinglong.cli.output.notes import answer
 from qinglong.cli.lookup import find_task
+from qinglong.cli.output.notes import answer
 from qinglong.model.errors import InputError
 from qinglong.model.text import counted
+from qinglong.operations.writes import tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,11 +4,11 @@ import argparse
 import sys
 
 from qinglong.cli.context import Context
-from qinglong.operations.reads import tasks
 from qinglong.cli.lookup import find_task
 from qinglong.cli.output.notes import has_store_or_note
 from qinglong.cli.output.terminal import print_json, say
 from qinglong.model.taskfile import render_task_file
+from qinglong.operations.reads import tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

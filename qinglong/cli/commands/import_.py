@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import imports
 from qinglong.cli.output.notes import note_if_unserved
 from qinglong.cli.output.terminal import BOLD, note, print_json, say
 from qinglong.model.definition import default_zone
@@ -16,6 +15,7 @@ from qinglong.model.errors import InputError
 from qinglong.model.limits import TASK_FILE_BYTES
 from qinglong.model.text import DEFAULT_PROJECT, counted
 from qinglong.model.units import rough_size
+from qinglong.operations.writes import imports
 from qinglong.projection.pages import present
 from qinglong.sources.ledger import Ledger
 from qinglong.sources.merge import Merge
@@ -116,7 +116,14 @@ def _read_panel(args: argparse.Namespace, staging: str, home: str) -> Plan:
 
 def _import(context: Context, plan: Plan, ledger: Ledger, home: str, moves: Moves | None) -> int:
     args = context.args
-    merge = Merge(context.installation.existing_store(), context.installation.keys, context.project(), ledger, home, context.installation.timezone)
+    merge = Merge(
+        context.installation.existing_store(),
+        context.installation.keys,
+        context.project(),
+        ledger,
+        home,
+        context.installation.timezone,
+    )
     items = merge.decide(plan, clustered=bool(context.settings.database)) + plan.items
     turned_on, left_off = (0, []) if args.dry_run else _commit(context, merge, ledger, moves)
     if left_off:

@@ -3,10 +3,9 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import keys
 from qinglong.cli.output.notes import answer
-from qinglong.model.errors import ConflictError
 from qinglong.model.text import counted
+from qinglong.operations.writes import keys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

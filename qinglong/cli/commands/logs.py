@@ -3,10 +3,7 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.reads import runs
-from qinglong.cli.lookup import RUN_HELP
-from qinglong.cli.lookup import find_run
-from qinglong.cli.lookup import find_step
+from qinglong.cli.lookup import RUN_HELP, find_run, find_step
 from qinglong.cli.output.follower import Follower
 from qinglong.cli.output.terminal import (
     explain,
@@ -14,6 +11,7 @@ from qinglong.cli.output.terminal import (
 )
 from qinglong.model.errors import InputError
 from qinglong.model.text import command
+from qinglong.operations.reads import runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

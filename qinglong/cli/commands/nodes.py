@@ -1,14 +1,12 @@
 """nodes: who serves this store, and how busy each is."""
 
 import argparse
-from collections import Counter
 
 from qinglong.cli.context import Context
-from qinglong.operations.reads import nodes
 from qinglong.cli.output.notes import has_store_or_note
 from qinglong.cli.output.terminal import GREEN, RED, YELLOW, Cell, note, print_json, relative, table
 from qinglong.model.shapes import Json
-from qinglong.projection.pages import present
+from qinglong.operations.reads import nodes
 
 _COLOURS = {"working": GREEN, "no_worker": YELLOW, "unresponsive": RED}
 

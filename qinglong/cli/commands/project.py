@@ -3,13 +3,11 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.reads import access as access_reads
-from qinglong.model.text import DEFAULT_PROJECT
-from qinglong.cli.output.notes import answer
-from qinglong.cli.output.notes import has_store_or_note
+from qinglong.cli.output.notes import answer, has_store_or_note
 from qinglong.cli.output.terminal import local_time, print_json, table
-from qinglong.model.errors import NotFoundError, suggestion
 from qinglong.model.shapes import NEW_ID
+from qinglong.model.text import DEFAULT_PROJECT
+from qinglong.operations.reads import access as access_reads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +25,9 @@ def run(context: Context) -> int:
     from qinglong.operations.writes import access
 
     NEW_ID.check(name := context.args.name, "A project's id")
-    reply = context.perform(access.CREATE_PROJECT if context.args.action == "create" else access.ARCHIVE_PROJECT, name=name)
+    reply = context.perform(
+        access.CREATE_PROJECT if context.args.action == "create" else access.ARCHIVE_PROJECT, name=name
+    )
     return answer(context, reply, f"Project {name} is {reply['status'].replace('_', ' ')}.")
 
 

@@ -3,13 +3,12 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import runs as run_writes
-from qinglong.operations.reads import runs
 from qinglong.cli.launching import DETACH_HELP, launch
-from qinglong.cli.lookup import RUN_HELP
-from qinglong.cli.lookup import find_run
+from qinglong.cli.lookup import RUN_HELP, find_run
 from qinglong.cli.output.terminal import explain
 from qinglong.model.text import command
+from qinglong.operations.reads import runs
+from qinglong.operations.writes import runs as run_writes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

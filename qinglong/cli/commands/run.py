@@ -3,10 +3,10 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.writes import runs
 from qinglong.cli.launching import DETACH_HELP, launch
 from qinglong.cli.lookup import find_task
 from qinglong.model.errors import InputError
+from qinglong.operations.writes import runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,12 +4,12 @@ import argparse
 
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
-from qinglong.operations.reads import runs
-from qinglong.cli.output.listing import Listing
 from qinglong.cli.lookup import find_task
+from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.runs import print_runs
 from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.states import RunStatus
+from qinglong.operations.reads import runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,14 +5,14 @@ import sys
 
 from qinglong.cli.arguments import whole_number
 from qinglong.cli.context import Context
-from qinglong.model.shapes import Json
-from qinglong.operations.reads import secrets as secret_reads
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.notes import answer
 from qinglong.cli.output.terminal import local_time, table
-from qinglong.model.errors import ConflictError, InputError
+from qinglong.model.errors import InputError
 from qinglong.model.limits import VARIABLE_BYTES
+from qinglong.model.shapes import Json
 from qinglong.model.variables import check_name, check_variable
+from qinglong.operations.reads import secrets as secret_reads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

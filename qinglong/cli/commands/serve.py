@@ -36,5 +36,3 @@ def _apply_in_child(context: Context) -> int:
     code = exit_code_of(lambda: apply(context))
     context.close()
     os._exit(code)
-
-

@@ -4,13 +4,8 @@ import argparse
 import sys
 
 from qinglong.cli.context import Context
-from qinglong.operations.reads import runs
-from qinglong.operations.reads import runs
-from qinglong.operations.reads import runs
-from qinglong.cli.lookup import RUN_HELP
+from qinglong.cli.lookup import RUN_HELP, find_run, step_positions
 from qinglong.cli.output.listing import Listing
-from qinglong.cli.lookup import find_run
-from qinglong.cli.lookup import step_positions
 from qinglong.cli.output.runs import ORIGINS, elapsed, print_steps
 from qinglong.cli.output.terminal import (
     BOLD,
@@ -23,6 +18,7 @@ from qinglong.cli.output.terminal import (
     say,
     wrapped,
 )
+from qinglong.operations.reads import runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

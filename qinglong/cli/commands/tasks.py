@@ -6,7 +6,6 @@ from functools import cache
 
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
-from qinglong.operations.reads import status
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.notes import note_if_unserved
 from qinglong.cli.output.terminal import (
@@ -21,6 +20,7 @@ from qinglong.cli.output.terminal import (
     table,
 )
 from qinglong.model.shapes import Json
+from qinglong.operations.reads import status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,14 +3,13 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.reads import access as access_reads
-from qinglong.cli.output.notes import answer
-from qinglong.cli.output.notes import has_store_or_note
+from qinglong.cli.output.notes import answer, has_store_or_note
 from qinglong.cli.output.terminal import DIM, local_time, note, print_json, table
 from qinglong.model.access import ROLES
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import NEW_ID, Json
 from qinglong.model.units import parse_duration
+from qinglong.operations.reads import access as access_reads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +39,8 @@ def create_token(context: Context, role: str, name: str | None, expires: str | N
 
 def _create_token(context: Context) -> int:
     reply = create_token(context, context.args.role, context.args.name, context.args.expires)
-    note(f"Created the {reply['role']} token {reply['name']} for project {context.project()}. It is shown only this once.")
+    role, name = reply["role"], reply["name"]
+    note(f"Created the {role} token {name} for project {context.project()}. It is shown only this once.")
     return answer(context, reply, reply["token"])
 
 

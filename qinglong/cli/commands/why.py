@@ -3,15 +3,12 @@
 import argparse
 
 from qinglong.cli.context import Context
-from qinglong.operations.reads import status
-from qinglong.operations.reads import runs
-from qinglong.cli.lookup import RUN_HELP
-from qinglong.cli.lookup import find_run
-from qinglong.cli.lookup import is_task
+from qinglong.cli.lookup import RUN_HELP, find_run, is_task
 from qinglong.cli.output.diagnosis import print_diagnosis
 from qinglong.cli.output.terminal import (
     print_json,
 )
+from qinglong.operations.reads import runs, status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

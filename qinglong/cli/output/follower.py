@@ -4,14 +4,8 @@ import os
 import sys
 import time
 from typing import Any
-from qinglong.operations.operation import Operation
 
 from qinglong.cli.context import Context
-from qinglong.operations.reads import following
-from qinglong.operations.reads import runs
-from qinglong.operations.reads import runs
-from qinglong.operations.reads import runs
-from qinglong.operations.reads import runs
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.terminal import (
     DIM,
@@ -24,13 +18,14 @@ from qinglong.cli.output.terminal import (
     note,
     paint,
 )
-from qinglong.diagnosis.waiting import waiting_for
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import KIB, LARGEST_PAGE
 from qinglong.model.shapes import Json
 from qinglong.model.states import ENDED_STEP, AttemptStatus, attempt_number
 from qinglong.model.text import counted, one_line, plain
 from qinglong.model.units import rough_size
+from qinglong.operations.operation import Operation
+from qinglong.operations.reads import following, runs
 
 _CHUNK = 64 * KIB
 
@@ -199,9 +194,7 @@ class Follower:
 
     def new_attempts(self) -> list[Json]:
         attempts = list(
-            Listing(
-                self._context, runs.ATTEMPTS, "attempts", runId=self._run_id, after_attempt_id=self._last_attempt
-            )
+            Listing(self._context, runs.ATTEMPTS, "attempts", runId=self._run_id, after_attempt_id=self._last_attempt)
         )
         if attempts:
             self._last_attempt = attempts[-1]["id"]
@@ -236,8 +229,7 @@ class Follower:
 
     def _progress(self, run: Json) -> str:
         while self._counted_until < run["eventSequence"]:
-            page = self._ask(runs.EVENTS, limit=LARGEST_PAGE, after_sequence=self._counted_until
-            )
+            page = self._ask(runs.EVENTS, limit=LARGEST_PAGE, after_sequence=self._counted_until)
             self._steps_done += sum(event["type"] in _STEP_ENDINGS for event in page["events"])
             self._counted_until = (
                 page["nextAfterSequence"] if page["hasMore"] else max(page["nextAfterSequence"], run["eventSequence"])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
+
 from qinglong.cli.context import Context
 from qinglong.cli.output.notes import has_store_or_note
 from qinglong.cli.output.terminal import DIM, note, print_json_text
@@ -11,10 +12,13 @@ from qinglong.model.shapes import Json
 from qinglong.operations.operation import Operation
 from qinglong.projection.pages import encode
 
+
 class Listing:
     """A route's items, `most` or all of them, read a page at a time so that a long list is never held whole."""
 
-    def __init__(self, context: Context, operation: Operation, field: str, most: int | None = None, **args: Any) -> None:
+    def __init__(
+        self, context: Context, operation: Operation, field: str, most: int | None = None, **args: Any
+    ) -> None:
         self._context, self._operation, self._field, self._most, self._args = context, operation, field, most, args
         #: The last page's other fields.
         self.rest: Json = {"hasMore": False}
@@ -46,5 +50,3 @@ class Listing:
             note(f"There are more {self._field}: raise --limit to see them.", DIM)
         elif not self.count and self._context.has_store():
             note(when_empty, DIM)
-
-

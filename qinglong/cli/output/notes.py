@@ -5,6 +5,7 @@ from qinglong.cli.lookup import live_servers
 from qinglong.cli.output.terminal import explain, print_json, say
 from qinglong.model.shapes import Json
 
+
 def answer(context: Context, body: Json, sentence: str) -> int:
     """A change's reply: the route's body for a program, or a sentence for a person."""
     if context.args.json:

@@ -1,9 +1,9 @@
 """Who may do what, and who did: tokens, projects and the audit."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
 from qinglong.keys.tokens import credential_id_of
 from qinglong.model.access import PERMISSIONS, ROLES
+from qinglong.model.shapes import BOOLEAN, ID, Choice, Json, ListOf, Record
+from qinglong.operations.operation import PROJECT, Call, Operation, projected
 from qinglong.projection import audit
 from qinglong.store.reads import access
 

@@ -1,8 +1,8 @@
 """What a command asks many times a second while it follows a run. Each costs less than the routes' pages."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+from qinglong.model.shapes import Json
 from qinglong.model.states import ENDED_STEP, AttemptStatus
+from qinglong.operations.operation import Call, Operation
 from qinglong.store.reads import runs
 
 

@@ -1,10 +1,10 @@
 """From the word that the owner typed to the task or run that was meant."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
 from qinglong.model.errors import InputError, NotFoundError, suggestion
 from qinglong.model.limits import STEPS
+from qinglong.model.shapes import ID, Json
 from qinglong.model.text import command
+from qinglong.operations.operation import Call, Operation
 from qinglong.store.reads import access, runs, tasks
 
 

@@ -1,8 +1,11 @@
 """The servers of a store."""
 
 from collections import Counter
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+
+from qinglong.model.shapes import (
+    Json,
+)
+from qinglong.operations.operation import Call, Operation
 from qinglong.projection.pages import present
 from qinglong.store.base import Reader
 from qinglong.store.reads import owners, runs

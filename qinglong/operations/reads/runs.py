@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Callable
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+
 from qinglong.diagnosis import causes
+from qinglong.model.shapes import (
+    Json,
+)
+from qinglong.operations.operation import PROJECT, RUN, Call, Operation, projected
 from qinglong.projection import attempts, runs, steps
 from qinglong.store.base import Reader
 

@@ -1,7 +1,6 @@
 """Secrets, without their values."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+from qinglong.operations.operation import PROJECT, Operation, projected
 from qinglong.projection import secrets
 
 LIST = Operation(

@@ -1,8 +1,8 @@
 """How tasks are doing. None of this shows a command."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
 from qinglong.diagnosis import causes
+from qinglong.model.shapes import Json
+from qinglong.operations.operation import PROJECT, TASK, Call, Operation, projected
 from qinglong.projection import tasks
 
 

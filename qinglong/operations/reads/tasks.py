@@ -1,7 +1,7 @@
 """The definitions of tasks."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+from qinglong.model.shapes import Integer, Json, Record, Table, Text
+from qinglong.operations.operation import TASK, Call, Operation
 from qinglong.store.reads import tasks
 
 DEFINITION = Table("A task, with the keys that it has in a task file.")

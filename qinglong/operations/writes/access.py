@@ -1,9 +1,9 @@
 """Tokens and projects. These are for the owner alone, and have no route."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
 from qinglong.control import tokens
 from qinglong.model.errors import NotFoundError, suggestion
+from qinglong.model.shapes import Json
+from qinglong.operations.operation import Call, Operation
 from qinglong.store.reads import access as access_reads
 from qinglong.store.writes import access
 

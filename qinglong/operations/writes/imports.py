@@ -1,12 +1,20 @@
 """Store what an import has planned. These are for the owner alone, and have no route."""
 
 import os
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+
+from qinglong.model.shapes import (
+    Json,
+)
+from qinglong.operations.operation import Call, Operation
 
 
 def _commit(call: Call) -> Json:
-    merge, ledger, moves, folder = call.args["merge"], call.args["ledger"], call.args.get("moves"), call.installation.folder
+    merge, ledger, moves, folder = (
+        call.args["merge"],
+        call.args["ledger"],
+        call.args.get("moves"),
+        call.installation.folder,
+    )
     turned_on, left_off = merge.commit(call.tx, call.args["enable"])
     # The files come before the commit, so that no task can fire without them.
     for path in (os.path.dirname(ledger.path), os.path.dirname(merge.text.path)):

@@ -1,8 +1,8 @@
 """The key ring. These are for the owner alone, and have no route."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
 from qinglong.maintenance import rotation
+from qinglong.model.shapes import Json
+from qinglong.operations.operation import Call, Operation
 
 
 def _reseal(call: Call) -> Json:

@@ -1,9 +1,19 @@
 """Start, cancel and retry runs, and decide approvals."""
 
 from typing import Any
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
+
 from qinglong.control import runs
+from qinglong.model.shapes import (
+    EMPTY,
+    ID,
+    Choice,
+    Integer,
+    Json,
+    Record,
+    Shape,
+    Word,
+)
+from qinglong.operations.operation import RUN, TASK, Call, Operation, status_reply
 from qinglong.operations.reads.tasks import PARAMS
 from qinglong.store.reads import runs as run_reads
 

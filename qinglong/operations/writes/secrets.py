@@ -1,8 +1,8 @@
 """Set and delete secrets."""
 
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
 from qinglong.control import secrets
+from qinglong.model.shapes import Integer, Json, Record, Text
+from qinglong.operations.operation import PROJECT, Call, Operation, status_reply
 
 _SECRET = PROJECT + "/secrets/{name}"
 

@@ -7,14 +7,21 @@ from typing import cast
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.limits import REPLY_BYTES
 from qinglong.model.schedule import firings
-from qinglong.model.shapes import BOOLEAN, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
+from qinglong.model.shapes import (
+    BOOLEAN,
+    ID,
+    TIME,
+    Choice,
+    Integer,
+    Json,
+    ListOf,
+    Record,
+    Text,
+)
 from qinglong.model.task import Task
+from qinglong.operations.operation import TASK, Call, Operation, status_reply
 from qinglong.operations.reads.tasks import DEFINITION
-from qinglong.projection.pages import present
-from qinglong.store.reads import access as access_reads
-from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected, status_reply
-from qinglong.model.shapes import BOOLEAN, EMPTY, ID, NEW_ID, TIME, Choice, Integer, Json, ListOf, Record, Shape, Table, Text, Word
-from qinglong.projection.pages import encode
+from qinglong.projection.pages import encode, present
 from qinglong.store.base import Rollback, Store
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes import access

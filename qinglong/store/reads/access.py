@@ -69,5 +69,3 @@ def secrets_set_between(db: Reader, project: str, after_ms: int, until_ms: int |
 
 def sealed_secret(db: Reader, project: str, name: str) -> Row | None:
     return db.row("SELECT key_id, sealed FROM secrets WHERE project_id = ? AND name = ?", (project, name))
-
-

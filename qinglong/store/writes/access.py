@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 
 from qinglong.model.units import DAY
-from qinglong.store.audit import AUDIT_TABLE, AuditRecord
 from qinglong.store.base import Transaction
 from qinglong.store.sql import Row
-
-
 
 
 def create_project(tx: Transaction, project: str) -> bool:
