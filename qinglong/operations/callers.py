@@ -32,7 +32,8 @@ class Caller(Protocol):
 
 def _target(args: Json) -> str | None:
     """What the call names."""
-    return " ".join(args[name] for name in PATH_SHAPES if name in args and name != "projectId") or args.get("target")
+    named = (args[name] for name in PATH_SHAPES if args.get(name) and name != "projectId")
+    return " ".join(named) or args.get("target")
 
 
 def _request(operation: Operation, args: Json, request_id: str, token: str | None, project: str | None) -> Request:
