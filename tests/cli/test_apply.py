@@ -58,7 +58,8 @@ def test_dry_run_prune_and_all_or_nothing(any_site):
     site.cli("apply", "a.toml", "--prune", code=2)
     site.write("a.toml", ONE)
     assert changes(site, "--prune", "./a.toml", "--dry-run") == {"one": "unchanged", "two": "deleted"}
-    assert (task_ids(site), len(site.read("audit.list")["records"])) == (["one", "other", "two"], 1)
+    assert task_ids(site) == ["one", "other", "two"]
+    assert [record["result"] for record in site.read("audit.list")["records"]] == ["invalid_request_body", "done"]
     site.cli("apply", "a.toml", "--prune")
     assert task_ids(site) == ["one", "other"]
 
