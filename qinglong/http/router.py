@@ -10,7 +10,7 @@ from typing import Any
 from falcon import Request
 from falcon.routing import CompiledRouter
 
-from qinglong.operations.table import PROJECT
+from qinglong.operations.operation import PROJECT
 
 _SECTION_SEGMENT = len(PROJECT.split("/"))
 
