@@ -9,8 +9,8 @@ from qinglong.http.routes import ROUTES
 from qinglong.model.limits import MESSAGE_LENGTH
 from qinglong.model.shapes import CODE, ID, Choice, Json, ListOf, Record, Shape, Text
 from qinglong.model.task_keys import definition_schema
-from qinglong.operations.reads import READS
-from qinglong.operations.table import PATH_SHAPES, Operation
+from qinglong.operations.operation import PATH_SHAPES, Operation
+from qinglong.operations.table import READS
 
 _ERRORS = {
     400: "The query or the body is not valid.",

@@ -14,8 +14,7 @@ from schemathesis.specs.openapi import checks
 from qinglong.http.openapi import document
 from qinglong.http.server import HttpServer
 from qinglong.model.task_keys import definition_schema
-from qinglong.operations.reads import READS
-from qinglong.operations.writes import WRITES
+from qinglong.operations.table import READS, WRITES
 from tests.projection.play import FAILED, play
 from tests.support.api import Api
 from tests.support.site import Site
@@ -43,7 +42,7 @@ SCHEMA = schemathesis.openapi.from_dict(json.loads(document()))
 def served(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("site"))
     api = Api(site)
-    server = HttpServer(api.gate, "127.0.0.1:0", 2, 2, "UTC", api.reports.append)
+    server = HttpServer(api.site.installation, api.gate, "127.0.0.1:0", 2, 2, api.reports.append)
     server.start()
     yield api, f"http://{server.address}"
     server.join()
