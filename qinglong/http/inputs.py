@@ -15,13 +15,13 @@ from qinglong.operations.operation import Operation
 from qinglong.projection.pages import encode
 
 _CANONICAL = re.compile("0|[1-9][0-9]{0,15}")
-# Parsing recurses, and a short value takes twenty times its text in memory. No definition that fits has more.
+# The parser recurses, and a short value takes twenty times its text in memory. Every valid task is within both limits.
 _DEPTH, _VALUES = 32, 16_384
 _STRING_OR_MARK = r'"(?:[^"\\]++|\\.)*+"?|[][{},]'
 
 
 def check_target(target: str, decodes: bool) -> None:
-    """`target` is as it was sent. The server and the router would each forgive more, and so give a route aliases."""
+    """Check the URL as it was sent. Waitress and Falcon both tidy it, which would give a route several spellings."""
     if len(target) > URL_BYTES:
         raise QinglongError(f"The URL is longer than the limit of {URL_BYTES} bytes.", "url_too_long", 414)
     path = target.partition("?")[0]
@@ -58,6 +58,7 @@ def parse_body(content: bytes) -> Json:
         _check_cost(text)
         body = json.loads(text, object_pairs_hook=_without_duplicates, parse_float=_finite, parse_constant=_finite)
         if "\\u" in text:
+            # Only an escape can make a lone surrogate, and encoding one fails.
             encode(body).encode()
     except UnicodeError:
         raise InputError("The body must be UTF-8, with no lone surrogates.") from None
@@ -76,8 +77,12 @@ def _check_cost(text: str) -> None:
     depth = values = 0
     for token in re.finditer(_STRING_OR_MARK, text, re.DOTALL):
         mark = text[token.start()]
-        depth += (mark in "[{") - (mark in "]}")
-        values += mark in "[{,"
+        if mark in "[{":
+            depth += 1
+        elif mark in "]}":
+            depth -= 1
+        if mark in "[{,":
+            values += 1
         if depth > _DEPTH:
             raise InputError(f"The body is nested more than {_DEPTH} deep.")
         if values > _VALUES:

@@ -23,7 +23,7 @@ from qinglong.http.replies import JSON, STATUS_HEADERS, FaultLog, common_headers
 from qinglong.model.errors import QinglongError
 from qinglong.model.limits import BODY_BYTES, HEADER_BYTES, KIB
 
-#: To send a whole request, or to take a whole reply. Dripping does not extend it.
+#: To send a whole request, or to take a whole reply. A client that sends or reads slowly gets no more time.
 TRANSFER_SECONDS = 20.0
 IDLE_SECONDS = 75.0
 DRAIN_SECONDS = 20.0
@@ -177,7 +177,7 @@ class _Channel(HTTPChannel):
             self._allow(IDLE_SECONDS)
 
     def resume(self) -> None:
-        """Back from a worker."""
+        """On the I/O thread, once a worker has made the reply."""
         try:
             self.send_reply()
             self._advance()
@@ -203,9 +203,9 @@ class Transport(BaseWSGIServer):
         self._stop_by, self._paused_until = inf, 0.0
         self._sockets: dict[int, Any] = {}
         self._workers = ThreadedTaskDispatcher()
-        # A queue is normal here, and bounded.
+        # Waitress warns whenever a request waits for a thread. Here that is normal, and the queue is bounded.
         self._workers.queue_logger = logging.Logger("queue", logging.ERROR)
-        # Waitress refuses at its limits, not past them. No buffer reaches the size at which it would become a file.
+        # Waitress refuses a size equal to its limit, hence the + 1. With this overflow, no body is written to a file.
         adjustments = Adjustments(
             listen="127.0.0.1:0",
             ident="qinglong",
@@ -262,8 +262,8 @@ class Transport(BaseWSGIServer):
     def _finished(self) -> bool:
         if self._stop_by == inf:
             return False
-        owing = self._accepted or any(channel.unsent for channel in self.active_channels.values())
-        return not owing or monotonic() >= self._stop_by
+        has_work = self._accepted or any(channel.unsent for channel in self.active_channels.values())
+        return not has_work or monotonic() >= self._stop_by
 
     def _keep_deadlines(self) -> None:
         now = monotonic()
@@ -292,7 +292,7 @@ class Transport(BaseWSGIServer):
             self.faults.note("accept_failed", error)
             self._paused_until = monotonic() + _NEWCOMER_SECONDS
             accepted, stalest = None, min(self._evictable(), key=_since, default=None)
-        # Not sooner: the newcomer would get its descriptor, and with it the events that this poll still holds.
+        # Closed only after the accept. Otherwise the new connection would reuse its descriptor, and get its events.
         if stalest:
             stalest.handle_close()
         return accepted

@@ -1,6 +1,6 @@
 """JSON-RPC and MCP's methods, in the revisions that open with `initialize` and in the stateless one.
 
-The tools, and with them the projections, load when first asked for, so the first answer waits for none of them.
+The tools, and with them the projections, load when first asked for, so that the first answer is quick.
 """
 
 import sys

@@ -12,7 +12,8 @@ from qinglong.model.limits import KIB, MCP_LINE_BYTES
 
 # A line of nothing but "{}," would take 25 times its size once parsed.
 LINE_VALUES = 2048
-REST_AFTER_MS = 1000
+#: The store is closed after this long without a call.
+CLOSE_AFTER_MS = 1000
 _STRING_OR_VALUE_START = r'"(?:[^"\\]++|\\.)*+"?|([,\[{])'
 
 # ASCII, so that a lone surrogate in an id goes back as it came.
@@ -22,7 +23,9 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 def serve(session: Session, source: int, sink: BinaryIO) -> None:
     """Answer until the client closes `source`."""
     for line in _lines(source, session):
-        if (line and not line.isspace()) or len(line) > MCP_LINE_BYTES:
+        is_blank = not line or line.isspace()
+        # A line that is too long was cut short, so it may only look blank.
+        if not is_blank or len(line) > MCP_LINE_BYTES:
             for piece in _answer(session, line):
                 sink.write(piece.encode())
             sink.flush()
@@ -47,7 +50,7 @@ def _read(source: int, session: Session) -> bytes:
 
         poll = select.poll()
         poll.register(source, select.POLLIN)
-        if not poll.poll(REST_AFTER_MS):
+        if not poll.poll(CLOSE_AFTER_MS):
             session.reader.close()
     return os.read(source, 32 * KIB)
 
@@ -69,20 +72,20 @@ def _answer(session: Session, line: bytearray) -> Iterator[str]:
 
 def _answer_batch(session: Session, messages: list[Any]) -> Iterator[str]:
     """One reply at a time: a short line can ask for megabytes."""
-    lead = "["
+    separator = "["
     for reply in filter(None, map(session.answer, messages)):
-        yield lead + _encode(reply)
-        lead = ","
-    if lead == ",":
+        yield separator + _encode(reply)
+        separator = ","
+    if separator == ",":
         yield "]\n"
 
 
 def _parse(line: bytearray) -> Any:
-    if len(line) - line.endswith(b"\r") > MCP_LINE_BYTES:
+    if len(line) > MCP_LINE_BYTES + (1 if line.endswith(b"\r") else 0):
         raise RpcError(INVALID_REQUEST, f"The line is longer than the limit of {MCP_LINE_BYTES // KIB} KiB.")
     try:
         text = line.decode().removeprefix("\ufeff")
-        # One emoji makes the text four times the line's size, and parsing doubles that. The line is not needed too.
+        # One emoji makes the text four times the line's size, and parsing doubles that. So free the bytes first.
         line.clear()
         if len(text) > LINE_VALUES and _has_too_many_values(text):
             raise RpcError(INVALID_REQUEST, f"The line holds more than the limit of {LINE_VALUES:,} JSON values.")

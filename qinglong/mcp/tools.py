@@ -33,9 +33,9 @@ class Tool:
 
     def input(self) -> Record:
         shapes = self.operation.query.shapes
-        declared: dict[str, Shape] = {key + "?" * (len(self.operations) > 1): PATH_SHAPES[key] for key in self._ids}
+        declared: dict[str, Shape] = {_field(key, len(self.operations) > 1): PATH_SHAPES[key] for key in self._ids}
         declared |= {
-            _camel(field.name) + "?" * field.optional: field.shape
+            _field(_camel(field.name), field.optional): field.shape
             for field in self.operation.query.fields
             if field.name not in self._cursor.values()
         }
@@ -62,7 +62,7 @@ class Tool:
         """The operation, and its checked arguments by their HTTP names."""
         args = self._read_arguments(arguments)
         cursor = self.operation.cursor
-        if 0 < sum(key in args for key in cursor) < len(cursor):
+        if any(key in args for key in cursor) and not all(key in args for key in cursor):
             raise InputError(f"{' and '.join(self._names[key] for key in cursor)} must come together.")
         for field in self.operation.query.fields:
             if not field.optional and field.name not in args:
@@ -120,6 +120,10 @@ def _camel(name: str) -> str:
     return first + "".join(map(str.capitalize, rest))
 
 
+def _field(name: str, optional: bool) -> str:
+    return f"{name}?" if optional else name
+
+
 def _path_ids(operation: Operation) -> list[str]:
     return [key for key in re.findall(r"{(\w+)}", operation.path) if key != "projectId"]
 
@@ -130,10 +134,8 @@ def _without_nulls(value: Any) -> Any:
     return list(map(_without_nulls, value)) if type(value) is list else value
 
 
-_NEXT_RUNS, _NEXT_TASKS = (
-    "For the next page, pass next as after.",
-    "For the next page, pass next.taskId as afterTaskId.",
-)
+_NEXT_RUNS = "For the next page, pass next as after."
+_NEXT_TASKS = "For the next page, pass next.taskId as afterTaskId."
 # fmt: off
 TOOLS = (
     Tool("run.list", "List runs", _NEXT_RUNS, nested_cursor=True),
@@ -160,7 +162,11 @@ def _spelling(tool: Tool, portable: bool) -> str:
     return tool.name.replace(".", "_") if portable else tool.name
 
 
-named = {_spelling(tool, portable): tool for tool in TOOLS for portable in (False, True)}.get
+_BY_NAME = {_spelling(tool, portable): tool for tool in TOOLS for portable in (False, True)}
+
+
+def named(name: str) -> Tool | None:
+    return _BY_NAME.get(name)
 
 
 def unknown(name: str, portable: bool) -> str:

@@ -23,7 +23,7 @@ class Shape:
         raise NotImplementedError
 
     def accepts_all(self, column: Collection[Any]) -> bool:
-        """Pages are checked a column at a time, so that the loops run in C."""
+        """Check one field's values from all rows of a page. Subclasses do it in one call, which is much faster."""
         return all(map(self.accepts, column))
 
     def check(self, value: Any, name: str) -> None:
@@ -87,7 +87,7 @@ class Word(Shape):
     def accepts_all(self, column: Collection[Any]) -> bool:
         try:
             lines = "\n".join(column) + "\n"
-        except TypeError:
+        except TypeError:  # join has found a value that is not text.
             return False
         return lines.count("\n") == len(column) and self._lines.fullmatch(lines) is not None
 
@@ -107,7 +107,7 @@ class Choice(Shape):
     def accepts_all(self, column: Collection[Any]) -> bool:
         try:
             return self._allowed.issuperset(column)
-        except TypeError:
+        except TypeError:  # A list or an object cannot be looked up in a set.
             return False
 
 
@@ -130,7 +130,7 @@ class ListOf(Shape):
 
 
 class Table(Shape):
-    """An object with free keys. Its user checks what it holds."""
+    """An object with any keys. Without `values`, the code that reads it must check what it holds."""
 
     expected = "an object"
 
@@ -160,7 +160,12 @@ class Record(Shape):
     def __init__(self, declared: Mapping[str, Shape]) -> None:
         self.declared = declared
         self.fields: Sequence[Field] = [
-            Field(key.removesuffix("?").removesuffix("|null"), shape, key.endswith("?"), key.endswith("|null"))
+            Field(
+                name=key.removesuffix("?").removesuffix("|null"),
+                shape=shape,
+                optional=key.endswith("?"),
+                nullable=key.endswith("|null"),
+            )
             for key, shape in declared.items()
         ]
         self.shapes = {field.name: field.shape for field in self.fields}
@@ -194,13 +199,15 @@ class Record(Shape):
             values = [value for value in values if value is not None] if nullable else values
             if values and not shape.accepts_all(values):
                 return False
+        # Any key that was not counted is an unknown one.
         return found == sum(map(len, column))
 
     def check(self, value: Any, name: str) -> None:
         if type(value) is not dict:
             raise InputError(f"{name} must be an object.")
-        for key in value.keys() - self.shapes.keys():
-            raise InputError(f"{name} has an unknown field {key[:64]!a}.{suggestion(key[:64], self.shapes)}")
+        if unknown := value.keys() - self.shapes.keys():
+            key = min(unknown)[:64]
+            raise InputError(f"{name} has an unknown field {key!a}.{suggestion(key, self.shapes)}")
         for field in self.fields:
             if field.name not in value:
                 if not field.optional:
