@@ -10,7 +10,7 @@ from qinglong.cli import arguments, manual
 from qinglong.cli.context import Context
 from qinglong.cli.manual import COMMANDS
 from qinglong.cli.output.terminal import discard_output, explain
-from qinglong.model.errors import InputError, QinglongError, suggestion
+from qinglong.model.errors import InputError, QinglongError, describe_fault, suggestion
 
 _HELP = ("help", "-h", "--help")
 
@@ -38,7 +38,7 @@ def exit_code_of(command: Callable[[], int]) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", 1)
     except Exception as error:
-        return _fail(f"Unexpected {type(error).__name__}: {error}. 'qinglong doctor' may tell why.", 1)
+        return _fail(f"Unexpected {describe_fault(error)}. 'qinglong doctor' may tell why.", 1)
 
 
 def _prepare_streams() -> None:

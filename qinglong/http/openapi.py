@@ -114,7 +114,7 @@ def _probe(name: str, summary: str, status: str) -> Json:
 
 def _operation(operation: Operation) -> Json:
     etag = ("ETag",) if operation.versioned and operation.method != "DELETE" else ()
-    successes = [200, *(status for status in operation.statuses if status not in _ERRORS)]
+    successes = [200, *(status for status in operation.statuses if status < 400)]
     together = f" {' and '.join(operation.cursor)} come together or not at all." if operation.cursor else ""
     described: Json = {
         "operationId": operation.name,
@@ -162,4 +162,6 @@ def _error(status: int) -> Json:
 
 
 def _error_references(*statuses: int) -> Json:
-    return {str(status): {"$ref": f"#/components/responses/Error{status}"} for status in _ERRORS if status in statuses}
+    return {
+        str(status): {"$ref": f"#/components/responses/Error{status}"} for status in sorted(statuses) if status >= 400
+    }

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from time import monotonic
 
-from qinglong.model.errors import QinglongError
+from qinglong.model.errors import QinglongError, describe_fault
 from qinglong.model.limits import MESSAGE_LENGTH
 from qinglong.model.shapes import Json
 from qinglong.model.text import one_line
@@ -16,6 +16,7 @@ STATUS_HEADERS = {401: ("WWW-Authenticate", "Bearer"), 429: ("Retry-After", "60"
 #: The key of a request's id in its WSGI environment.
 REQUEST_ID = "qinglong.request_id"
 _QUIET_SECONDS = 60
+_FAULT_LENGTH = 4000
 _request_ids: list[str] = []
 
 
@@ -49,19 +50,11 @@ class FaultLog:
 
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
-        self._quiet_until: dict[str, float] = {}
+        self._quiet_until: dict[tuple[str, type], float] = {}
 
     def note(self, code: str, cause: BaseException) -> None:
-        if (now := monotonic()) < self._quiet_until.get(code, 0):
+        kind = (code, type(cause))
+        if (now := monotonic()) < self._quiet_until.get(kind, 0):
             return
-        self._quiet_until[code] = now + _QUIET_SECONDS
-        self._report(f"http: {code}: {one_line(_describe(cause), MESSAGE_LENGTH)}")
-
-
-def _describe(cause: BaseException) -> str:
-    if isinstance(cause, QinglongError):
-        return cause.message
-    trace, where = cause.__traceback__, ""
-    while trace:
-        where, trace = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}", trace.tb_next
-    return f"{type(cause).__name__}: {cause}{where}"
+        self._quiet_until[kind] = now + _QUIET_SECONDS
+        self._report(f"http: {code}: {one_line(describe_fault(cause), _FAULT_LENGTH)}")

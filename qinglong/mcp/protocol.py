@@ -8,6 +8,7 @@ from typing import Any
 
 from qinglong import __version__
 from qinglong.mcp.reader import StoreReader
+from qinglong.model.errors import describe_fault
 
 Json = dict[str, Any]
 
@@ -61,7 +62,7 @@ class Session:
             return error.reply(request_id)
         except Exception as error:
             # A fault of ours in one call must not end the host's session.
-            print(f"qinglong: internal error: {error!a}", file=sys.stderr)
+            print(f"qinglong: internal error: {describe_fault(error)!a}", file=sys.stderr)
             return RpcError(INTERNAL_ERROR, "An internal error occurred. The server's log names it.").reply(request_id)
 
     def _result(self, request: Json) -> Json:

@@ -87,9 +87,10 @@ def test_a_closed_pipe_is_quiet_and_a_full_one_is_reported(site):
     assert (done.returncode, done.stderr) == (1, b"qinglong: No space left on device.\n")
 
 
-def test_an_unexpected_exception_is_one_line(capsys):
+def test_an_unexpected_exception_is_one_line_with_its_place(capsys):
     assert exit_code_of(lambda: 1 // 0) == 1
-    assert capsys.readouterr().err.startswith("qinglong: Unexpected ZeroDivisionError")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("qinglong: Unexpected ZeroDivisionError") and "cli/test_main.py:" in line
 
 
 def test_read_commands_load_nothing_heavy(site):

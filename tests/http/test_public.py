@@ -30,7 +30,10 @@ def test_an_unforeseen_fault_is_a_plain_500_and_one_line_in_the_log(api, monkeyp
     assert "Zero" not in api.get("/", 500, "internal_error").text
     (line,) = api.reports
     assert "ZeroDivisionError" in line
-    assert "test_public.py:" in line
+    assert "test_public.py:" in line and "http/files.py:" in line
+    monkeypatch.setattr(files, "crc32", lambda content: {}["key"])
+    api.get("/", 500, "internal_error")
+    assert "KeyError" in api.reports[1]
 
 
 def test_only_the_consoles_own_kinds_of_file_are_served_and_revalidated(site, monkeypatch):

@@ -221,5 +221,14 @@ def test_inputs_are_exactly_these(host):
     }
 
 
+def test_a_fault_of_ours_is_logged_with_its_place_and_the_session_goes_on(monkeypatch, capsys):
+    monkeypatch.setattr("qinglong.mcp.tools.listing", lambda portable: 1 // 0)
+    session = protocol.Session(reader=None, portable_names=False)
+    assert session.answer(request("tools/list"))["error"]["code"] == -32603
+    logged = capsys.readouterr().err
+    assert "ZeroDivisionError" in logged and "mcp/test_protocol.py:" in logged
+    assert session.answer(request("ping")) == PONG
+
+
 def test_call_without_a_store_says_so(host):
     assert host.call("overview")["code"] == "store_missing"
