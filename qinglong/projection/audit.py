@@ -2,7 +2,7 @@
 
 from qinglong.model.limits import SAFE_INTEGER
 from qinglong.model.shapes import CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Text, Word
-from qinglong.projection.pages import LIMIT, check_order, checked, cut_to_fit, limit_of, page_shape
+from qinglong.projection.pages import LIMIT, check_order, checked, cut_to_fit, limit_of, page_shape, untrusted
 from qinglong.store.audit import OUTCOMES
 from qinglong.store.base import Reader
 from qinglong.store.reads import audit
@@ -41,11 +41,14 @@ AUDIT_PAGE = page_shape("records", AUDIT_RECORD, {"next?": Record({"sequence": I
 
 
 def _record(row: Row) -> Row:
-    *admission, reasons, target, occurred_at_ms, result, start_of_touched, touched_count = row
-    # The last word may have been cut short.
-    touched = str(start_of_touched).rpartition(" ")[0].split()[:_LISTED] if start_of_touched else None
-    omitted = touched_count - len(touched) if touched else 0
-    return *admission, str(reasons).split(), target, occurred_at_ms, result, touched, omitted or None
+    match row:
+        case [*admission, str(reasons), target, at_ms, result, None, None]:
+            return *admission, reasons.split(), target, at_ms, result, None, None
+        case [*admission, str(reasons), target, at_ms, result, str(start_of_touched), int(touched_count)]:
+            # The last word may have been cut short.
+            touched = start_of_touched.rpartition(" ")[0].split()[:_LISTED]
+            return *admission, reasons.split(), target, at_ms, result, touched, touched_count - len(touched) or None
+    raise untrusted("a malformed audit record")
 
 
 def list_audit(db: Reader, project: str, args: Json) -> Json:

@@ -84,7 +84,10 @@ def test_each_request_has_one_record_that_carries_its_id(any_api):
             None,
         ),
     ]
-    assert [record["operationId"] for record in listed] == ["audit.list", "secret.list", "run.steps.list"]
+    assert [record["operationId"] for record in listed] == [
+        *("audit.list", "secret.list", "run.steps.list"),
+        *("token.create", "token.create"),
+    ]
     assert listed[1]["reasons"] == ["permission_missing"]
 
 
@@ -93,7 +96,7 @@ def test_the_record_is_committed_before_any_data_is_read(api, monkeypatch):
 
     def page_text(*args):
         with closing(sqlite3.connect(api.site.folder.database)) as other:
-            visible_elsewhere.extend(other.execute("SELECT request_id FROM audit"))
+            visible_elsewhere.extend(other.execute("SELECT request_id FROM audit WHERE reasons <> 'store_owner'"))
         return read(*args)
 
     monkeypatch.setattr(api.site.store, "page_text", page_text)

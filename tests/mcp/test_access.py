@@ -18,7 +18,8 @@ EMPTY = {"runs": [], "hasMore": False}
 
 
 def audit(site):
-    records = site.read("audit.list", limit=64)["records"]
+    """What came through the gate."""
+    records = [each for each in site.read("audit.list", limit=64)["records"] if each["reasons"] != ["store_owner"]]
     return [(record["operationId"], record["outcome"]) for record in reversed(records)]
 
 
@@ -164,8 +165,9 @@ def test_process_loads_only_what_it_needs(site):
 def test_process_itself_holds_its_connection_to_audit_appends(site):
     # A trigger makes the process's own audit insert attempt a change.
     site.apply(TASK)
+    token = site.token()
     site.store.rows("CREATE TRIGGER sly AFTER INSERT ON audit BEGIN UPDATE tasks SET enabled = 0; END")
-    with host_of(site, site.token()) as host:
+    with host_of(site, token) as host:
         assert host.call("task.list")["code"] == "security_audit_unavailable"
     assert site.read("task.get", taskId="job")["task"]["enabled"]
 
