@@ -24,9 +24,10 @@ _ERRORS = {
     414: "The URL is too long.",
     429: "Too many authentications have failed.",
     431: "The headers are too large.",
+    500: "The server failed through a fault of its own. Its log says why.",
     503: "The server is overloaded or draining, or its store cannot serve this.",
 }
-_ALWAYS = (400, 413, 414, 431, 503)
+_ALWAYS = (400, 413, 414, 431, 500, 503)
 _ADMISSION = (401, 403, 404, 429)
 _ANY_TEXT = {"type": "string"}
 
