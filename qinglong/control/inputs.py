@@ -1,18 +1,35 @@
-"""What a step is given from the store: secrets, other steps' outputs, and its item of a fan-out."""
+"""What a step is given from the store: secrets and other steps' outputs."""
 
 import json
+from typing import Any
 
-from qinglong.control import secrets
+from qinglong.control.sealed_secrets import SealedSecret
 from qinglong.keys.ring import KeyRing, KeyRingError
-from qinglong.model.run import Step
+from qinglong.model.environment import Share
+from qinglong.model.run import Run, Step
+from qinglong.model.secret import Secret
 from qinglong.model.states import StepFault
 from qinglong.model.workflow import Workflow
-from qinglong.store.base import Transaction
-from qinglong.store.reads import access
+from qinglong.store.base import Reader, Transaction
+from qinglong.store.reads import alerts, secrets
 from qinglong.store.writes import runs
 
-#: Beside a fan-out's key among a run's outputs: the fingerprints of the secret's items, as they were at its start.
+# Notes are kept among a run's outputs, under a step's key with one of these endings. They hold no secret value.
+#: What a fan-out's secret was like at its start: its revision, or the fingerprints of its pieces.
 ITEMS = ":items"
+#: The shares of the secrets that a step may write, as of its latest attempt.
+WRITES = ":writes"
+
+
+def read_note(db: Reader, run: Run, key: str) -> Any:
+    row = runs.outputs(db, run.seq, key)
+    return json.loads(bytes(row[1])) if row else None
+
+
+def write_note(tx: Transaction, run: Run, key: str, note: object) -> None:
+    content = json.dumps(note).encode()
+    runs.put_outputs(tx, run.seq, key, None, content)
+    run.bytes += (len(content) + len(key)) * 3 // 2 + 40
 
 
 def encode_outputs(
@@ -23,19 +40,26 @@ def encode_outputs(
     return keys.seal(content, f"outputs of {project}") if masks else (None, content)
 
 
+def service_secret_names(db: Reader, project: str) -> set[str]:
+    """The secrets that the service itself uses. No pattern hands one to a job, so list each new kind here."""
+    return alerts.url_names(db, project)
+
+
 class StoredInputs:
     def __init__(self, tx: Transaction, keys: KeyRing, workflow: Workflow) -> None:
         self._tx, self._keys, self._run = tx, keys, workflow.run
-        self.project = workflow.run.project_id
+        self.project, self.now = workflow.run.project_id, workflow.journal.clock_ms
 
-    def secret(self, name: str) -> str | None:
+    def secret(self, name: str, only: int | None = None) -> Secret | None:
         try:
-            return secrets.reveal(self._tx, self._keys, self.project, name)
+            return SealedSecret(self._keys, self.project, name).load(self._tx, only)
         except KeyRingError as error:
             raise StepFault("secret_unreadable", f"The secret {name} cannot be read. {error.message}") from None
 
-    def secret_names(self) -> list[str]:
-        return access.secret_names(self._tx, self.project)
+    def names_for_patterns(self) -> list[str]:
+        names = secrets.secret_names(self._tx, self.project)
+        withheld = service_secret_names(self._tx, self.project) if names else set()
+        return [name for name in names if name not in withheld]
 
     def outputs(self, step_key: str) -> tuple[dict[str, str], list[str]]:
         if (row := runs.outputs(self._tx, self._run.seq, step_key)) is None:
@@ -47,30 +71,24 @@ class StoredInputs:
         values, masks = json.loads(bytes(content))
         return values, masks
 
-    def note_items(self, fan_out: Step, items: list[str]) -> None:
-        """Children are keyed by position, and a secret can be edited. A retry skips only unchanged items."""
-        key_id, earlier = self._fingerprints(fan_out)
-        key_id = key_id or self._keys.active_id()
-        now = [self._keys.fingerprint(key_id, item) for item in items]
-        same = {str(position) for position, pair in enumerate(zip(earlier, now, strict=False), 1) if pair[0] == pair[1]}
-        prefix = f"{fan_out.key}."
-        stale = {
-            key for key in self._run.carried if key.startswith(prefix) and key[len(prefix) :].split(".")[0] not in same
-        }
-        if stale:
-            self._run.carried = [key for key in self._run.carried if key not in stale]
-            runs.drop_carried(self._tx, self._run, sorted(stale))
-        content = json.dumps([key_id, now]).encode()
-        runs.put_outputs(self._tx, self._run.seq, fan_out.key + ITEMS, None, content)
-        self._run.bytes += len(content) * 3 // 2
+    def start_revision(self, fan_out: Step) -> int | None:
+        return start_revision(self._tx, self._run, fan_out)
 
-    def item_has_moved(self, fan_out: Step, position: int, item: str) -> bool:
-        """An item that was replaced in its place, such as a fresh cookie, has not."""
-        key_id, earlier = self._fingerprints(fan_out)
-        mine = self._keys.fingerprint(key_id, item) if key_id else None
+    def fingerprints(self, fan_out: Step) -> tuple[str | None, list[str]]:
+        """Of the pieces at its start, with the id of their key."""
+        note = read_note(self._tx, self._run, fan_out.key + ITEMS)
+        return (note[0], note[1]) if isinstance(note, list) and self._keys.has(note[0]) else (None, [])
+
+    def piece_has_moved(self, fan_out: Step, position: int, piece: str) -> bool:
+        """One that was replaced in its place, such as a fresh cookie, has not."""
+        key_id, earlier = self.fingerprints(fan_out)
+        mine = self._keys.fingerprint(key_id, piece) if key_id else None
         return mine in earlier and mine != earlier[position - 1]
 
-    def _fingerprints(self, fan_out: Step) -> tuple[str | None, list[str]]:
-        row = runs.outputs(self._tx, self._run.seq, fan_out.key + ITEMS)
-        key_id, fingerprints = json.loads(bytes(row[1])) if row else (None, [])
-        return (key_id, fingerprints) if key_id and self._keys.has(key_id) else (None, [])
+    def note_shares(self, step: Step, shares: dict[str, Share]) -> None:
+        write_note(self._tx, self._run, step.key + WRITES, {name: share._asdict() for name, share in shares.items()})
+
+
+def start_revision(db: Reader, run: Run, fan_out: Step) -> int | None:
+    note = read_note(db, run, fan_out.key + ITEMS)
+    return note if isinstance(note, int) else None

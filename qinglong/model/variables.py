@@ -69,11 +69,6 @@ def is_pattern(name: str) -> bool:
     return "*" in name
 
 
-def check_pattern(pattern: str) -> None:
-    if not VARIABLE.accepts(pattern.replace("*", "_")):
-        raise InputError(f"{pattern[:40]!r} is no pattern. Write a name with * for any text, like JD_*.")
-
-
 def matches(pattern: str, name: str) -> bool:
     """A plain name matches only itself."""
     if not is_pattern(pattern):

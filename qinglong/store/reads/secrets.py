@@ -55,10 +55,6 @@ def secret(db: Reader, project: str, name: str) -> SecretRow | None:
     return SecretRow(*row) if row else None
 
 
-def is_by_owner(db: Reader, project: str, name: str) -> bool:
-    return bool(db.row("SELECT 1 FROM secrets WHERE project_id = ? AND name = ? AND by_owner = 1", (project, name)))
-
-
 def items(db: Reader, project: str, name: str) -> list[ItemRow]:
     sql = """SELECT number, label, disabled_until_ms, updated_at_ms, revision, moved, key_id, sealed FROM secret_items
         WHERE project_id = ? AND name = ? ORDER BY number"""

@@ -12,15 +12,9 @@ def put_secret(tx: Transaction, project: str, name: str, row: SecretRow) -> None
     tx.execute(sql, (project, name, *row))
 
 
-def start_numbering(tx: Transaction, project: str, name: str, last_number: int, seen: SecretRow) -> bool:
-    """Needs no lock of the project. False if the secret is no longer as it was `seen`."""
-    sql = "UPDATE secrets SET last_number = ? WHERE project_id = ? AND name = ? AND last_number IS NULL AND sealed = ?"
-    return bool(tx.execute(sql, (last_number, project, name, seen.sealed)))
-
-
-def lock_secret(tx: Transaction, project: str, name: str) -> None:
-    """Keeps out `start_numbering`, which a claim calls while it holds a task's lock."""
-    tx.lock("SELECT 1 FROM secrets WHERE project_id = ? AND name = ?", (project, name))
+def lock_secret(tx: Transaction, project: str, name: str, wait: bool) -> bool:
+    """For the one writer that cannot take the project's lock: a claim, which gives the items their rows."""
+    return tx.lock("SELECT 1 FROM secrets WHERE project_id = ? AND name = ?", (project, name), wait)
 
 
 def delete_secret(tx: Transaction, project: str, name: str) -> None:

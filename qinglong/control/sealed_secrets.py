@@ -1,0 +1,163 @@
+"""A secret to and from its rows. Each value is encrypted, and bound to its project, name and number."""
+
+import json
+from typing import NamedTuple
+
+from qinglong.keys.ring import SEAL_BYTES, KeyRing
+from qinglong.model.secret import SEPARATOR, Item, Secret, joined, pieces
+from qinglong.store.base import Reader, Transaction
+from qinglong.store.reads import secrets as reads
+from qinglong.store.reads.secrets import ItemRow, SecretRow, UndoRow
+from qinglong.store.writes import secrets as writes
+
+#: How many deleted secrets of a project `undo` can bring back.
+DELETED_KEPT = 32
+
+
+class Undo(NamedTuple):
+    """How a secret was before its last change."""
+
+    #: With only the items that were changed or deleted. None if the change created the secret.
+    earlier: Secret | None
+    added_numbers: list[int]
+
+
+class SealedSecret:
+    def __init__(self, keys: KeyRing, project: str, name: str) -> None:
+        self._keys, self.project, self.name = keys, project, name
+
+    def _context(self, part: str = "") -> str:
+        return f"{part}secret {self.name} of {self.project}"
+
+    def _unseal(self, row: SecretRow | ItemRow | UndoRow, part: str = "") -> str:
+        return self._keys.unseal(row.key_id, row.sealed, self._context(part)).decode()
+
+    def load(self, db: Reader, only: int | None = None) -> Secret | None:
+        """With `only`, the other items may be left out, so that the cost does not grow with their number."""
+        while row := reads.secret(db, self.project, self.name):
+            text = self._unseal(row) if row.sealed else None
+            if row.last_number is None:
+                items = [
+                    Item(number=number, value=value, updated_at_ms=row.updated_at_ms, revision=row.revision, moved=True)
+                    for number, value in enumerate(pieces(text or "", SEPARATOR), 1)
+                ]
+            else:
+                items = self._load_items(db, only)
+                # Without a lock, a change may have been committed between the two reads.
+                if reads.secret(db, self.project, self.name) != row:
+                    continue
+            return Secret(
+                items={item.number: item for item in items},
+                last_number=row.last_number or len(items),
+                text=text,
+                revision=row.revision,
+                by_owner=bool(row.by_owner),
+            )
+        return None
+
+    def _load_items(self, db: Reader, only: int | None) -> list[Item]:
+        if only is None:
+            rows = reads.items(db, self.project, self.name)
+        else:
+            rows = [row] if (row := reads.item(db, self.project, self.name, only)) else []
+        return [
+            Item(
+                number=row.number,
+                value=self._unseal(row, f"item {row.number} of "),
+                label=row.label,
+                disabled_until_ms=row.disabled_until_ms,
+                updated_at_ms=row.updated_at_ms,
+                revision=row.revision,
+                moved=bool(row.moved),
+            )
+            for row in rows
+        ]
+
+    def bytes_beside(self, db: Reader, number: int) -> int:
+        """What the other items that have rows add to the joined value."""
+        count, sealed_bytes = reads.size_of_other_items(db, self.project, self.name, number)
+        return sealed_bytes + count * (len(SEPARATOR) - SEAL_BYTES)
+
+    def save(self, tx: Transaction, before: Secret | None, after: Secret) -> None:
+        """Write what differs. A secret that is only ever set whole stays one row."""
+        row = reads.secret(tx, self.project, self.name)
+        had_rows = row is not None and row.last_number is not None
+        is_plain = after.last_number == len(after.items) and not any(item.label for item in after.items.values())
+        has_rows = had_rows or after.text is None or not is_plain
+        self._write(tx, before if had_rows else None, after, has_rows, tx.now())
+
+    def give_items_rows(self, tx: Transaction) -> None:
+        """So that each child of a fan-out reads only its own. A claim holds a task's lock, so it must not wait here."""
+        row = reads.secret(tx, self.project, self.name)
+        if row and row.last_number is None and writes.lock_secret(tx, self.project, self.name, wait=False):
+            row, secret = reads.secret(tx, self.project, self.name), self.load(tx)
+            if row and secret:
+                self._write(tx, None, secret, True, row.updated_at_ms)
+
+    def _write(self, tx: Transaction, stored: Secret | None, secret: Secret, has_rows: bool, at_ms: int) -> None:
+        if secret.text is None or (has_rows and secret.text == joined(secret.items.values())):
+            key_id, sealed = self._keys.active_id(), b""
+        else:
+            key_id, sealed = self._keys.seal(secret.text.encode(), self._context())
+        row = SecretRow(
+            updated_at_ms=at_ms,
+            revision=secret.revision,
+            by_owner=int(secret.by_owner),
+            last_number=secret.last_number if has_rows else None,
+            key_id=key_id,
+            sealed=sealed,
+        )
+        writes.put_secret(tx, self.project, self.name, row)
+        stored_items = stored.items if stored else {}
+        for number in stored_items.keys() - secret.items.keys():
+            writes.delete_item(tx, self.project, self.name, number)
+        for item in secret.items.values() if has_rows else ():
+            if item != stored_items.get(item.number):
+                self._write_item(tx, item)
+
+    def _write_item(self, tx: Transaction, item: Item) -> None:
+        key_id, sealed = self._keys.seal(item.value.encode(), self._context(f"item {item.number} of "))
+        row = ItemRow(
+            number=item.number,
+            label=item.label,
+            disabled_until_ms=item.disabled_until_ms,
+            updated_at_ms=item.updated_at_ms,
+            revision=item.revision,
+            moved=int(item.moved),
+            key_id=key_id,
+            sealed=sealed,
+        )
+        writes.put_item(tx, self.project, self.name, row)
+
+    def load_undo(self, db: Reader) -> Undo | None:
+        if (row := reads.undo(db, self.project, self.name)) is None:
+            return None
+        earlier, added_numbers = json.loads(self._unseal(row, "undo of "))
+        if earlier is not None:
+            items = [Item(**item) for item in earlier.pop("items")]
+            earlier = Secret(items={item.number: item for item in items}, **earlier)
+        return Undo(earlier=earlier, added_numbers=added_numbers)
+
+    def save_undo(self, tx: Transaction, before: Secret | None, after: Secret | None, revision: int) -> None:
+        earlier, added_numbers = None, []
+        if before:
+            now = after.items if after else {}
+            changed = [item._asdict() for item in before.items.values() if item != now.get(item.number)]
+            earlier, added_numbers = before._asdict() | {"items": changed}, sorted(now.keys() - before.items.keys())
+        self._write_undo(tx, revision, json.dumps([earlier, added_numbers], ensure_ascii=False))
+        if after is None:
+            writes.forget_deleted(tx, self.project, DELETED_KEPT)
+
+    def _write_undo(self, tx: Transaction, revision: int, content: str) -> None:
+        key_id, sealed = self._keys.seal(content.encode(), self._context("undo of "))
+        writes.put_undo(tx, self.project, self.name, UndoRow(revision=revision, key_id=key_id, sealed=sealed))
+
+    def reseal(self, tx: Transaction) -> bool:
+        """Encrypt it with the newest key. False if there is no secret. Raises KeyRingError if it cannot be read."""
+        undo = reads.undo(tx, self.project, self.name)
+        if undo and self._keys.has(undo.key_id):
+            self._write_undo(tx, undo.revision, self._unseal(undo, "undo of "))
+        row, secret = reads.secret(tx, self.project, self.name), self.load(tx)
+        if row and secret:
+            self._write(tx, None, secret, row.last_number is not None, row.updated_at_ms)
+        return row is not None
