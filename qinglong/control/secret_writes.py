@@ -14,9 +14,8 @@ from qinglong.model.secret import EMPTY_SECRET, SEPARATOR, Secret, joined, piece
 from qinglong.model.states import AttemptStatus, Outcome
 from qinglong.model.variables import check_text
 from qinglong.model.workflow import Workflow
-from qinglong.store.audit import AuditRecord, new_id
+from qinglong.store.audit import AuditRecord, insert_audit, new_id, touched_text
 from qinglong.store.base import Transaction
-from qinglong.store.writes import access
 from qinglong.store.writes import secrets as writes
 
 
@@ -145,5 +144,8 @@ def _audit(tx: Transaction, workflow: Workflow, name: str) -> None:
         reasons="",
         target=name,
         occurred_at_ms=tx.now(),
+        is_change=1,
+        result="stored",
+        touched=touched_text([f"secret:{name}", f"task:{workflow.run.task_id}"]),
     )
-    access.append_audit(tx, record)
+    tx.execute(*insert_audit([record]))

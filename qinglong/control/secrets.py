@@ -20,7 +20,13 @@ def reveal(db: Reader, keys: KeyRing, project: str, name: str) -> str | None:
     return secret.value(db.now()) if secret else None
 
 
-def not_found(db: Reader, project: str, name: str) -> NotFoundError:
+def require(db: Reader, keys: KeyRing, project: str, name: str) -> Secret:
+    if (secret := SealedSecret(keys, project, name).load(db)) is None:
+        raise _not_found(db, project, name)
+    return secret
+
+
+def _not_found(db: Reader, project: str, name: str) -> NotFoundError:
     hint = suggestion(name, reads.secret_names(db, project))
     return NotFoundError(f"There is no such secret in this project.{hint}", "secret_not_found")
 
@@ -30,13 +36,13 @@ class Editor:
 
     def __init__(self, tx: Transaction, keys: KeyRing, project: str, name: str, by_owner: bool) -> None:
         check_name(name)
-        self._tx, self._name, self._by_owner = tx, name, by_owner
+        self._tx, self._keys, self._project, self._name, self._by_owner = tx, keys, project, name, by_owner
         self._sealed = SealedSecret(keys, project, name)
         access.lock_project(tx, project)
         writes.lock_secret(tx, project, name, wait=True)
 
     def set_whole(self, text: str) -> list[str]:
-        """Returns the labels that went with their values."""
+        """Returns the labels whose values are gone."""
         before = self._load_or_drop()
         after = (before or EMPTY_SECRET).with_text(text)._replace(by_owner=True)
         self._commit(before, after)
@@ -89,8 +95,8 @@ class Editor:
         return item
 
     def delete(self) -> None:
-        if reads.secret(self._tx, self._sealed.project, self._name) is None:
-            raise not_found(self._tx, self._sealed.project, self._name)
+        if reads.secret(self._tx, self._project, self._name) is None:
+            raise _not_found(self._tx, self._project, self._name)
         if before := self._load_or_drop():
             self._delete(before)
 
@@ -98,7 +104,7 @@ class Editor:
         """This is a change too, so a second undo takes it back. Returns whether the secret exists afterwards."""
         before, undo = self._sealed.load(self._tx), self._sealed.load_undo(self._tx)
         if undo is None and before is None:
-            raise not_found(self._tx, self._sealed.project, self._name)
+            raise _not_found(self._tx, self._project, self._name)
         if undo is None:
             raise ConflictError(f"No change of the secret {self._name} is left to undo.", "nothing_to_undo")
         if undo.earlier is None:
@@ -110,26 +116,24 @@ class Editor:
         return True
 
     def _require(self) -> Secret:
-        if (secret := self._sealed.load(self._tx)) is None:
-            raise not_found(self._tx, self._sealed.project, self._name)
-        return secret
+        return require(self._tx, self._keys, self._project, self._name)
 
     def _load_or_drop(self) -> Secret | None:
         """A secret whose key is lost can still be replaced or deleted, though that cannot be undone."""
         try:
             return self._sealed.load(self._tx)
         except KeyRingError:
-            writes.delete_secret(self._tx, self._sealed.project, self._name)
-            writes.delete_undo(self._tx, self._sealed.project, self._name)
+            writes.delete_secret(self._tx, self._project, self._name)
+            writes.delete_undo(self._tx, self._project, self._name)
             return None
 
     def _next_revision(self, before: Secret | None) -> int:
         """It starts from the clock, so that it still grows where nothing is left of an earlier secret of this name."""
-        latest = before or reads.undo(self._tx, self._sealed.project, self._name)
+        latest = before or reads.undo(self._tx, self._project, self._name)
         return max(self._tx.now(), latest.revision + 1 if latest else 0)
 
     def _delete(self, before: Secret) -> None:
-        writes.delete_secret(self._tx, self._sealed.project, self._name)
+        writes.delete_secret(self._tx, self._project, self._name)
         self._sealed.save_undo(self._tx, before, None, self._next_revision(before))
 
     def _commit(self, before: Secret | None, after: Secret) -> None:
@@ -185,7 +189,7 @@ def delete(tx: Transaction, project: str, name: str, keys: KeyRing | None = None
     if keys:
         Editor(tx, keys, project, name, by_owner=True).delete()
     elif reads.secret(tx, project, name) is None:
-        raise not_found(tx, project, name)
+        raise _not_found(tx, project, name)
     else:
         writes.delete_secret(tx, project, name)
         writes.delete_undo(tx, project, name)

@@ -5,13 +5,15 @@ from typing import NamedTuple, Protocol
 
 from qinglong.model.errors import InputError
 from qinglong.model.limits import GATHERED_OUTPUT_BYTES, OUTPUT_BYTES
-from qinglong.model.masks import maskable as maskable  # noqa: PLC0414
+from qinglong.model.masks import maskable as maskable
 from qinglong.model.run import Step
 from qinglong.model.secret import SEPARATOR, Item, Secret, joined, pieces
 from qinglong.model.shapes import VARIABLE, Json
 from qinglong.model.states import StepFault
 from qinglong.model.text import command
 from qinglong.model.variables import RESERVED, changes_loading, check_size, is_pattern, matches, pick_positions
+
+SHORTEST_MASK = 8  # TEMPORARY
 
 
 class Share(NamedTuple):
@@ -69,6 +71,11 @@ class Environment:
         if step.spec.writes:
             self._sources.note_shares(step, {name: self._share(name, values) for name in step.spec.writes})
         return values
+
+    def count_items(self, fan_out: Step) -> int:  # TEMPORARY
+        if isinstance(reference := fan_out.spec.for_each, dict) and "secret" in reference:
+            return len(self.picked_pieces(self.secret(reference["secret"]), reference))
+        return len(self.listed_items(fan_out))
 
     def listed_items(self, fan_out: Step) -> list[str]:
         """Of a fan-out over a list or an output."""

@@ -1,29 +1,95 @@
-"""Set and delete secrets."""
+"""Change secrets and their items."""
 
-from qinglong.control import secrets
-from qinglong.model.shapes import Integer, Json, Record, Text
+from typing import TYPE_CHECKING, Any
+
+from qinglong.model.access import OWNER
+from qinglong.model.errors import InputError
+from qinglong.model.limits import BODY_BYTES
+from qinglong.model.secret import FOREVER, Item
+from qinglong.model.shapes import BOOLEAN, VARIABLE, Choice, Integer, Json, Record, Shape, Text
+from qinglong.model.units import parse_duration
+from qinglong.model.variables import LABEL_LENGTH
 from qinglong.operations.operation import PROJECT, Call, Operation, status_reply
 
+if TYPE_CHECKING:
+    from qinglong.control.secrets import Editor
+
 _SECRET = PROJECT + "/secrets/{name}"
+_ITEM = _SECRET + "/items/{item}"
+_VALUE, _NUMBER, _LABEL = Text(BODY_BYTES), Integer(1), Text(LABEL_LENGTH)
+
+
+class _NumberOrLabel(Shape):
+    expected = "an item's number or label"
+
+    def schema(self, nulls: bool = True) -> Json:
+        return {"anyOf": [_NUMBER.schema(), _LABEL.schema()]}
+
+    def accepts(self, value: Any) -> bool:
+        return _NUMBER.accepts(value) or _LABEL.accepts(value)
+
+
+def _editor(call: Call) -> "Editor":
+    from qinglong.control.secrets import Editor
+
+    call.touch("secret", call.args["name"])
+    return Editor(call.tx, call.keys, call.project, call.args["name"], by_owner=call.role == OWNER)
+
+
+def _item_reply(call: Call, status: str, item: Item) -> Json:
+    return {"status": status, "name": call.args["name"], "number": item.number} | (
+        {"label": item.label} if item.label else {}
+    )
+
+
+def _item_shape(*statuses: str) -> Record:
+    return Record({"status": Choice(*statuses), "name": VARIABLE, "number": _NUMBER, "label?": _LABEL})
 
 
 def _put(call: Call) -> Json:
-    name = call.args["name"]
-    secrets.put(call.tx, call.keys, call.project, name, call.body["value"], call.body.get("item"))
-    call.touch("secret", name)
-    return {"status": "stored", "name": name}
+    if "item" in call.body:
+        return _item_reply(call, "stored", _editor(call).set_item(call.body["item"], call.body["value"]))
+    lost_labels = _editor(call).set_whole(call.body["value"])
+    return {"status": "stored", "name": call.args["name"]} | ({"lostLabels": len(lost_labels)} if lost_labels else {})
 
 
 def _delete(call: Call) -> Json:
-    name = call.args["name"]
-    secrets.delete(call.tx, call.project, name)
-    call.touch("secret", name)
-    return {"status": "deleted", "name": name}
+    _editor(call).delete()
+    return {"status": "deleted", "name": call.args["name"]}
+
+
+def _undo(call: Call) -> Json:
+    return {"status": "restored" if _editor(call).undo() else "deleted", "name": call.args["name"]}
+
+
+def _add(call: Call) -> Json:
+    return _item_reply(call, "added", _editor(call).add(call.body["value"], call.body.get("label") or None))
+
+
+def _delete_item(call: Call) -> Json:
+    return _item_reply(call, "deleted", _editor(call).delete_item(call.args["item"]))
+
+
+def _label(call: Call) -> Json:
+    return _item_reply(call, "stored", _editor(call).label(call.args["item"], call.body["label"]))
+
+
+def _switch(call: Call) -> Json:
+    if call.body["enabled"]:
+        if "for" in call.body:
+            raise InputError("Only disabling takes a time.")
+        return _item_reply(call, "enabled", _editor(call).switch(call.args["item"], None))
+    until_ms = FOREVER
+    if "for" in call.body:
+        if not (duration := parse_duration(call.body["for"])):
+            raise InputError("The time must be longer than zero.")
+        until_ms = call.db.now() + duration
+    return _item_reply(call, "disabled", _editor(call).switch(call.args["item"], until_ms))
 
 
 PUT = Operation(
     name="secret.put",
-    summary="Set a secret, or with item one of its &-separated items.",
+    summary="Set a secret whole, or one of its items.",
     permission="secret.manage",
     handler=_put,
     changes=True,
@@ -31,8 +97,10 @@ PUT = Operation(
     method="PUT",
     path=_SECRET,
     route="secret",
-    output=status_reply("name", "stored"),
-    body=Record({"value": Text(262144), "item?": Integer(1)}),
+    output=Record(
+        {"status": Choice("stored"), "name": VARIABLE, "number?": _NUMBER, "label?": _LABEL, "lostLabels?": _NUMBER}
+    ),
+    body=Record({"value": _VALUE, "item?": _NumberOrLabel()}),
 )
 DELETE = Operation(
     name="secret.delete",
@@ -44,4 +112,70 @@ DELETE = Operation(
     path=_SECRET,
     route="secret",
     output=status_reply("name", "deleted"),
+)
+UNDO = Operation(
+    name="secret.undo",
+    summary="Take back the last change of a secret.",
+    permission="secret.manage",
+    handler=_undo,
+    changes=True,
+    needs_key=True,
+    method="POST",
+    path=_SECRET + "/undo",
+    route="secret",
+    output=status_reply("name", "restored", "deleted"),
+    statuses=(409,),
+)
+ADD_ITEM = Operation(
+    name="secret.item.add",
+    summary="Add an item to a secret, which is created if need be.",
+    permission="secret.manage",
+    handler=_add,
+    changes=True,
+    needs_key=True,
+    method="POST",
+    path=_SECRET + "/items",
+    route="secret",
+    output=_item_shape("added"),
+    body=Record({"value": _VALUE, "label?": _LABEL}),
+    statuses=(409,),
+)
+DELETE_ITEM = Operation(
+    name="secret.item.delete",
+    summary="Delete an item. Its number is not used again.",
+    permission="secret.manage",
+    handler=_delete_item,
+    changes=True,
+    needs_key=True,
+    method="DELETE",
+    path=_ITEM,
+    route="secret",
+    output=_item_shape("deleted"),
+)
+LABEL_ITEM = Operation(
+    name="secret.item.label",
+    summary="Label an item. An empty label removes it.",
+    permission="secret.manage",
+    handler=_label,
+    changes=True,
+    needs_key=True,
+    method="PUT",
+    path=_ITEM + "/label",
+    route="secret",
+    output=_item_shape("stored"),
+    body=Record({"label": _LABEL}),
+    statuses=(409,),
+)
+SWITCH_ITEM = Operation(
+    name="secret.item.switch",
+    summary="Enable an item, or disable it for good or for a time.",
+    permission="secret.manage",
+    handler=_switch,
+    changes=True,
+    needs_key=True,
+    method="PUT",
+    path=_ITEM + "/enabled",
+    route="secret",
+    output=_item_shape("enabled", "disabled"),
+    body=Record({"enabled": BOOLEAN, "for?": Text(40)}),
 )

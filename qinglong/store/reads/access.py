@@ -1,9 +1,11 @@
-"""Projects, credentials and secrets."""
+"""Projects and credentials."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from qinglong.store.base import Reader
+from qinglong.store.reads import secrets
+from qinglong.store.reads.secrets import secrets_set_between as secrets_set_between  # TEMPORARY
 from qinglong.store.sql import Row
 
 
@@ -45,27 +47,5 @@ def project_status(db: Reader, project: str) -> str | None:
 
 
 def keys_in_use(db: Reader) -> set[str]:
-    rows = db.rows(
-        """SELECT key_id FROM credentials WHERE revoked_at_ms IS NULL AND (expires_at_ms IS NULL OR expires_at_ms > ?)
-        UNION SELECT key_id FROM secrets""",
-        (db.now(),),
-    )
-    return {key_id for (key_id,) in rows}
-
-
-def secret_page(db: Reader, project: str, after: str, count: int) -> Sequence[Row]:
-    sql = "SELECT project_id, name, updated_at_ms FROM secrets WHERE project_id = ? AND name > ? ORDER BY name LIMIT ?"
-    return db.page(sql, (project, after, count), 3)
-
-
-def secret_names(db: Reader, project: str) -> list[str]:
-    return [name for (name,) in db.rows("SELECT name FROM secrets WHERE project_id = ? ORDER BY name", (project,))]
-
-
-def secrets_set_between(db: Reader, project: str, after_ms: int, until_ms: int | None) -> list[str]:
-    sql = "SELECT name FROM secrets WHERE project_id = ? AND updated_at_ms > ? AND updated_at_ms <= ? ORDER BY name"
-    return [name for (name,) in db.rows(sql, (project, after_ms, until_ms or db.now()))]
-
-
-def sealed_secret(db: Reader, project: str, name: str) -> Row | None:
-    return db.row("SELECT key_id, sealed FROM secrets WHERE project_id = ? AND name = ?", (project, name))
+    sql = "SELECT key_id FROM credentials WHERE revoked_at_ms IS NULL AND (expires_at_ms IS NULL OR expires_at_ms > ?)"
+    return {key_id for (key_id,) in db.rows(sql, (db.now(),))} | secrets.keys_in_use(db)

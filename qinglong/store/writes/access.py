@@ -1,10 +1,7 @@
-"""Projects, credentials and secrets."""
-
-from collections.abc import Sequence
+"""Projects and credentials."""
 
 from qinglong.model.units import DAY
 from qinglong.store.base import Transaction
-from qinglong.store.sql import Row
 
 
 def create_project(tx: Transaction, project: str) -> bool:
@@ -44,25 +41,3 @@ def delete_credentials_ended_before(tx: Transaction, moment: int) -> None:
         "DELETE FROM credentials WHERE revoked_at_ms < ? OR (expires_at_ms < ? AND expires_at_ms - created_at_ms <= ?)"
     )
     tx.execute(sql, (moment, moment, DAY))
-
-
-def put_secret(tx: Transaction, project: str, name: str, key_id: str, sealed: bytes) -> None:
-    tx.execute(
-        """INSERT INTO secrets (project_id, name, key_id, updated_at_ms, sealed) VALUES (?, ?, ?, ?, ?)
-        ON CONFLICT (project_id, name) DO UPDATE
-        SET key_id = excluded.key_id, updated_at_ms = excluded.updated_at_ms, sealed = excluded.sealed""",
-        (project, name, key_id, tx.now(), sealed),
-    )
-
-
-def delete_secret(tx: Transaction, project: str, name: str) -> bool:
-    return bool(tx.execute("DELETE FROM secrets WHERE project_id = ? AND name = ?", (project, name)))
-
-
-def secrets_under_other_keys(tx: Transaction, key_id: str) -> Sequence[Row]:
-    return tx.rows("SELECT project_id, name FROM secrets WHERE key_id <> ? ORDER BY project_id, name", (key_id,))
-
-
-def reseal_secret(tx: Transaction, project: str, name: str, key_id: str, sealed: bytes) -> None:
-    sql = "UPDATE secrets SET key_id = ?, sealed = ? WHERE project_id = ? AND name = ?"
-    tx.execute(sql, (key_id, sealed, project, name))
