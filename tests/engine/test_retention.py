@@ -1,9 +1,16 @@
+import os
+import random
+from collections import Counter
+
 import pytest
 
+from qinglong.control import tasks
 from qinglong.engine import retention
 from qinglong.model.limits import KIB, MIB
-from qinglong.store.audit import AuditRecord
-from qinglong.store.writes.retention import usage
+from qinglong.store.folder import FifoWakeups
+from qinglong.store.reads.tasks import changed_keys
+from qinglong.store.retention.shares import fair_level
+from qinglong.store.writes.retention import TABLES_OF_A_RUN, usage
 from tests.support.waiting import pids_in, wait_for
 
 _LOGGED = "SELECT id, number FROM attempts JOIN runs ON seq = run_seq WHERE log_bytes > 0"
@@ -27,8 +34,18 @@ def run_many(site, task_id, count, **params):
 
 
 def tidy(site, max_storage):
-    for _ in retention.tidy(site.store, max_storage):
-        pass
+    list(retention.Retention(site.store, site.folder, max_storage, lambda: 0).bout())
+
+
+def limit_for(site, share, size):
+    """The --max-storage at which that share is `size` bytes."""
+    room = int(size / share) + 2
+    return min(room + site.store.overhead, room * 2)
+
+
+def logged_runs(site):
+    sql = "SELECT task_id, count(*) FROM attempts JOIN runs ON seq = run_seq WHERE log_bytes > 0 GROUP BY task_id"
+    return dict(site.store.rows(sql))
 
 
 def database_bytes(site):
@@ -45,10 +62,27 @@ def folder_bytes(site):
         return folder_bytes(site)
 
 
-def audit(site, count, project="default", target=None):
-    record = AuditRecord(project, "0" * 16, "run.steps.list", "token:reader", "allowed", "role_admin", target, 1 << 40)
-    for _ in range(count // 50):
-        site.store.append_audit(*[record] * 50)
+def audit(site, count, project="default", target=None, outcome="allowed", is_change=0):
+    table = "audit (project_id, request_id, operation_id, subject, outcome, reasons, target, occurred_at_ms, is_change)"
+    row = (project, "0" * 16, "run.steps.list", "token:reader", outcome, "role_admin", target, 1 << 40, is_change)
+    site.change(lambda tx: tx.insert(table, [row] * count))
+
+
+def audit_counts(site):
+    sql = "SELECT project_id, outcome, is_change, count(*) FROM audit GROUP BY project_id, outcome, is_change"
+    return Counter({tuple(row[:3]): row[3] for row in site.store.rows(sql)})
+
+
+def revisions(site, task_id):
+    sql = "SELECT revision FROM revisions WHERE task_id = ? ORDER BY revision"
+    return [number for (number,) in site.store.rows(sql, (task_id,))]
+
+
+def edit(site, task_id, number, rest="run = 'true'"):
+    site.apply(f"[tasks.{task_id}]\ndescription = '{number}'\nenv.PAD = '{'长' * 15_000}'\n{rest}")
+    # In a Cluster, a revision is safe for a minute after it was replaced.
+    if site.database:
+        site.change(lambda tx: tx.execute("UPDATE revisions SET created_at_ms = 1"))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -57,6 +91,7 @@ def test_a_run_is_reckoned_at_its_real_size_or_a_little_more(site, shape):
     before = database_bytes(site)
     site.serve("--headless")
     run_many(site, "nightly", 64)
+    site.change(lambda tx: tx.execute("DELETE FROM audit"))
     assert 0.95 < usage(site.store)[0] / (database_bytes(site) - before) < 1.7
 
 
@@ -69,8 +104,8 @@ def test_the_oldest_inserted_go_first_and_the_latest_results_stay(any_site):
         tasks.often = {run = "echo often", overlap = "allow"}
     """)
     server = site.serve("--headless")
-    _, _, success, failure = [site.execute("rare", CODE=code) for code in "0101"]
-    site.execute("gone")
+    rare = [site.execute("rare", CODE=code) for code in "0101"]
+    success, failure, gone = *rare[2:], site.execute("gone")
     site.delete("gone")
     often = run_many(site, "often", 60)
     waiting = site.start("asks")
@@ -80,8 +115,8 @@ def test_the_oldest_inserted_go_first_and_the_latest_results_stay(any_site):
 
     tidy(site, 200 * KIB)
     left = [run_id for (run_id,) in site.store.rows("SELECT id FROM runs ORDER BY seq")]
-    assert 5 < len(left) < 50
-    assert left == [success, failure, *often[3 - len(left) :], waiting]
+    assert 8 < len(left) < 50
+    assert left == [*rare, gone, *often[6 - len(left) :], waiting]
     assert (site.log(success), site.log(failure)) == ("said 0\n", "said 1\n")
     sums = site.store.rows("SELECT (SELECT sum(bytes) FROM runs), (SELECT sum(log_bytes) FROM attempts)")
     assert usage(site.store) == tuple(sums[0])
@@ -90,6 +125,149 @@ def test_the_oldest_inserted_go_first_and_the_latest_results_stay(any_site):
     logged = {f"{run_id}-a{n}" for run_id, n in site.store.rows(_LOGGED)}
     stored = {path.stem for path in (site.data / "logs").iterdir()}
     assert stored | {row[0] for row in site.store.rows("SELECT attempt_id FROM log_chunks")} == logged
+
+    tidy(site, KIB)
+    left = [run_id for (run_id,) in site.store.rows("SELECT id FROM runs ORDER BY seq")]
+    assert left == [success, failure, often[-1], waiting]
+
+
+def test_a_run_is_deleted_from_every_table_that_has_rows_of_it(site):
+    sql = "SELECT m.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c WHERE c.name = 'run_seq'"
+    # An ended run has nothing queued.
+    assert {name for (name,) in site.store.rows(sql)} == {*TABLES_OF_A_RUN, "queue"}
+
+
+def test_the_fair_level_is_the_highest_at_which_all_fit():
+    dice = random.Random(1)
+    for _ in range(500):
+        sizes = [dice.choice((0, 1, 10, 1000)) * dice.randrange(9) for _ in range(dice.randrange(8))]
+        room = dice.randrange(sum(sizes) + 5)
+        level = fair_level(sizes, room)
+        assert sum(min(size, level) for size in sizes) <= room
+        assert level == max(sizes, default=0) or sum(min(size, level + 1) for size in sizes) > room
+
+
+def test_a_nightly_task_keeps_its_history_beside_a_frequent_one(any_site):
+    site = any_site
+    site.apply("tasks.nightly.run = 'echo fine'\ntasks.often = {run = 'true', overlap = 'allow'}")
+    server = site.serve("--headless")
+    nightly = [site.execute("nightly") for _ in range(10)]
+    run_many(site, "often", 100)
+    server.stop()
+    before = usage(site.store).runs
+    tidy(site, limit_for(site, retention.RUN_SHARE, before // 2))
+    assert 0.42 * before < usage(site.store).runs <= before // 2
+    assert [site.log(run_id) for run_id in nightly] == ["fine\n"] * 10
+
+
+@pytest.mark.parametrize("heavy", ["one task's runs", "latest results", "one fan-out"])
+def test_the_heavy_tasks_logs_give_way_and_no_more_than_is_needed(any_site, heavy):
+    site, loud = any_site, "run = 'head -c 500000 /dev/zero'"
+    site.apply("tasks.quiet.run = 'echo fine'")
+    site.apply("\n".join(f"tasks.loud{n}.{loud}" for n in range(7)))
+    site.apply(f"[tasks.wide]\nfor_each = {list(map(str, range(40)))}\nrun = 'seq 12000; test $QINGLONG_ITEM != 0'")
+    server = site.serve("--headless")
+    for _ in range(10):
+        site.execute("quiet")
+    started = {"one task's runs": ["loud0"] * 7, "latest results": [f"loud{n}" for n in range(7)]}
+    *_, last = [site.execute(task_id) for task_id in started.get(heavy, ["wide"])]
+    server.stop()
+    before = usage(site.store).logs
+    tidy(site, limit_for(site, retention.LOG_SHARE, before - 364))
+    assert logged_runs(site)["quiet"] == 10
+    assert 0 < before - usage(site.store).logs < 520_000
+    # Of a fan-out, the log of the child that failed goes last.
+    assert len(site.log(last, "main.1" if heavy == "one fan-out" else "main")) > 60_000
+
+
+def test_revisions_that_nothing_refers_to_are_pruned(any_site):
+    site = any_site
+    edit(site, "called", 1)
+    site.apply("tasks.caller.steps = {ask.approval = 'Now?', call = {needs = ['ask'], task = 'called'}}")
+    waiting = site.start("caller")
+    for number in range(2, 21):
+        edit(site, "called", number, "run = 'true'\n" + "timeout = 9" * (number >= 10))
+        if number == 5:
+            site.start("called")
+    edit(site, "deleted", 1)
+    site.change(tasks.delete, "default", "deleted")
+    site.change(lambda tx: tx.execute("UPDATE tasks SET updated_at_ms = 1"))
+
+    tidy(site, 64 * MIB)
+    assert (revisions(site, "called"), revisions(site, "deleted")) == ([1, 5, 20], [])
+    assert sorted(changed_keys(site.store, "default", "called", 5, 20)) == ["description", "timeout"]
+    assert changed_keys(site.store, "default", "called", 1, 5) == ["description"]
+    site.serve("--headless")
+    site.cli("approve", waiting, "ask")
+    assert site.wait(waiting)["status"] == "succeeded"
+    edit(site, "deleted", 2)
+    assert site.run(site.execute("deleted"))["status"] == "succeeded"
+
+
+def test_revisions_that_runs_refer_to_count_against_their_task(any_site):
+    site = any_site
+    site.apply("tasks.quiet.run = 'true'")
+    server = site.serve("--headless")
+    for number in range(20):
+        site.execute("quiet")
+        edit(site, "edited", number)
+        site.execute("edited")
+    server.stop()
+    tidy(site, limit_for(site, retention.RUN_SHARE, 520_000 * site.store.bulk))
+    assert revisions(site, "edited") == list(range(11, 21))
+    assert Counter(run["taskId"] for run in site.runs()) == {"quiet": 20, "edited": 10}
+
+
+def test_large_edits_do_not_outgrow_the_store(site):
+    site.serve("--headless", "--max-storage", "8MiB")
+    for number in range(120):
+        edit(site, "edited", number)
+    wait_for(lambda: len(revisions(site, "edited")) <= 3, lambda: revisions(site, "edited"), 20)
+    assert database_bytes(site) < MIB // 2
+
+
+def test_leftover_files_in_run_go_and_those_in_use_stay(site):
+    site.apply("tasks.t.run = 'echo A=1 > $QINGLONG_OUTPUT; echo $$ > pid; exec sleep 600'")
+    site.serve("--headless")
+    site.start("t")
+    pids_in(site.root / "pid")
+    listener = FifoWakeups(site.folder, "alive")
+    in_use = set(os.listdir(site.folder.run))
+    site.write("data/run/0123456789abcdef-a6.out", "A=1")
+    os.mkfifo(site.folder.fifo("0123456789abcdef"))
+    tidy(site, 64 * MIB)
+    assert set(os.listdir(site.folder.run)) == in_use
+    listener.close()
+
+
+def test_reads_evict_only_reads_of_the_project_that_has_the_most(any_site):
+    site, limit = any_site, limit_for(any_site, retention.AUDIT_SHARE, 400 * KIB * any_site.store.bulk)
+    for project in ("default", "other"):
+        audit(site, 200, project, is_change=1)
+    audit(site, 200, "default")
+    before = audit_counts(site)
+    trimmer = retention.Retention(site.store, site.folder, limit, lambda: 0)
+    for flood in range(3):
+        audit(site, 2000, "other")
+        audit(site, 500, "other", outcome="denied", is_change=1)
+        audit(site, 500, "default", outcome="authentication_rejected", is_change=1)
+        for number in range(100):
+            audit(site, 10, f"made-up-{flood}-{number}", outcome="authentication_rejected")
+        list(trimmer.bout())
+        after = audit_counts(site)
+        assert {group: after[group] for group in before} == before
+        assert 2200 < after.total() < 3400
+
+
+def test_changes_evict_only_changes_of_the_project_that_has_the_most(site):
+    audit(site, 200, "default", is_change=1)
+    audit(site, 200, "other")
+    before = audit_counts(site)
+    audit(site, 6000, "other", is_change=1)
+    tidy(site, limit_for(site, retention.AUDIT_SHARE, 400 * KIB))
+    after = audit_counts(site)
+    assert {group: after[group] for group in before} == before
+    assert 900 < after["other", "allowed", 1] < 1300
 
 
 def test_a_retired_log_is_410_and_its_run_stays(any_site):
@@ -119,10 +297,11 @@ def test_audit_keeps_to_its_own_share(site, texts):
     runs = {site.start("t") for _ in range(3)}
     before, share = database_bytes(site), (8 * MIB - site.store.overhead) * retention.AUDIT_SHARE
     audit(site, 8000, *texts)
+    ((newest,),) = site.store.rows("SELECT max(seq) FROM audit")
     tidy(site, 8 * MIB)
     assert 0.6 < (database_bytes(site) - before) / share <= 1
-    ((first, last, count),) = site.store.rows("SELECT min(seq), max(seq), count(*) FROM audit")
-    assert (last, count) == (8000, last - first + 1)
+    ((first, last, count),) = site.store.rows("SELECT min(seq), max(seq), count(*) FROM audit WHERE is_change = 0")
+    assert (last, count) == (newest, last - first + 1)
     assert {run["id"] for run in site.runs()} == runs
 
 

@@ -11,8 +11,9 @@ from qinglong.model.errors import StoreError
 from qinglong.store.postgres import pool as postgres_pool
 from qinglong.store.postgres.store import PostgresStore
 from qinglong.store.reads import access as reads
+from qinglong.store.reads.secrets import UndoRow
 from qinglong.store.wakeups import TOPICS, WORK
-from qinglong.store.writes import access
+from qinglong.store.writes import access, secrets
 from tests.support.waiting import wait_for
 
 PROJECT = ("SELECT 1 FROM projects WHERE id = ?", ("default",))
@@ -33,7 +34,7 @@ def test_a_held_lock_is_skipped_or_waited_for_but_not_for_ever(store):
         assert tx.lock(*PROJECT)
         with other.transaction() as second:
             assert not second.lock(*PROJECT, wait=False)
-            access.put_secret(second, "default", "ONLY_REFERS_TO_IT", "key", b"")
+            secrets.put_undo(second, "default", "ONLY_REFERS_TO_IT", UndoRow(revision=1, key_id="key", sealed=b""))
         with pytest.raises(StoreError) as refusal, other.transaction() as second:
             second.lock(*PROJECT)
         assert refusal.value.code == "store_busy"

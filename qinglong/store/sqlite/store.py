@@ -98,6 +98,8 @@ class SqliteStore(Store):
             )
         except sqlite3.Error as error:
             raise self._explain(error) from None
+        # SQLite has its own only from 3.43.
+        self._connection.create_function("octet_length", 1, lambda text: len(str(text).encode()), deterministic=True)
         self._turns = WriteTurns(self.folder.logs)
         try:
             self._prepare(access)

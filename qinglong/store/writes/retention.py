@@ -1,4 +1,4 @@
-"""Finding and removing the oldest runs, logs and audit records."""
+"""Measuring, finding and removing runs, logs, revisions and audit records."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,42 +6,117 @@ from typing import NamedTuple
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.sql import Row, marks
 
-_KEPT = "CASE WHEN deleted = 0 AND (runs.seq = last_success_seq OR runs.seq = last_failure_seq) THEN 1 ELSE 0 END"
-_ITS_TASK = "tasks.project_id = runs.project_id AND tasks.id = runs.task_id"
+#: A project's id and a task's.
+TaskKey = tuple[str, str]
+
+#: Every table with rows of an ended run, by their `run_seq`.
+TABLES_OF_A_RUN = ("events", "steps", "attempts", "outputs")
+
+# Still active, or its task's latest success or failure.
+_IS_KEPT = """CASE WHEN runs.finished_at_ms IS NULL
+    OR (deleted = 0 AND (runs.seq = last_success_seq OR runs.seq = last_failure_seq)) THEN 1 ELSE 0 END"""
+# Anyone can send a bad token under any project's name, so all those records are one group, with no project.
+_AUDIT_PROJECT = "CASE WHEN outcome = 'authentication_rejected' THEN '' ELSE project_id END"
+# Any token can ask for a change and be denied.
+_AUDIT_IS_CHANGE = "CASE WHEN outcome = 'allowed' THEN is_change ELSE 0 END"
+_MOST_CHANGED_KEYS = 32
 
 
-class Old(NamedTuple):
-    """A run, or with a `number` the log of one of its attempts."""
+class Usage(NamedTuple):
+    """In bytes."""
 
-    project_id: str
-    task_id: str
+    runs: int
+    logs: int
+
+
+class StoredRun(NamedTuple):
+    task: TaskKey
+    id: str
+    seq: int
+    bytes: int
+    is_kept: bool
+
+
+class StoredLog(NamedTuple):
+    task: TaskKey
     run_id: str
     run_seq: int
     number: int
     bytes: int
-    #: Still active, or its task's latest success or failure.
-    kept: int
+    #: Whether its run is.
+    is_kept: bool
+    #: Whether its attempt did.
+    succeeded: bool
 
 
-def usage(db: Reader) -> tuple[int, int]:
-    """Bytes of ended runs, and of logs. Each task keeps its own sums, under the lock that it already takes."""
+class StoredRevision(NamedTuple):
+    task: TaskKey
+    number: int
+    bytes: int
+    #: None while it is the task's definition, or a deleted task's that still has history.
+    replaced_at_ms: int | None
+
+
+class AuditGroup(NamedTuple):
+    project_id: str
+    is_change: bool
+
+
+class AuditSum(NamedTuple):
+    """The records of one group within a range."""
+
+    group: AuditGroup
+    first_seq: int
+    last_seq: int
+    records: int
+    #: Of the text that callers can make longer.
+    text_length: int
+
+
+def usage(db: Reader) -> Usage:
+    """Of ended runs, and of logs. Each task keeps its own sums, under the lock that it already takes."""
     runs, logs = db.rows("SELECT sum(run_bytes), sum(log_bytes) FROM tasks")[0]
-    return int(runs or 0), int(logs or 0)
+    return Usage(runs=runs or 0, logs=logs or 0)
 
 
-def oldest_runs(db: Reader, after_seq: int, count: int) -> list[Old]:
-    sql = f"""SELECT runs.project_id, task_id, runs.id, seq, 0, bytes,
-        CASE WHEN finished_at_ms IS NULL THEN 1 ELSE {_KEPT} END
-        FROM runs CROSS JOIN tasks WHERE {_ITS_TASK} AND seq > ? ORDER BY seq LIMIT ?"""
-    return [Old(*row) for row in db.rows(sql, (after_seq, count))]
+def run_bytes_by_task(db: Reader) -> dict[TaskKey, int]:
+    rows = db.rows("SELECT project_id, id, run_bytes FROM tasks WHERE run_bytes > 0")
+    return {(project, task_id): size for project, task_id, size in rows}
 
 
-def oldest_logs(db: Reader, after: tuple[int, int], count: int) -> list[Old]:
-    sql = f"""SELECT runs.project_id, task_id, runs.id, seq, number, attempts.log_bytes,
-        CASE WHEN runs.finished_at_ms IS NULL THEN 1 ELSE {_KEPT} END FROM attempts CROSS JOIN runs CROSS JOIN tasks
-        WHERE attempts.log_bytes > 0 AND (run_seq, number) > (?, ?) AND runs.seq = run_seq AND {_ITS_TASK}
-        ORDER BY run_seq, number LIMIT ?"""
-    return [Old(*row) for row in db.rows(sql, (*after, count))]
+def log_bytes_by_task(db: Reader) -> dict[TaskKey, int]:
+    rows = db.rows("SELECT project_id, id, log_bytes FROM tasks WHERE log_bytes > 0")
+    return {(project, task_id): size for project, task_id, size in rows}
+
+
+def oldest_runs(db: Reader, after_seq: int, count: int) -> list[StoredRun]:
+    """Never the newest of all: SQLite would give its seq to the next run."""
+    sql = f"""SELECT runs.project_id, task_id, runs.id, seq, bytes, {_IS_KEPT} FROM runs CROSS JOIN tasks
+        WHERE tasks.project_id = runs.project_id AND tasks.id = runs.task_id
+        AND seq > ? AND seq < (SELECT max(seq) FROM runs) ORDER BY seq LIMIT ?"""
+    return [
+        StoredRun(task=(project, task_id), id=run_id, seq=seq, bytes=size, is_kept=bool(is_kept))
+        for project, task_id, run_id, seq, size, is_kept in db.rows(sql, (after_seq, count))
+    ]
+
+
+def oldest_logs(db: Reader, after: tuple[int, int], count: int) -> list[StoredLog]:
+    sql = f"""SELECT runs.project_id, task_id, runs.id, seq, number, attempts.log_bytes, {_IS_KEPT},
+        attempts.status = 'succeeded' FROM attempts CROSS JOIN runs CROSS JOIN tasks
+        WHERE attempts.log_bytes > 0 AND (run_seq, number) > (?, ?) AND runs.seq = run_seq
+        AND tasks.project_id = runs.project_id AND tasks.id = runs.task_id ORDER BY run_seq, number LIMIT ?"""
+    return [
+        StoredLog(
+            task=(project, task_id),
+            run_id=run_id,
+            run_seq=seq,
+            number=number,
+            bytes=size,
+            is_kept=bool(is_kept),
+            succeeded=bool(succeeded),
+        )
+        for project, task_id, run_id, seq, number, size, is_kept, succeeded in db.rows(sql, (*after, count))
+    ]
 
 
 def _among(seqs: Sequence[int]) -> tuple[str, list[int]]:
@@ -55,32 +130,99 @@ def logs_of(db: Reader, seqs: Sequence[int]) -> Sequence[Row]:
     return db.rows(f"SELECT run_seq, number, log_bytes FROM attempts WHERE log_bytes > 0 AND run_seq {among}", seqs)
 
 
-def shrink_log(tx: Transaction, log: Old, size: int) -> bool:
+def shrink_log(tx: Transaction, log: StoredLog, size: int) -> bool:
     """A size of 0 retires it. False if another node got there first."""
     sql = "UPDATE attempts SET log_bytes = ?, log_retired = ? WHERE run_seq = ? AND number = ? AND log_bytes = ?"
     return bool(tx.execute(sql, (size, int(not size), log.run_seq, log.number, log.bytes)))
 
 
 def delete_runs(tx: Transaction, seqs: Sequence[int]) -> int:
-    """Returns the bytes that those still there had."""
+    """Returns the bytes that those still there had. The caller holds their task's lock."""
     among, seqs = _among(seqs)
-    for table in ("events", "steps", "attempts", "outputs"):
+    size: int = tx.rows(f"SELECT coalesce(sum(bytes), 0) FROM runs WHERE seq {among}", seqs)[0][0]
+    for table in TABLES_OF_A_RUN:
         tx.execute(f"DELETE FROM {table} WHERE run_seq {among}", seqs)
-    return sum(size for (size,) in tx.rows(f"DELETE FROM runs WHERE seq {among} RETURNING bytes", seqs))
+    tx.execute(f"DELETE FROM runs WHERE seq {among}", seqs)
+    return size
 
 
-def audit_range(db: Reader) -> tuple[int, int]:
-    first, last = db.rows("SELECT (SELECT min(seq) FROM audit), (SELECT max(seq) FROM audit)")[0]
-    return first or 0, last or 0
+def running_attempts(db: Reader) -> Sequence[Row]:
+    return db.rows(
+        "SELECT runs.id, number FROM attempts CROSS JOIN runs WHERE attempts.finished_at_ms IS NULL AND seq = run_seq"
+    )
 
 
-def audit_text_length(db: Reader, seqs: Sequence[int]) -> int:
-    """The mean among those records of the text whose length is the caller's choice. The index repeats the project."""
-    among, seqs = _among(seqs)
-    sql = f"""SELECT avg(2 * length(project_id) + length(coalesce(subject, '')) + length(coalesce(target, '')))
-        FROM audit WHERE seq {among}"""
-    return int(db.rows(sql, seqs)[0][0] or 0)
+def count_edits(db: Reader) -> Row:
+    """Sums that change whenever a definition is stored or deleted."""
+    return db.rows("SELECT sum(revision), sum(deleted) FROM tasks")[0]
 
 
-def delete_audit_before(tx: Transaction, seq: int) -> None:
-    tx.execute("DELETE FROM audit WHERE seq < ?", (seq,))
+def revisions_after(db: Reader, after: tuple[str, str, int], count: int) -> list[StoredRevision]:
+    """In the order of project, task and number. The 100 bytes are those of a row and its key."""
+    sql = """SELECT revisions.project_id, task_id, revisions.revision,
+        100 + octet_length(definition) + length(changed_keys) + length(secret_names),
+        coalesce(
+            (SELECT created_at_ms FROM revisions AS later WHERE later.project_id = revisions.project_id
+                AND later.task_id = revisions.task_id AND later.revision > revisions.revision
+                ORDER BY later.revision LIMIT 1),
+            CASE WHEN deleted = 1 AND run_bytes = 0 THEN updated_at_ms END)
+        FROM revisions CROSS JOIN tasks WHERE (revisions.project_id, task_id, revisions.revision) > (?, ?, ?)
+        AND tasks.project_id = revisions.project_id AND tasks.id = task_id
+        ORDER BY revisions.project_id, task_id, revisions.revision LIMIT ?"""
+    return [
+        StoredRevision(task=(project, task_id), number=number, bytes=size, replaced_at_ms=replaced_at_ms)
+        for project, task_id, number, size, replaced_at_ms in db.rows(sql, (*after, count))
+    ]
+
+
+def revisions_needed(db: Reader, after_seq: int, count: int) -> Sequence[Row]:
+    """For each run: its seq, project, task and revision, and its inputs if they may pin other tasks' revisions."""
+    sql = """SELECT seq, project_id, task_id, revision, CASE WHEN inputs LIKE '%"pins"%' THEN inputs END
+        FROM runs WHERE seq > ? ORDER BY seq LIMIT ?"""
+    return db.rows(sql, (after_seq, count))
+
+
+def delete_revision(tx: Transaction, project: str, task_id: str, revision: int) -> None:
+    """The next revision takes over its changed keys, so a diagnosis still knows all that changed between two runs."""
+    sql = """SELECT revision, changed_keys FROM revisions WHERE project_id = ? AND task_id = ? AND revision >= ?
+        ORDER BY revision LIMIT 2"""
+    rows = tx.rows(sql, (project, task_id, revision))
+    if len(rows) == 2 and rows[0][0] == revision:
+        (_, own_keys), (following, following_keys) = rows
+        keys = " ".join(list(dict.fromkeys(f"{following_keys} {own_keys}".split()))[:_MOST_CHANGED_KEYS])
+        if keys != following_keys:
+            sql = "UPDATE revisions SET changed_keys = ? WHERE project_id = ? AND task_id = ? AND revision = ?"
+            tx.execute(sql, (keys, project, task_id, following))
+    sql = "DELETE FROM revisions WHERE project_id = ? AND task_id = ? AND revision = ?"
+    tx.execute(sql, (project, task_id, revision))
+
+
+def newest_audit_seq(db: Reader) -> int:
+    return int(db.rows("SELECT coalesce(max(seq), 0) FROM audit")[0][0])
+
+
+def audit_sums(db: Reader, after_seq: int, until_seq: int, count: int) -> list[AuditSum]:
+    """Over the newest `count` records of the range. The indexes repeat the project."""
+    sql = f"""SELECT project, counts_as_change, min(seq), max(seq), count(*), sum(text_length) FROM (
+            SELECT seq, {_AUDIT_PROJECT} AS project, {_AUDIT_IS_CHANGE} AS counts_as_change,
+                (2 + is_change) * length(project_id) + length(coalesce(subject, '')) + length(coalesce(target, ''))
+                + length(coalesce(result, '')) + length(coalesce(touched, '')) AS text_length
+            FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?
+        ) AS page GROUP BY project, counts_as_change"""
+    return [
+        AuditSum(
+            group=AuditGroup(project_id=project, is_change=bool(is_change)),
+            first_seq=first,
+            last_seq=last,
+            records=records,
+            text_length=length,
+        )
+        for project, is_change, first, last, records, length in db.rows(sql, (after_seq, until_seq, count))
+    ]
+
+
+def delete_audit_but_newest(tx: Transaction, among: AuditSum, keep: int) -> None:
+    sql = f"""DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE seq BETWEEN ? AND ?
+        AND {_AUDIT_PROJECT} = ? AND {_AUDIT_IS_CHANGE} = ? ORDER BY seq DESC LIMIT ? OFFSET ?)"""
+    group = among.group
+    tx.execute(sql, (among.first_seq, among.last_seq, group.project_id, int(group.is_change), among.records, keep))

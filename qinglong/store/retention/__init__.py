@@ -1,0 +1,1 @@
+"""Removing what no longer fits. Each part yields after a small batch, so that jobs never wait long."""
