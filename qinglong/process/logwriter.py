@@ -1,4 +1,4 @@
-"""Write one attempt's log within its cap: the start goes straight to disk, the end is kept in memory."""
+"""Write one child's log within its cap: the start goes straight to disk, the end is kept in memory."""
 
 import os
 from contextlib import suppress
@@ -12,24 +12,23 @@ from qinglong.store.wakeups import GROWTH
 _TAIL_BYTES = 256 * KIB
 _TAIL_BYTES_ON_A_FULL_DISK = 16 * KIB
 _CHECK_SPACE_EVERY = 256 * KIB
-# However much a job prints past its cap, the flash takes one tail this often.
+# However much a child prints past its cap, the flash takes one tail this often.
 _APPEND_SECONDS, _REWRITE_SECONDS = 0.5, 5.0
 
 
 class LogWriter:
-    def __init__(self, folder: DataFolder, files: LogFiles, attempt_id: str, cap: int) -> None:
+    def __init__(self, folder: DataFolder, files: LogFiles, name: str, cap: int) -> None:
         self._folder = folder
-        self._head_path, self._tail_path = files.head_path(attempt_id), files.tail_path(attempt_id)
+        self._head_path, self._tail_path = files.head_path(name), files.tail_path(name)
         self._tail_room = min(_TAIL_BYTES, cap // 2)
         self._head_room = cap - self._tail_room
-        # Created by the first output: a silent job costs no file.
+        # Created by the first output: a silent child costs no file.
         self._head: int | None = None
         self._next_space_check = 0
         self._tail = bytearray()
         # The offsets between which the tail file runs.
         self._saved: tuple[int, int] | None = None
         self.total = 0
-        self.last_words = b""
         #: When `save_tail` is next worth calling.
         self.save_at: float | None = None
 
@@ -41,7 +40,6 @@ class LogWriter:
     def write(self, data: bytes) -> None:
         if not data:
             return
-        self.last_words = (self.last_words + data[-KIB:])[-KIB:]
         written = self._write_head(data) if self.total < self._head_room else 0
         self.total += len(data)
         if written < len(data):

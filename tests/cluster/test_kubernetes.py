@@ -4,7 +4,7 @@ import yaml
 
 from qinglong import settings
 from qinglong.model.units import parse_duration
-from qinglong.process.job import KILL_AFTER_SECONDS
+from qinglong.process.ending import KILL_AFTER_SECONDS
 from tests.support.site import ROOT
 
 RESOURCES = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/qinglong.yaml").read_text()))

@@ -29,7 +29,7 @@ def test_secrets_reach_only_the_steps_that_name_them_and_no_file(site):
     """)
     run_id = site.execute("t")
     logs = [site.log(run_id, key) for key in ("named", "slowly", "unnamed", "each.2", "gets")]
-    assert logs == ["***\n***&short\n", "*** pt_key=", "unset\n", "*** ***\n", "***\n"]
+    assert logs == ["***\n***&***\n", "*** pt_key=", "unset\n", "*** ***\n", "***\n"]
     assert (site.root / "picked").read_text() == "short&pt_key=second-account\n"
     assert (site.root / "each").read_text().split() == ACCOUNTS.split("&")
     assert (site.root / "got").read_text() == "pt_key=first-account\n"
@@ -65,13 +65,13 @@ def test_a_secret_cannot_be_moved_to_another_name(site):
         secrets.reveal(site.store, site.keys, "default", "OTHER")
 
 
-@given(st.lists(st.text("ab", min_size=8, max_size=12), min_size=1, max_size=3), st.data())
+@given(st.lists(st.text("ab", min_size=4, max_size=12), min_size=1, max_size=3), st.data())
 def test_exactly_the_bytes_of_secrets_are_hidden_wherever_reads_break(values, data):
     text = "".join(
         data.draw(st.lists(st.sampled_from([*values, *(v[:-1] for v in values), "a", "b", "-"]), max_size=12))
     )
     cuts = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=30)))
-    masker = Masker([*values, *(f"unseen-{n:03}" for n in range(data.draw(st.sampled_from([0, 100]))))])
+    masker = Masker([*values, *(f"unseen-{n:03}" for n in range(data.draw(st.sampled_from([0, 200]))))])
     shown = b"".join(masker.feed(text[a:b].encode()) for a, b in zip([0, *cuts], [*cuts, len(text)], strict=True))
     shown += masker.feed(b"", last=True)
     hidden = {at + i for v in values for at in range(len(text)) if text.startswith(v, at) for i in range(len(v))}

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from qinglong.model.errors import InputError
-from qinglong.process.job import Ending
-from qinglong.process.processes import Marker, identify
+from qinglong.process.ending import Ending
+from qinglong.process.table import identify
 from tests.support.site import QINGLONG
 from tests.support.waiting import is_running, pids_in, wait_for
 
@@ -38,7 +38,8 @@ def test_a_job_gets_nothing_else_of_the_servers(site):
     site.serve("--headless", env={"PRIVATE": "1"})
     environment = environment_of(site, run_id := site.execute("t"))
     own = {"QINGLONG_RUN_ID": run_id, "QINGLONG_STEP": "main", "QINGLONG_ATTEMPT": "1", "TZ": "Asia/Shanghai"}
-    assert set(environment) == {"PATH", "HOME", "USER", "LANG", "QINGLONG_OUTPUT", *own}
+    files = ["QINGLONG_OUTPUT", "QINGLONG_SECRETS", "QINGLONG_NOTIFY"]
+    assert set(environment) == {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "PYTHONUNBUFFERED", *files, *own}
     assert own.items() <= environment.items()
 
 
@@ -209,6 +210,6 @@ def test_one_empty_look_is_not_taken_for_the_end():
             return self._found.pop(0)
 
     with subprocess.Popen(["sleep", "600"]) as missed:
-        looks, ending = Looks(set(), {identify(missed.pid)}, set(), set()), Ending(Marker("r", "s", 1), None, True, 10)
+        looks, ending = Looks(set(), {identify(missed.pid)}, set(), set()), Ending(None, None, True, 10)
         assert [ending.sweep(looks) for _ in range(4)] == [False, False, False, True]
     assert missed.returncode == -signal.SIGTERM

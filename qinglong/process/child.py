@@ -1,0 +1,67 @@
+"""One launch, from its start until the last of its processes has ended."""
+
+import os
+import resource
+
+from qinglong.model.limits import KIB
+from qinglong.process.ending import Ending
+from qinglong.process.files import ReturnFiles
+from qinglong.process.launch import EndedBy, Exit, Launch, StartError
+from qinglong.process.masking import Masker
+from qinglong.process.resources import is_above_own_peak, oom_kills
+from qinglong.process.scripts import ScriptFindings
+from qinglong.process.table import Identity
+
+_SIGKILL_CODES = (-9, 128 + 9)
+
+
+class Child:
+    def __init__(self, launch: Launch, files: ReturnFiles) -> None:
+        self.launch, self.files = launch, files
+        self._masker = Masker(launch.masks)
+        self._last_output = b""
+        self.leader: Identity | None = None
+        #: Its standard output and error together.
+        self.pipe: int | None = None
+        #: Where a forked child reports how its start went.
+        self.reports: int | None = None
+        self.scripts = ScriptFindings({})
+        self.times_out_at: float | None = None
+        #: While the machine is too short of something to start it: when to try again.
+        self.retry_at: float | None = None
+        self.oom_kills_before = 0
+        self.ending: Ending | None = None
+        self.ended_by: EndedBy | None = None
+        self.start_error: StartError | None = None
+        self.reaped: tuple[int, resource.struct_rusage] | None = None
+
+    def take_output(self, data: bytes, last: bool = False) -> None:
+        if masks := list(self.files.new_masks()):
+            self._masker.add(masks)
+        masked = self._masker.feed(data, last)
+        self._last_output = (self._last_output + masked[-KIB:])[-KIB:]
+        if self.launch.log:
+            self.launch.log.write(masked)
+
+    def exit(self) -> Exit:
+        """Call once, when its processes are done with."""
+        self.take_output(b"", last=True)
+        code = cpu_ms = peak_bytes = None
+        if self.reaped and not self.start_error:
+            status, usage = self.reaped
+            code = os.waitstatus_to_exitcode(status)
+            cpu_ms = round((usage.ru_utime + usage.ru_stime) * 1000)
+            # For a child that stayed smaller than us, the kernel reports our own peak, give or take its counters' lag.
+            if is_above_own_peak(usage.ru_maxrss - 1024):
+                peak_bytes = usage.ru_maxrss * KIB
+        return Exit(
+            ended_by=self.ended_by,
+            start_error=self.start_error,
+            code=code,
+            cpu_ms=cpu_ms,
+            peak_bytes=peak_bytes,
+            out_of_memory=code in _SIGKILL_CODES and not self.ended_by and oom_kills() > self.oom_kills_before,
+            last_output=self._last_output,
+            files=self.files.take(),
+            scripts=self.scripts,
+        )

@@ -1,0 +1,71 @@
+"""A launch with its user, folder and variables worked out, and all that touches its paths before it runs."""
+
+import errno
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from qinglong.process.launch import StartError
+from qinglong.process.scripts import Script, ScriptFindings, inspect_scripts
+from qinglong.process.users import User
+
+#: The machine has no process, memory or descriptor to spare just now.
+SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+UMASK = 0o022
+
+
+class Command(NamedTuple):
+    argv: Sequence[str]
+    workdir: str
+    variables: dict[str, str]
+    scripts: Sequence[Script]
+    #: None to stay the service's user.
+    user: User | None
+
+    def encoded_argv(self) -> list[bytes]:
+        return [encode(word) for word in self.argv]
+
+    def encoded_variables(self) -> dict[bytes, bytes]:
+        return {encode(name): encode(value) for name, value in self.variables.items()}
+
+    def inspect(self, before_touching: Callable[[str], None]) -> ScriptFindings:
+        """Calls `before_touching` with every path that this, or starting the program, would touch."""
+        before_touching(self.workdir)
+        scripts = list(self.scripts)
+        program = self._find_program(before_touching)
+        if program and "/" not in self.argv[0]:
+            scripts.insert(0, Script(program, is_executed=True))
+        return inspect_scripts(scripts, self.workdir, self.variables["HOME"], before_touching)
+
+    def _find_program(self, before_touching: Callable[[str], None]) -> str | None:
+        program = self.argv[0]
+        for folder in [""] if "/" in program else self.variables["PATH"].split(":"):
+            path = os.path.join(self.workdir, folder, program)
+            before_touching(path)
+            if os.path.isfile(path):
+                return path
+        return None
+
+    def explain(self, error: OSError, script_fault: str | None) -> StartError:
+        """Why it could not be started. Call `inspect` first: this touches the same paths."""
+        program = self.argv[0]
+        if not os.path.isdir(self.workdir) or not os.access(self.workdir, os.X_OK):
+            return StartError("missing_workdir", f"Cannot enter {self.workdir}: {error.strerror}.")
+        if error.errno == errno.E2BIG:
+            return StartError("variable_too_large", "Its variables and arguments together are more than Linux allows.")
+        if error.errno in (errno.ENOENT, errno.ENOTDIR):
+            if self._find_program(lambda _: None):
+                detail = script_fault or f"{program} exists, but its interpreter or loader does not."
+                return StartError("command_not_found", detail)
+            where = f"from {self.workdir}" if "/" in program else f"on the PATH {self.variables['PATH']}"
+            return StartError("command_not_found", f"{program} was not found {where}.")
+        if error.errno in (errno.EACCES, errno.ENOEXEC):
+            fix = "Give it the execute bit (chmod +x)" if error.errno == errno.EACCES else "A script needs a #! line"
+            return StartError("not_executable", script_fault or f"{program}: {error.strerror}. {fix}.")
+        code = "user_unavailable" if error.errno == errno.EPERM else "spawn_failed"
+        return StartError(code, f"{program}: {error.strerror}.")
+
+
+def encode(text: str) -> bytes:
+    """UTF-8 whatever the service's locale."""
+    return text.encode(errors="surrogateescape")

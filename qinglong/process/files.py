@@ -1,0 +1,83 @@
+"""The files through which a child hands values back. It may have put anything in their place."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from qinglong.process.launch import Returned, ReturnFile
+from qinglong.process.users import User
+
+
+class ReturnFiles:
+    """The child's first write creates each, so most children cost no file."""
+
+    def __init__(self, files: Sequence[ReturnFile], stem: str) -> None:
+        self._files = files
+        #: By variable.
+        self.paths = {file.variable: stem + file.suffix for file in files}
+        self._kept_open: dict[str, int] = {}
+        self._last_seen: dict[str, tuple[int, int]] = {}
+
+    def share_with(self, user: User) -> None:
+        """Another user cannot enter the data folder. We keep the files open, so none can be swapped for one of ours."""
+        stem = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"qinglong-{os.urandom(8).hex()}")
+        for file in self._files:
+            path = self.paths[file.variable] = stem + file.suffix
+            descriptor = self._kept_open[file.variable] = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            os.fchown(descriptor, user.uid, user.gid)
+
+    def new_masks(self) -> Iterator[str]:
+        """The secrets in the files that have changed since the last call."""
+        for file in self._files:
+            if file.find_masks is None:
+                continue
+            with suppress(OSError):
+                status = os.lstat(self.paths[file.variable])
+                if self._last_seen.get(file.variable) != (status.st_size, status.st_mtime_ns):
+                    self._last_seen[file.variable] = status.st_size, status.st_mtime_ns
+                    yield from file.find_masks(self._read(file).content)
+
+    def take(self) -> dict[str, Returned]:
+        """Read the files, and remove them."""
+        taken = {}
+        for file in self._files:
+            try:
+                taken[file.variable] = self._read(file)
+            except FileNotFoundError:
+                taken[file.variable] = Returned()
+                continue
+            except OSError as error:
+                cause = "It is a link" if error.errno == errno.ELOOP else error.strerror
+                taken[file.variable] = Returned(fault=f"${file.variable} cannot be read: {cause}.")
+            with suppress(OSError):
+                os.unlink(self.paths[file.variable])
+        while self._kept_open:
+            os.close(self._kept_open.popitem()[1])
+        return taken
+
+    def _read(self, file: ReturnFile) -> Returned:
+        if (descriptor := self._kept_open.get(file.variable)) is not None:
+            return _read_back(file, descriptor, made_by_us=True)
+        descriptor = os.open(self.paths[file.variable], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            return _read_back(file, descriptor, made_by_us=False)
+        finally:
+            os.close(descriptor)
+
+
+def _read_back(file: ReturnFile, descriptor: int, made_by_us: bool) -> Returned:
+    status = os.fstat(descriptor)
+    if made_by_us and status.st_nlink == 0:
+        return Returned(fault=f"It replaced the file ${file.variable}. A step with user may only write to it.")
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        return Returned(fault=f"${file.variable} is a link, or is not a plain file.")
+    content = os.pread(descriptor, min(status.st_size, file.limit + 1), 0)
+    # A shell goes on after a write that found no room, and leaves the file empty or its last line unfinished.
+    was_written = content or not made_by_us
+    if was_written and not content.endswith(b"\n"):
+        disk = os.fstatvfs(descriptor)
+        if disk.f_blocks > 0 and disk.f_bavail == 0:
+            return Returned(content, f"The disk was full when it wrote to ${file.variable}.")
+    return Returned(content)

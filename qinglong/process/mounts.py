@@ -1,0 +1,79 @@
+"""Tell whether touching a path could block, without touching any file system that could.
+
+A call on a dead NFS server or a stopped FUSE daemon never returns, and a thread that waits there cannot be ended.
+"""
+
+import os
+import re
+import select
+import sys
+from contextlib import suppress
+
+_IN_MEMORY = (
+    "binfmt_misc bpf cgroup cgroup2 configfs debugfs devpts devtmpfs efivarfs fusectl hugetlbfs mqueue nsfs proc "
+    "pstore ramfs rootfs securityfs selinuxfs sysfs tmpfs tracefs"
+)
+_MOST_LINKS = 40
+
+
+class Mounts:
+    """A file system is trusted if it is in memory, or if the service could not work without it anyway."""
+
+    def __init__(self, data_folder: str) -> None:
+        self._needed = [os.path.realpath(path) for path in ("/", "/usr", sys.base_prefix, data_folder)]
+        self._may_hang: set[str] = set()
+        self._changes = select.poll()
+        self._table: int | None = None
+        with suppress(FileNotFoundError):
+            self._table = os.open("/proc/self/mountinfo", os.O_RDONLY)
+            self._changes.register(self._table, select.POLLPRI)
+            self._read_table()
+
+    def close(self) -> None:
+        if self._table is not None:
+            os.close(self._table)
+
+    def _read_table(self) -> None:
+        mounts = []
+        with open("/proc/self/mountinfo", "rb") as table:
+            for line in table:
+                fields = line.split()
+                point = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), fields[4])
+                mounts.append((os.fsdecode(point), fields[2], os.fsdecode(fields[fields.index(b"-", 6) + 1])))
+        # A later mount on the same point covers the earlier one.
+        devices = {point: device for point, device, _ in mounts}
+        above_needed = {point for point in devices if any(is_within(path, point) for path in self._needed)}
+        trusted = {devices[point] for point in above_needed}
+        self._may_hang = {
+            point
+            for point, device, kind in mounts
+            if point not in above_needed and device not in trusted and kind not in _IN_MEMORY.split()
+        }
+
+    def may_hang(self, path: str) -> bool:
+        """Follows the absolute `path` name by name, as the kernel would, and stops in front of an untrusted mount."""
+        if self._changes.poll(0):
+            self._read_table()
+        if not self._may_hang:
+            return False
+        reached, names, links = "/", path.split("/")[::-1], 0
+        while names and links <= _MOST_LINKS:
+            step = os.path.normpath(os.path.join(reached, names.pop()))
+            if step in self._may_hang:
+                return True
+            try:
+                target = os.readlink(step)
+            except (FileNotFoundError, NotADirectoryError, ValueError):
+                return False
+            except OSError:
+                reached = step
+            else:
+                links += 1
+                names += target.split("/")[::-1]
+                reached = "/" if target.startswith("/") else reached
+        return False
+
+
+def is_within(path: str, folder: str) -> bool:
+    """By name alone. A folder is within itself."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
