@@ -116,9 +116,15 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
         leaves = (step for step in workflow.steps.values() if step.status in FAILURES and not step.children)
         step = min(leaves, key=lambda step: (not step.required, step.finished_at_ms))
         cause = reasons.CAUSES.get(str(step.result_code), step.result_code)
-        fields = {"runId": run.id, "status": run.status, "stepKey": step.key, "resultCode": step.result_code}
+        fields = _about(tx, workflow, step) | {"status": run.status, "resultCode": step.result_code}
         attempt = attempt_id(run.id, step.last_attempt) if step.last_attempt else None
         _failed(outbox, f"Step {step.key} failed: {cause}.", fields, attempt)
+
+
+def _about(tx: Transaction, workflow: Workflow, step: Step) -> Json:
+    """In a Cluster, the host that ran the step need not be the one that sends the alert."""
+    host = alerts.node_of_attempt(tx, workflow.run.seq, step.last_attempt) if step.last_attempt else None
+    return {"runId": workflow.run.id, "stepKey": step.key} | ({"host": host} if host else {})
 
 
 def run_abandoned(tx: Transaction, project: str, task_id: str, run_id: str) -> None:
@@ -207,7 +213,7 @@ def message(tx: Transaction, workflow: Workflow, step: Step, text: str) -> None:
     run, text = workflow.run, _shortened(plain(text).strip())
     if not text or (outbox := _outbox(tx, run.project_id, run.task_id)) is None:
         return
-    fields: Json = {"runId": run.id, "stepKey": step.key}
+    fields = _about(tx, workflow, step)
     if step.is_item:
         text = f"{step.key}: {text}"
     count, hour_ends = outbox.count_in_hour("messages", "messages_began")

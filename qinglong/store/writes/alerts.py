@@ -174,6 +174,11 @@ def make_default(tx: Transaction, project: str, name: str, with_output: bool) ->
     )
 
 
+def unmake_default(tx: Transaction, project: str, name: str) -> bool:
+    sql = "UPDATE receivers SET is_default = 0 WHERE project_id = ? AND name = ? AND is_default = 1"
+    return bool(tx.execute(sql, (project, name)))
+
+
 def delete_receiver(tx: Transaction, project: str, name: str) -> None:
     tx.execute("DELETE FROM receivers WHERE project_id = ? AND name = ?", (project, name))
     tx.execute("DELETE FROM alerts WHERE project_id = ? AND secret_name = ?", (project, name))
@@ -189,6 +194,11 @@ def rules(db: Reader, project: str, task_id: str) -> Rules | None:
         (project, task_id),
     )
     return Rules(*row) if row else None
+
+
+def node_of_attempt(db: Reader, run_seq: int, number: int) -> str | None:
+    row = db.row("SELECT node FROM attempts WHERE run_seq = ? AND number = ?", (run_seq, number))
+    return row[0] if row else None
 
 
 def put_rules(tx: Transaction, project: str, task_id: str, notify: str | None, alert_after: int) -> None:
