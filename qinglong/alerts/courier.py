@@ -19,7 +19,8 @@ from qinglong.model.shapes import Json
 from qinglong.model.text import one_line
 
 _REPLY_BYTES = 64 * KIB
-_FAILURE_LENGTH = 300
+# The service keeps only the last KiB of our output, and JSON may double a character.
+_FAILURE_BYTES = 390
 # What may stand in a path or query as it is. With the %, what is already encoded stays so.
 _URL_SIGNS = "%/?:@!$&'()*+,;=[]"
 # Where the services put their code and their reason.
@@ -104,10 +105,11 @@ def deliver(url: str, alert: Json) -> Json:
         failure = f"The URL or the reply is not valid ({type(error).__name__})."
     if failure is None:
         return {"kind": kind}
-    return {"kind": kind, "failure": one_line(without_url(failure, url), _FAILURE_LENGTH).rstrip(".") + "."}
+    failure = wording.clip(one_line(without_url(failure, url), _FAILURE_BYTES), _FAILURE_BYTES)
+    return {"kind": kind, "failure": failure.rstrip(".") + "."}
 
 
 if __name__ == "__main__":
     report = deliver(os.environ["QINGLONG_ALERT_URL"], json.loads(os.environ["QINGLONG_ALERT"]))
-    print("\n" + json.dumps(report))
+    sys.stdout.buffer.write(b"\n" + json.dumps(report, ensure_ascii=False).encode())
     sys.exit("failure" in report)

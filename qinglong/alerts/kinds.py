@@ -12,7 +12,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import NamedTuple
-from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
 
 from qinglong.alerts.events import NEUTRAL, Event
 from qinglong.alerts.wording import body, clip, fenced, untagged
@@ -189,6 +189,10 @@ def url_problem(url: str) -> str | None:
         return "It has several lines. Give each URL a secret of its own." if "\n" in url else None
     if re.match(r"(?i)[a-z]+\+https?://", url):
         return f"The kind before the + is not known. The kinds are: {', '.join(KINDS)}."
+    # Apprise would post that file's content, and an admin who may store a URL may not read our files.
+    options = (option.partition("=") for option in re.split("[?&;]", url)[1:])
+    if any("template" in unquote(name).lower() and not re.fullmatch(r"[\w-]*", value) for name, _, value in options):
+        return "Its template option names a file, which is not allowed. Remove the option."
     if not find_spec("apprise"):
         return 'This kind of URL needs the notify extra. In a clone of qinglong, run: pip install ".[notify]"'
     return None

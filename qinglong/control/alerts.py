@@ -11,7 +11,7 @@ from qinglong.model import reasons
 from qinglong.model.run import Step
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES, RunStatus, attempt_id
-from qinglong.model.text import command, counted, plain
+from qinglong.model.text import command, counted, one_line, plain
 from qinglong.model.units import HOUR, MINUTE, exact_duration
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
@@ -118,13 +118,18 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
         cause = reasons.CAUSES.get(str(step.result_code), step.result_code)
         fields = _about(tx, workflow, step) | {"status": run.status, "resultCode": step.result_code}
         attempt = attempt_id(run.id, step.last_attempt) if step.last_attempt else None
-        _failed(outbox, f"Step {step.key} failed: {cause}.", fields, attempt)
+        _failed(outbox, f"Step {_named(step)} failed: {cause}.", fields, attempt)
 
 
 def _about(tx: Transaction, workflow: Workflow, step: Step) -> Json:
     """In a Cluster, the host that ran the step need not be the one that sends the alert."""
     host = alerts.node_of_attempt(tx, workflow.run.seq, step.last_attempt) if step.last_attempt else None
-    return {"runId": workflow.run.id, "stepKey": step.key} | ({"host": host} if host else {})
+    fields = {"runId": workflow.run.id, "stepKey": step.key, "label": step.label, "host": host}
+    return {name: value for name, value in fields.items() if value}
+
+
+def _named(step: Step) -> str:
+    return f"{step.key} ({one_line(step.label, 60)})" if step.label else step.key
 
 
 def run_abandoned(tx: Transaction, project: str, task_id: str, run_id: str) -> None:
@@ -215,7 +220,7 @@ def message(tx: Transaction, workflow: Workflow, step: Step, text: str) -> None:
         return
     fields = _about(tx, workflow, step)
     if step.is_item:
-        text = f"{step.key}: {text}"
+        text = f"{_named(step)}: {text}"
     count, hour_ends = outbox.count_in_hour("messages", "messages_began")
     if count <= MESSAGES_AN_HOUR:
         if count == MESSAGES_AN_HOUR:

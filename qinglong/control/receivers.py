@@ -3,8 +3,9 @@
 from contextlib import suppress
 
 from qinglong.control import secrets
-from qinglong.keys.ring import KeyRing
-from qinglong.model.errors import ConflictError, NotFoundError, suggestion
+from qinglong.keys.ring import KeyRing, KeyRingError
+from qinglong.model.errors import ConflictError, NotFoundError, QinglongError, suggestion
+from qinglong.model.secret import NewItem
 from qinglong.model.text import command
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import alerts as reads
@@ -12,6 +13,20 @@ from qinglong.store.wakeups import ALERTS
 from qinglong.store.writes import access, alerts
 
 MOST_DEFAULTS = 16
+
+
+class NoUrlError(QinglongError):
+    """A receiver's secret is not set, or cannot be read."""
+
+
+def url_of(db: Reader, keys: KeyRing, project: str, name: str) -> str:
+    try:
+        url = secrets.reveal(db, keys, project, name)
+    except KeyRingError:
+        raise NoUrlError("Its secret cannot be decrypted with the keys at hand. Run 'qinglong doctor'.") from None
+    if not url:
+        raise NoUrlError(f"Its secret is not set. Run '{command(f'secret set {name}', project)}'.")
+    return url
 
 
 def require(db: Reader, project: str, name: str) -> None:
@@ -35,7 +50,7 @@ def add(tx: Transaction, keys: KeyRing, project: str, name: str, url: str, with_
     """Once a test has reached the URL."""
     access.lock_project(tx, project)
     check_new(tx, keys, project, name, url)
-    secrets.put_items(tx, keys, project, name, [secrets.NewItem(url)], by_owner=by_owner)
+    secrets.put_items(tx, keys, project, name, [NewItem(value=url)], by_owner=by_owner)
     alerts.make_default(tx, project, name, with_output)
     note_test(tx, project, name, None)
 
@@ -50,7 +65,7 @@ def note_test(tx: Transaction, project: str, name: str, failure: str | None) -> 
         tx.wake(ALERTS)
 
 
-def remove(tx: Transaction, keys: KeyRing, project: str, name: str) -> list[str]:
+def remove(tx: Transaction, keys: KeyRing, project: str, name: str, by_owner: bool) -> list[str]:
     """Returns the tasks that name it. For their sake it then only stops being a default, and its secret stays."""
     access.lock_project(tx, project)
     require(tx, project, name)
@@ -60,5 +75,5 @@ def remove(tx: Transaction, keys: KeyRing, project: str, name: str) -> list[str]
         return task_ids
     alerts.delete_receiver(tx, project, name)
     with suppress(NotFoundError):
-        secrets.delete(tx, project, name, keys)
+        secrets.Editor(tx, keys, project, name, by_owner=by_owner).delete()
     return []

@@ -135,3 +135,17 @@ SERVICES = {
     "pushplus": (pushplus, "www.pushplus.plus/send?token={}&title=XXX&content=XXX&template=html", "无效的用户token"),
     "healthchecks": (healthchecks, "hc-ping.com/{}", "not found"),
 }
+
+
+def stand_in(receiver, kind, token=TOKEN):
+    """The URL that leads to the service's stand-in, and the list of what its reader sees."""
+    service, address, _ = SERVICES[kind]
+    seen = []
+
+    def answer(posted):
+        status, reply, text = service(posted)
+        seen.extend([text.replace("\u200b", "")] if text else [])
+        return status, reply
+
+    receiver.answer = answer
+    return f"{kind}+http://" + re.sub(r"[^/@]+(?=/)", receiver.host, address.format(token), count=1), seen

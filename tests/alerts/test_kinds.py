@@ -1,6 +1,5 @@
 """Each built-in kind against a stand-in for its service."""
 
-import re
 import socket
 from urllib.parse import urlsplit
 
@@ -11,27 +10,13 @@ from hypothesis import strategies as st
 from qinglong.alerts import kinds, wording
 from qinglong.alerts.courier import deliver, without_url
 from qinglong.alerts.events import Event, compose
-from tests.alerts.services import SECRET, SERVICES, TOKEN
+from tests.alerts.services import SECRET, SERVICES, TOKEN, stand_in
 
 MARKUP = '😀 <!channel> @everyone <@all> <at user_id="all"></at> <a href="x">a</a> [b](c) ```` *d* & "e"'
 
 
 def alert(message="Step main failed.", event=Event.RUN_FAILED, name="签到 backup", **more):
     return compose(event, "default", "t", name, message, 0) | {"host": "router", **more}
-
-
-def stand_in(receiver, kind, token=TOKEN):
-    """The URL that leads to the service's stand-in, and the list of what its reader sees."""
-    service, address, _ = SERVICES[kind]
-    seen = []
-
-    def answer(posted):
-        status, reply, text = service(posted)
-        seen.extend([text.replace("\u200b", "")] if text else [])
-        return status, reply
-
-    receiver.answer = answer
-    return f"{kind}+http://" + re.sub(r"[^/@]+(?=/)", receiver.host, address.format(token), count=1), seen
 
 
 @pytest.mark.parametrize("kind", SERVICES)
@@ -106,6 +91,7 @@ def test_other_urls(url, kind):
         ("https://[hunter22/", "not valid"),
         ("https://example.org:hunter22/", "not valid"),
         ("https://example.org/\nhttps://example.org/hunter22", "several lines"),
+        ("workflows://example.org/a/b?x=1&Templat%65=%2Fhunter22.json", "names a file"),
         ("slak+https://example.org/hunter22", "slack, discord"),
     ],
 )

@@ -1,6 +1,7 @@
 """No receiver and no task holds up the alerts of the others."""
 
 from qinglong.engine.scheduler import alert_long_waits
+from qinglong.store.reads.alerts import backlog
 from qinglong.store.writes import alerts
 
 
@@ -32,3 +33,10 @@ def test_one_tasks_long_queue_delays_no_other_tasks_alert(stepper):
     for _ in range(2):
         alert_long_waits(site.store, 1000)
         assert [row[0] for row in site.store.rows("SELECT task_id FROM alerts")] == ["z"]
+
+
+def test_a_receiver_that_stays_dead_keeps_only_the_newest_and_the_rest_are_counted(any_site):
+    for number in range(alerts.MOST_WAITING + 3):
+        enqueue(any_site, "a", "DEAD", str(number))
+    assert alerts.soonest(any_site.store).payload == "3"
+    assert backlog(any_site.store, "default") == {"DEAD": (alerts.MOST_WAITING, 3)}
