@@ -124,12 +124,12 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
 def _about(tx: Transaction, workflow: Workflow, step: Step) -> Json:
     """In a Cluster, the host that ran the step need not be the one that sends the alert."""
     host = alerts.node_of_attempt(tx, workflow.run.seq, step.last_attempt) if step.last_attempt else None
-    fields = {"runId": workflow.run.id, "stepKey": step.key, "label": step.label, "host": host}
+    fields = {"runId": workflow.run.id, "stepKey": step.key, "label": getattr(step, "label", ""), "host": host}
     return {name: value for name, value in fields.items() if value}
 
 
 def _named(step: Step) -> str:
-    return f"{step.key} ({one_line(step.label, 60)})" if step.label else step.key
+    return f"{step.key} ({one_line(getattr(step, 'label', ''), 60)})" if getattr(step, "label", "") else step.key
 
 
 def run_abandoned(tx: Transaction, project: str, task_id: str, run_id: str) -> None:

@@ -47,12 +47,10 @@ def check_new(db: Reader, keys: KeyRing, project: str, name: str, url: str) -> N
 
 
 def add(tx: Transaction, keys: KeyRing, project: str, name: str, url: str, with_output: bool, by_owner: bool) -> None:
-    """Once a test has reached the URL."""
     access.lock_project(tx, project)
     check_new(tx, keys, project, name, url)
     secrets.put_items(tx, keys, project, name, [NewItem(value=url)], by_owner=by_owner)
     alerts.make_default(tx, project, name, with_output)
-    note_test(tx, project, name, None)
 
 
 def note_test(tx: Transaction, project: str, name: str, failure: str | None) -> None:

@@ -46,6 +46,7 @@ def _test_new(call: Call) -> Receipt:
 def _add(call: Call) -> Json:
     name, url, with_output = call.args["name"], call.body["url"].strip(), call.body.get("withOutput", False)
     receivers.add(call.tx, call.keys, call.project, name, url, with_output, by_owner=call.role == OWNER)
+    receivers.note_test(call.tx, call.project, name, None)
     call.touch("secret", name)
     return {"status": "added", "name": name, "kind": call.prepared.kind}
 
