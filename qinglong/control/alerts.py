@@ -17,6 +17,7 @@ from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
 from qinglong.store.reads import access
 from qinglong.store.reads import alerts as alert_reads
+from qinglong.store.reads.secrets import child_label
 from qinglong.store.wakeups import ALERTS
 from qinglong.store.writes import alerts, tasks
 from qinglong.store.writes.alerts import Deferral, Rules
@@ -118,18 +119,19 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
         cause = reasons.CAUSES.get(str(step.result_code), step.result_code)
         fields = _about(tx, workflow, step) | {"status": run.status, "resultCode": step.result_code}
         attempt = attempt_id(run.id, step.last_attempt) if step.last_attempt else None
-        _failed(outbox, f"Step {_named(step)} failed: {cause}.", fields, attempt)
+        _failed(outbox, f"Step {_step_name(fields)} failed: {cause}.", fields, attempt)
 
 
 def _about(tx: Transaction, workflow: Workflow, step: Step) -> Json:
     """In a Cluster, the host that ran the step need not be the one that sends the alert."""
     host = alerts.node_of_attempt(tx, workflow.run.seq, step.last_attempt) if step.last_attempt else None
-    fields = {"runId": workflow.run.id, "stepKey": step.key, "label": getattr(step, "label", ""), "host": host}
+    label = child_label(tx, workflow.run.seq, step.key) if step.is_item else None
+    fields = {"runId": workflow.run.id, "stepKey": step.key, "label": label, "host": host}
     return {name: value for name, value in fields.items() if value}
 
 
-def _named(step: Step) -> str:
-    return f"{step.key} ({one_line(getattr(step, 'label', ''), 60)})" if getattr(step, "label", "") else step.key
+def _step_name(fields: Json) -> str:
+    return str(fields["stepKey"]) + (f" ({one_line(fields['label'], 60)})" if "label" in fields else "")
 
 
 def run_abandoned(tx: Transaction, project: str, task_id: str, run_id: str) -> None:
@@ -220,7 +222,7 @@ def message(tx: Transaction, workflow: Workflow, step: Step, text: str) -> None:
         return
     fields = _about(tx, workflow, step)
     if step.is_item:
-        text = f"{_named(step)}: {text}"
+        text = f"{_step_name(fields)}: {text}"
     count, hour_ends = outbox.count_in_hour("messages", "messages_began")
     if count <= MESSAGES_AN_HOUR:
         if count == MESSAGES_AN_HOUR:
