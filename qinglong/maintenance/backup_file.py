@@ -26,7 +26,7 @@ from qinglong.store.sqlite.store import SqliteStore
 _MANIFEST, _KEYS, _DATABASE = "qinglong-backup.json", "keys.json", "qinglong.db"
 # A name is used as a path only if it is one that we could have written.
 _MEMBER = re.compile(r"keys\.json|qinglong\.db|logs/[A-Za-z0-9][A-Za-z0-9._:-]{0,160}\.(?:log|tail)")
-_UNREADABLE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, LookupError, TypeError)
+_UNREADABLE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError)
 _BLOCK = 64 * KIB
 
 
@@ -46,15 +46,15 @@ def write(path: str, store: SqliteStore, keys: KeyRing | None, with_logs: bool) 
             ):
                 manifest = {"format": store.format_version, "version": __version__, "createdAtMs": store.now()}
                 _add(archive, _MANIFEST, io.BytesIO(json.dumps(manifest).encode()))
-                with transfer.snapshot(store, copy) as snapshot:
-                    for attempt, seq, number, size in snapshot.logs():
-                        if not (with_logs and _add_log(archive, LogFiles(store.folder.logs), attempt)) and size:
-                            snapshot.mark_retired(seq, number, size)
-                # After the snapshot: a ring only grows, so it now has every key that the snapshot uses.
-                for member, source in ((_KEYS, keys.path if keys and keys.keys() else None), (_DATABASE, copy)):
-                    if source:
-                        with open(source, "rb") as content:
-                            _add(archive, member, content)
+                with transfer.copy_database(store, copy) as database:
+                    for attempt, seq, number, size in database.logs():
+                        was_added = with_logs and _add_log(archive, LogFiles(store.folder.logs), attempt)
+                        if size and not was_added:
+                            database.mark_retired(seq, number, size)
+                # After the copy: a ring only grows, so it now has every key that the copy uses.
+                if keys and keys.keys():
+                    _add_file(archive, _KEYS, keys.path)
+                _add_file(archive, _DATABASE, copy)
             output.flush()
             os.fsync(output.fileno())
             os.replace(partial, target)
@@ -120,6 +120,11 @@ def _add_log(archive: tarfile.TarFile, logs: LogFiles, attempt: str) -> bool:
     return bool(found)
 
 
+def _add_file(archive: tarfile.TarFile, name: str, path: str) -> None:
+    with open(path, "rb") as content:
+        _add(archive, name, content)
+
+
 def _add(archive: tarfile.TarFile, name: str, content: IO[bytes]) -> None:
     member = tarfile.TarInfo(name)
     member.size, member.mode, member.mtime = content.seek(0, os.SEEK_END), 0o600, int(time.time())
@@ -145,7 +150,7 @@ def verify(path: str) -> int:
 
 def unpack(path: str, into: DataFolder) -> None:
     _read(path, into)
-    if reason := transfer.unfit(into.database):
+    if reason := transfer.why_unsound(into.database):
         raise _damaged(path, reason)
     try:
         KeyRing(into.keys).keys()
@@ -186,7 +191,11 @@ def _read(path: str, into: DataFolder | None) -> int:
 
 
 def _check_manifest(path: str, content: bytes) -> None:
-    if (version := json.loads(content)["format"]) > FORMAT_VERSION:
+    manifest = json.loads(content)
+    version = manifest.get("format") if isinstance(manifest, dict) else None
+    if not isinstance(version, int):
+        raise ValueError("its manifest names no format")
+    if version > FORMAT_VERSION:
         raise InputError(
             f"{path} was written by a newer qinglong (format {version}; this one reads up to {FORMAT_VERSION}). "
             "Nothing was changed. Upgrade qinglong to restore it."

@@ -123,7 +123,8 @@ class DataFolder:
             # It has no size of its own, like the ramfs that a router boots from. That is not the same as full.
             return _UNMEASURED
         # Filesystems with no fixed number of inodes report none at all.
-        return 0 if usage.f_files and not usage.f_favail else usage.f_bavail * usage.f_frsize
+        is_out_of_inodes = usage.f_files > 0 and usage.f_favail == 0
+        return 0 if is_out_of_inodes else usage.f_bavail * usage.f_frsize
 
     def total_bytes(self) -> int:
         usage = os.statvfs(self.path)
@@ -164,10 +165,10 @@ class DataFolder:
         with suppress(OSError):
             for name in os.listdir(self.run):
                 if name.endswith(".wake"):
-                    _poke(os.path.join(self.run, name), "".join(topics).encode())
+                    _write_if_heard(os.path.join(self.run, name), "".join(topics).encode())
 
 
-def _poke(fifo: str, message: bytes) -> None:
+def _write_if_heard(fifo: str, message: bytes) -> None:
     with suppress(OSError):
         descriptor = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
         try:
@@ -213,6 +214,7 @@ class FifoWakeups(Wakeups):
             heard = os.read(self._descriptor, 65536)
         except BlockingIOError:
             return set()
+        # A pipe that was this full may have had no room for some wake-ups.
         return set(TOPICS if len(heard) > 2048 else heard.decode("latin-1"))
 
     def close(self) -> None:

@@ -52,6 +52,33 @@ def test_a_store_that_holds_anything_is_replaced_only_when_told_and_kept(site, b
     assert list(other.keys.keys()) == [site.keys.active_id(), own_key]
 
 
+@pytest.mark.parametrize("harm", [None, "runs", "credentials"])
+def test_a_revoked_token_stays_revoked_if_the_old_store_can_tell(site, harm):
+    kept, lost = site.token(name="kept"), site.token(name="lost")
+    site.cli("backup", "b.tgz")
+    site.cli("token", "revoke", "lost")
+    if harm:
+        damage(site, harm)
+    let_go(site)
+    said = site.cli("restore", "b.tgz", "--replace").stdout
+    is_readable = harm != "credentials"
+    assert ("Kept 1 token revoked" if is_readable else "tokens revoked since the backup work again") in said
+    server = site.serve()
+    assert [server.get("runs", token).status for token in (kept, lost)] == [200, 401 if is_readable else 200]
+
+
+def test_a_revocation_outlasts_a_restore_from_before_its_token(site):
+    site.token()
+    site.cli("backup", "monday.tgz")
+    lost = site.token(name="lost")
+    site.cli("backup", "tuesday.tgz")
+    site.cli("token", "revoke", "lost")
+    let_go(site)
+    for name in ("monday.tgz", "tuesday.tgz"):
+        site.cli("restore", name, "--replace")
+    assert site.serve().get("runs", lost).status == 401
+
+
 def test_an_empty_store_needs_no_flag(site, backup, make_site):
     other = make_site()
     other.serve("--headless").stop()
@@ -93,6 +120,7 @@ def test_a_bad_file_changes_nothing(site, backup, make_site):
         ("not a qinglong backup", {"data/db/database.sqlite": b"x"}),
         ("damaged", whole[:-4]),
         ("newer qinglong", {"qinglong-backup.json": json.dumps({"format": 99}).encode()}),
+        ("names no format", {"qinglong-backup.json": b'{"format": "1"}'}),
         ("no database", good),
         ("no part of a store", good | {"logs/../../../escaped.log": b"x", "qinglong.db": database}),
         ("no part of a store", good | {str(site.root / "escaped.log"): b"x", "qinglong.db": database}),

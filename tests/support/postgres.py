@@ -11,12 +11,13 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import psycopg
 import pytest
 
-from tests.support.waiting import stat_fields
+from tests.support.waiting import stat_fields, wait_for
 
 ADMIN = "admin"
 _SETTINGS = """
@@ -52,9 +53,44 @@ def _binaries():
         if os.path.exists(f"{folder}/initdb"):
             return folder
     missing = "PostgreSQL's initdb was not found. Install the server (postgresql), or set QINGLONG_TEST_POSTGRES."
+    return skip_outside_ci(missing)
+
+
+def skip_outside_ci(missing):
     if os.environ.get("CI") == "true":
         pytest.fail(missing)
     pytest.skip(missing)
+
+
+class Pooled(NamedTuple):
+    url: str
+
+    def connect(self):
+        return psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
+
+
+@contextmanager
+def pgbouncer(server, url, settings):
+    """PgBouncer before one database of `server`."""
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    if not program:
+        skip_outside_ci("pgbouncer is not installed.")
+    name, port = url.rpartition("/")[2], _free_port()
+    with open(configuration := f"{server.folder}/pgbouncer-{port}.ini", "w") as file:
+        file.write(f"[databases]\n{name} = host=127.0.0.1 port={server.port} user={ADMIN}\n[pgbouncer]\n{settings}\n")
+        file.write(f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n")
+    pooled = Pooled(f"postgresql://{ADMIN}@127.0.0.1:{port}/{name}")
+
+    def answers():
+        with suppress(psycopg.OperationalError), pooled.connect():
+            return True
+
+    with subprocess.Popen([program, configuration], **server.as_user) as process:
+        try:
+            wait_for(answers, "pgbouncer")
+            yield pooled
+        finally:
+            process.kill()
 
 
 def _free_port():
@@ -68,16 +104,16 @@ class Server:
         self.folder = tempfile.mkdtemp(prefix="qinglong-postgres-")
         self.data = f"{self.folder}/data"
         self._names = (f"test{number}" for number in itertools.count(1))
-        self._as_user = {"cwd": self.folder}
+        self.as_user = {"cwd": self.folder}
         if os.geteuid() == 0:
             # PostgreSQL refuses to run as root.
             user = pwd.getpwnam("nobody")
             os.chown(self.folder, user.pw_uid, user.pw_gid)
-            self._as_user |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+            self.as_user |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
         atexit.register(self.stop)
 
     def run(self, program, *arguments):
-        done = subprocess.run([f"{self.binaries}/{program}", *arguments], capture_output=True, **self._as_user)
+        done = subprocess.run([f"{self.binaries}/{program}", *arguments], capture_output=True, **self.as_user)
         assert done.returncode == 0, done.stderr.decode()
 
     def configure(self, settings):
@@ -91,7 +127,7 @@ class Server:
             self.port = _free_port() if first else self.port
             with open(f"{self.folder}/log", "ab") as log:
                 command = [f"{self.binaries}/postgres", "-D", self.data, "-p", str(self.port)]
-                self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_user)
+                self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.as_user)
             # It exits if something took the port, or while the processes of a killed server are still there.
             while self.process.poll() is None:
                 with suppress(psycopg.OperationalError):

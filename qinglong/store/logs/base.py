@@ -44,7 +44,9 @@ class Logs:
 def span(offset: int, length: int, head_end: int, tail_start: int, total: int) -> tuple[int, int]:
     """The kept bytes that a read gets."""
     gap = tail_start > head_end
-    start = min(offset, total) if offset >= 0 else max(total + offset, tail_start if gap and total > tail_start else 0)
+    # Counting back from the end stops where the tail starts.
+    earliest = tail_start if gap and total > tail_start else 0
+    start = min(offset, total) if offset >= 0 else max(total + offset, earliest)
     if gap and start < head_end:
         return start, min(start + length, head_end)
     if gap:

@@ -42,7 +42,9 @@ SET statement_timeout = {patience}; SET idle_in_transaction_session_timeout = {p
 SET lock_timeout = {lock}; SET tcp_user_timeout = {patience}; SET qinglong.format = {format};
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply'
 """
+# SQLSTATE codes. Busy: a lock timeout, a deadlock, a serialization failure, or a statement timeout.
 _BUSY = ("55P03", "40P01", "40001", "57014")
+_READ_ONLY, _DISK_FULL, _TABLE_EXISTS, _NO_PRIVILEGE = "25006", "53100", "42P07", "42501"
 
 
 class DisconnectedError(StoreError):
@@ -50,7 +52,7 @@ class DisconnectedError(StoreError):
 
 
 class NoAnswerError(DisconnectedError):
-    """It was we who gave up."""
+    """We gave up waiting for the database, and closed the connection."""
 
 
 class Address:
@@ -120,7 +122,7 @@ def _describe(given: dict[str, str]) -> str:
     return f"postgresql://{user}{servers}/{given.get('dbname', '')}"
 
 
-class _Impatient(psycopg.Connection[Row]):
+class _ConnectionWithDeadline(psycopg.Connection[Row]):
     #: Seconds to wait for an answer. No timeout of the server's covers a COMMIT, or a server that is frozen.
     patience: float | None = None
 
@@ -136,7 +138,9 @@ class Connection:
         self._location = address.location
         self._unreplicated = False
         try:
-            self.raw = _Impatient.connect(autocommit=True, prepare_threshold=1, context=_ADAPTERS, **address.parameters)
+            self.raw = _ConnectionWithDeadline.connect(
+                autocommit=True, prepare_threshold=1, context=_ADAPTERS, **address.parameters
+            )
         except psycopg.Error as error:
             cause = one_line(str(error).partition("\n")[0].removeprefix("connection failed: "), 300)
             raise DisconnectedError(
@@ -220,18 +224,18 @@ class Connection:
         # Only the first line: the details may quote a row.
         cause = one_line(error.diag.message_primary or str(error).partition("\n")[0], 300)
         state, database = error.sqlstate or "", f"database at {self._location}"
-        if state == "25006":
+        if state == _READ_ONLY:
             # It is a primary no more, and a new connection will find the one that is.
             self.close()
         if self.raw.closed:
             return DisconnectedError(f"The connection to the {database} was lost ({cause}).")
         if state in _BUSY:
             return StoreError(f"The {database} is busy ({cause}). Try again.", "store_busy")
-        if state == "53100":
+        if state == _DISK_FULL:
             return StoreError(f"The disk of the {database} is full. Free some space; nothing is lost.", "store_full")
-        if state == "42P07":
+        if state == _TABLE_EXISTS:
             return StoreError(f"The {database} is in other use ({cause}). Give qinglong a database of its own.")
-        if state == "42501":
+        if state == _NO_PRIVILEGE:
             return StoreError(f"Our role in the {database} lacks a privilege ({cause}). Grant it.", "store_read_only")
         return StoreError(f"The {database} failed: {cause}.")
 

@@ -129,17 +129,17 @@ class PostgresStore(Store):
                 tx.execute(_FORMAT_TRIGGER.format(table=table, version=FORMAT_VERSION))
             tx.execute("UPDATE store_format SET version = ?", (FORMAT_VERSION,))
 
-    def _borrow(self, first: Callable[[Connection], _T]) -> tuple[Connection, _T]:
+    def _borrow(self, first: Callable[[Connection], _T], may_retry: bool = True) -> tuple[Connection, _T]:
         """A connection that has just done `first`, which must be safe to repeat: an idle one may have died unseen."""
-        for last_try in (False, True):
-            connection = self._pool.take()
-            try:
-                return connection, first(connection)
-            except BaseException as error:
-                self._pool.give_back(connection)
-                if last_try or type(error) is not DisconnectedError:
-                    raise
-        raise AssertionError
+        connection = self._pool.take()
+        try:
+            return connection, first(connection)
+        except BaseException as error:
+            self._pool.give_back(connection)
+            was_dead = isinstance(error, DisconnectedError) and not isinstance(error, NoAnswerError)
+            if not (was_dead and may_retry):
+                raise
+        return self._borrow(first, may_retry=False)
 
     def rows(self, sql: str, params: Params = ()) -> Sequence[Row]:
         # As on Local, a thread sees its own transaction. It must not wait for a second connection, either.

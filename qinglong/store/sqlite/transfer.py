@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 
 _LOGGED = """SELECT runs.id, run_seq, number, log_bytes FROM attempts CROSS JOIN runs
     WHERE runs.seq = run_seq AND (log_bytes > 0 OR attempts.finished_at_ms IS NULL)"""
+_CREDENTIAL = "id, project_id, name, role, key_id, digest, created_at_ms, expires_at_ms, revoked_at_ms"
 _SERIAL_KEYS = """SELECT table_name, column_name FROM information_schema.columns
     WHERE table_schema = current_schema() AND is_identity = 'YES'"""
 
 
-class Snapshot:
+class DatabaseCopy:
     """A store's database as it was at one moment, in a file of its own."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -46,7 +47,7 @@ class Snapshot:
 
 
 @contextmanager
-def snapshot(store: SqliteStore, path: str) -> Iterator[Snapshot]:
+def copy_database(store: SqliteStore, path: str) -> Iterator[DatabaseCopy]:
     """Copy the database into the empty file at `path`. A server goes on writing meanwhile."""
     if damage := store.damage():
         raise store.damaged(damage)
@@ -59,12 +60,12 @@ def snapshot(store: SqliteStore, path: str) -> Iterator[Snapshot]:
             # None of them will be alive where this is restored, so their attempts are found lost.
             connection.execute("DELETE FROM owners")
             connection.execute("UPDATE attempts SET owner_id = ? WHERE finished_at_ms IS NULL", (RESTORED,))
-            yield Snapshot(connection)
+            yield DatabaseCopy(connection)
     except sqlite3.Error as error:
         raise OSError(None, str(error)) from None
 
 
-def unfit(path: str) -> str | None:
+def why_unsound(path: str) -> str | None:
     """Why the database file at `path` is not a sound store of ours, if it is not."""
     try:
         with closing(sqlite3.connect(path)) as found:
@@ -80,9 +81,11 @@ def _layout(connection: sqlite3.Connection) -> dict[str, list[str]]:
     """Each table with its columns, and each index, view or trigger with none, in the order of their making."""
     names = connection.execute("SELECT name FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid").fetchall()
     columns = "SELECT name FROM pragma_table_info(?)"
-    # Someone may have run ANALYZE.
     return {
-        row[0]: [name for (name,) in connection.execute(columns, row)] for row in names if row[0][:11] != "sqlite_stat"
+        name: [column for (column,) in connection.execute(columns, (name,))]
+        for (name,) in names
+        # Someone may have run ANALYZE.
+        if not name.startswith("sqlite_stat")
     }
 
 
@@ -112,6 +115,21 @@ def keys_needed(store: SqliteStore) -> set[str]:
 
 def holds_anything(db: Reader) -> bool:
     return any(contents(db).values()) or db.rows("SELECT count(*) FROM projects")[0][0] > 1
+
+
+def revoked_tokens(db: Reader) -> list[Row]:
+    return list(db.rows(f"SELECT {_CREDENTIAL} FROM credentials WHERE revoked_at_ms IS NOT NULL"))
+
+
+def keep_revoked(tx: Transaction, revoked: list[Row]) -> int:
+    """Returns how many would have worked again. Those that it lacks are added, as a later backup may hold them."""
+    before = contents(tx)["token"]
+    sql = f"""INSERT INTO credentials ({_CREDENTIAL}) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?
+        WHERE EXISTS (SELECT 1 FROM projects WHERE id = ?)
+        ON CONFLICT (id) DO UPDATE SET revoked_at_ms = excluded.revoked_at_ms"""
+    for credential in revoked:
+        tx.execute(sql, (*credential, credential[1]))
+    return before - contents(tx)["token"]
 
 
 def last_written_ms(db: Reader) -> int:
