@@ -34,6 +34,7 @@ GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
         "mcp": ("Let an agent read runs over MCP", "mcp config --logs"),
     },
     "Look after it": {
+        "alerts": ("Add, test and list the places that alerts go to", "alerts add PHONE", "alerts test"),
         "token": ("Create, list and revoke API tokens", "token create --role viewer --name phone --expires 90d"),
         "keys": ("Rotate the keys behind tokens and secrets", "keys rotate"),
         "project": ("Create, list and archive projects", "project create lab", "apply lab.toml --project lab"),

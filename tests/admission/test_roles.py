@@ -13,7 +13,8 @@ ADDED = {
     "operator": "run.start run.cancel run.retry task.params.get",
     "admin": """task.definition.get task.definition.put task.definition.delete task.definition.check task.switch
         secret.list secret.put secret.delete approval.decide audit.list
-        secret.items.list secret.item.add secret.item.delete secret.item.label secret.item.switch secret.undo""",
+        secret.items.list secret.item.add secret.item.delete secret.item.label secret.item.switch secret.undo
+        alert.list alert.add alert.test alert.remove""",
     "owner": "",
 }
 

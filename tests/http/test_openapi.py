@@ -17,6 +17,7 @@ from qinglong.model.task_keys import definition_schema
 from qinglong.operations.table import READS, WRITES
 from tests.projection.play import FAILED, play
 from tests.support.api import Api
+from tests.support.receiver import receiving
 from tests.support.site import Site
 
 CHECKS = [
@@ -44,22 +45,27 @@ def served(tmp_path_factory):
     api = Api(site)
     server = HttpServer(api.site.installation, api.gate, "127.0.0.1:0", 2, 2, api.reports.append)
     server.start()
-    yield api, f"http://{server.address}"
+    with receiving() as receiver:
+        yield api, f"http://{server.address}", receiver.url
     server.join()
     site.close()
 
 
-def real_names(site, operation):
+def real_names(site, operation, alert_url):
     """Random names would only ever be answered with 404."""
     site.apply(FLOW)
-    site.secret("A", "value")
+    if operation.startswith("alert."):
+        site.perform("alert.add", {"url": alert_url}, name="HOOK")
+    site.secret("A", "first")
+    site.secret("A", "first&second")
     for run in site.runs():
         site.cancel(run["id"])
     run_id = site.start("flow")
     play(site, logs={"bad": b"output"}, bad=FAILED)
     if operation == "run.retry":
         site.cancel(run_id)
-    names = {"projectId": "default", "runId": run_id, "taskId": "flow", "stepKey": "ask", "name": "A"}
+    names = {"projectId": "default", "runId": run_id, "taskId": "flow", "stepKey": "ask", "item": "1"}
+    names["name"] = "HOOK" if operation.startswith("alert.") else "A"
     return names | {"attemptId": site.attempts(run_id)[0]["id"]}
 
 
@@ -83,8 +89,8 @@ def test_shared_schemas_are_named_and_a_definition_has_the_schema_of_a_task():
 
 @pytest.mark.parametrize("name", ["live", "ready", *READS, *WRITES])
 def test_no_server_error_and_no_reply_that_departs_from_the_document(served, name):
-    api, url = served
-    operation, real, statuses = SCHEMA.find_operation_by_id(name), real_names(api.site, name), set()
+    api, url, alert_url = served
+    operation, real, statuses = SCHEMA.find_operation_by_id(name), real_names(api.site, name, alert_url), set()
     takes_input = name in READS | WRITES and name != "metrics.read"
     modes = list(GenerationMode) if takes_input else [GenerationMode.POSITIVE]
 
@@ -92,6 +98,9 @@ def test_no_server_error_and_no_reply_that_departs_from_the_document(served, nam
     @given(st.one_of([operation.as_strategy(mode) for mode in modes]), st.sampled_from([real, real, real, {}]))
     def fuzz(case, names):
         case.path_parameters = {key: names.get(key, value) for key, value in (case.path_parameters or {}).items()}
+        # The server would send a test to a random URL, wherever that leads.
+        if isinstance(case.body, dict) and isinstance(case.body.get("url"), str):
+            case.body["url"] = alert_url
         headers = {"Authorization": f"Bearer {api.token}"}
         statuses.add(case.call_and_validate(base_url=url, headers=headers, checks=CHECKS).status_code)
 
