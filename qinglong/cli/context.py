@@ -48,21 +48,3 @@ class Context:
 
     def close(self) -> None:
         self.installation.close()
-
-    # TEMPORARY, until backup, restore, doctor and health use `installation`.
-    @property
-    def folder(self) -> Any:
-        return self.installation.folder
-
-    @property
-    def keys(self) -> Any:
-        return self.installation.keys
-
-    def open_store(self, access: Any, keys: bool = True) -> Any:
-        return self.installation.open_store(access, keys)
-
-
-def audit_as_owner(tx: Any, project: str, operation_id: str, target: str | None) -> None:
-    from qinglong.admission.owner import record_owner_change
-
-    record_owner_change(tx, project, operation_id, target)
