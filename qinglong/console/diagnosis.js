@@ -4,26 +4,30 @@ import { h } from "./dom.js";
 import { relative } from "./format.js";
 import { t, translated } from "./language.js";
 import { mark, tone } from "./status.js";
-import { facts, runLink } from "./widgets.js";
+import { facts, runLink, stepName } from "./widgets.js";
 
 const TAIL_LINES = 8;
 
 /** `choose` opens a step, `decisions` gives an approval's buttons, and `linked` adds a link to the run. */
 export function diagnosisView(diagnosis, { choose, decisions, linked }) {
   const { status, causes, waiting, skipped } = diagnosis;
-  if (!causes.length && !waiting && ["succeeded", "running", "queued"].includes(status)) return null;
-  const step = (key) => (choose ? h("button.link.mono", { onclick: () => choose(key) }, key) : h("span.mono", key));
+  const { stuck, retriedBy } = diagnosis;
+  if (!causes.length && !waiting && !stuck && ["succeeded", "running", "queued"].includes(status)) return null;
+  const step = (each) =>
+    h(choose ? "button.link.mono" : "span.mono", choose ? { onclick: () => choose(each.stepKey) } : {}, stepName(each));
   const failed = tone(status) === "bad";
-  const others = causes.slice(1).map((cause) => h("div", step(cause.stepKey), explanation(cause)));
-  const consequences = skipped.map((each) => step(each.stepKey));
+  const others = causes.slice(1).map((cause) => h("div", step(cause), explanation(cause)));
+  const consequences = skipped.map(step);
   return h("section.card.diagnosis", { class: failed ? "bad" : "wait", "aria-label": t("Diagnosis") },
     status === "cancelled" && h("h2", translated(`cancel.${diagnosis.cancelReason}`, diagnosis.summary)),
+    stuck && h("h2", t("This run seems stuck. If it is, cancel it and give the task a timeout.")),
     waiting && waitingView(waiting, decisions),
     causes.length
       ? causeView(causes[0], waiting)
       : failed && h("h2", translated("run.damaged", diagnosis.summary)),
     facts(
       [t("Latest run"), linked && runLink(diagnosis.runId)],
+      [t("Retried as"), retriedBy && runLink(retriedBy)],
       [t("Also at fault"), others.length && [others, diagnosis.moreCauses && "…"]],
       [t("Skipped as a consequence"), skipped.length && [consequences, diagnosis.moreSkipped && "…"]],
       ...(failed ? history(diagnosis) : []),
@@ -36,17 +40,19 @@ export function diagnosisView(diagnosis, { choose, decisions, linked }) {
 const explanation = (cause) => translated(`cause.${cause.resultCode}`, cause.explanation);
 
 function causeView(cause, waiting) {
-  const { stepKey, attemptCount, logTail } = cause;
+  const { attemptCount, logTail, missingModule: module } = cause;
   const headline = cause.required
-    ? t("Step {0} failed: {1}.", stepKey, explanation(cause))
-    : t("Optional step {0} failed: {1}.", stepKey, explanation(cause));
+    ? t("Step {0} failed: {1}.", stepName(cause), explanation(cause))
+    : t("Optional step {0} failed: {1}.", stepName(cause), explanation(cause));
   const tail = logTail?.text.trimEnd().split("\n").slice(-TAIL_LINES).join("\n");
   const remarks = [
     detail(cause),
     tail === "" && cause.exitCode && !logTail.retired && !logTail.truncated && t("It printed nothing."),
     attemptCount > 1 && t("It was tried {0} times.", attemptCount),
     cause.status === "ready" && waiting?.reason !== "retry" && t("It will be tried again."),
-    translated(`advice.${cause.resultCode}`, cause.advice),
+    module
+      ? translated(`module.${module.language}_${module.kind}`, cause.advice, module.name, module.package)
+      : translated(`advice.${cause.resultCode}`, cause.advice),
   ];
   return [
     h("h2", mark(cause.status === "timed_out" ? cause.status : "failed"), headline),
@@ -79,13 +85,14 @@ function waitingView({ reason, message, steps, runIds, labels, untilMs }, decisi
   ];
 }
 
-function history({ lastSuccess, changes = {}, definitionChanged }) {
+function history({ lastSuccess, changes = {}, definitionChanged, scriptChanged }) {
   if (!lastSuccess) return [[t("Last success"), t("Never")]];
   const when = [runLink(lastSuccess.runId), relative(lastSuccess.finishedAtMs)];
   if (lastSuccess.later) return [[t("Has succeeded since"), when]];
   const names = (title, list) => list?.length && h("div", title, list.map((name) => h("code", name)));
   const changed = [
     names(t("Definition"), changes.keys) || (definitionChanged && t("Definition")),
+    names(t("Scripts"), changes.scripts) || (scriptChanged && h("div", t("Scripts"))),
     names(t("Parameters"), changes.params),
     names(t("Secrets"), changes.secrets),
   ];

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { elapsed } from "./format.js";
 import { t } from "./language.js";
 import { label, mark, tone } from "./status.js";
-import { card } from "./widgets.js";
+import { card, stepName } from "./widgets.js";
 
 const [WIDTH, HEIGHT, ACROSS, DOWN, LANE] = [156, 46, 44, 12, 14];
 // Past this many siblings a drawing tells less than a grid of their results.
@@ -16,7 +16,7 @@ export function graphView({ children }, chosen = "", choose) {
   const opens = (step) => ({
     key: step.stepKey,
     class: tone(step.status),
-    title: `${step.stepKey}: ${label(step.status)}`,
+    title: `${stepName(step)}: ${label(step.status)}`,
     "aria-pressed": `${parents.includes(step.stepKey)}`,
     onclick: () => choose(step.stepKey),
   });
@@ -50,7 +50,7 @@ function drawing(steps, children, opens) {
     const css = { left: `${x}px`, top: `${y - HEIGHT / 2}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
     return h("button.node", { ...opens(step), css },
       mark(step.status),
-      h("b", step.stepKey.split(".").at(-1)),
+      h("b", stepName({ ...step, stepKey: step.stepKey.split(".").at(-1) })),
       h("small", [tally, elapsed(step) || label(step.status)].filter(Boolean).join(" · ")),
     );
   };

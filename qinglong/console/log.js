@@ -95,13 +95,9 @@ export class Log {
       shown.until += start - shown.end;
     } else if (start && !shown.pieces.length) bytes = bytes.subarray(bytes.subarray(0, OVERLAP).indexOf(10) + 1);
     text += shown.text.add(bytes);
-    // Text is only ever added to, where it can be, since replacing it would end a selection.
     const node = shown.last;
-    if (text) {
-      shown.last = this.#box.appendChild(new Text());
-      grow(node, text);
-    }
-    grow(shown.last, shown.text.unfinished);
+    rewrite(node, text + shown.text.unfinished);
+    if (text) shown.last = node.splitText(text.length);
     shown.pieces.push({ start, node: text && node });
     shown.end = endExclusive;
     while (shown.pieces.length > 1 && this.#box.textContent.length > MOST_SHOWN) {
@@ -169,7 +165,10 @@ export class Log {
   }
 }
 
-function grow(node, text) {
-  if (text.startsWith(node.data)) node.appendData(text.slice(node.length));
-  else node.data = text;
+/** Only the part that differs is replaced, since replacing text ends a selection in it. */
+function rewrite(node, text) {
+  const { data } = node;
+  let same = 0;
+  while (same < data.length && data[same] === text[same]) same += 1;
+  node.replaceData(same, data.length - same, text.slice(same));
 }

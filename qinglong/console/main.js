@@ -59,7 +59,10 @@ async function load(opening, path, query) {
 function drawBar(path) {
   const { access } = session;
   const tab = (href, label) => h("a", { href: `#${href}`, "aria-current": path.startsWith(href) && "page" }, label);
-  const roles = { observer: t("observer"), viewer: t("viewer"), operator: t("operator"), admin: t("admin") };
+  const roles = {
+    observer: t("observer"), viewer: t("viewer"), operator: t("operator"), admin: t("admin"),
+    owner: t("owner"),
+  };
   render(
     document.getElementById("bar"),
     h("span.brand", h("img", { src: "console/icon.svg", alt: "" }), "qinglong"),

@@ -13,7 +13,7 @@ import { mayChange } from "./session.js";
 import { badge, origin } from "./status.js";
 import { StepPanel } from "./step.js";
 import { Timeline } from "./timeline.js";
-import { button, facts, heading } from "./widgets.js";
+import { button, facts, heading, runLink } from "./widgets.js";
 
 export default function (page, runId) {
   const data = new RunData(runId);
@@ -85,6 +85,7 @@ export default function (page, runId) {
       facts(
         [t("Run"), h("span.mono", run.id)],
         [t("Trigger"), origin(run)],
+        [t("Retry of"), diagnosis.retryOf && runLink(diagnosis.retryOf)],
         [t("Created"), clock(run.createdAtMs)],
         [t("Duration"), elapsed(run)],
         [t("Revision"), run.taskRevision],

@@ -6,7 +6,7 @@ import { t } from "./language.js";
 import { Log } from "./log.js";
 import { may } from "./session.js";
 import { badge } from "./status.js";
-import { card, facts, table } from "./widgets.js";
+import { card, facts, stepName, table } from "./widgets.js";
 
 export class StepPanel {
   key;
@@ -39,7 +39,7 @@ export class StepPanel {
       ? t("This step has no log of its own.")
       : t("Your role cannot read attempts or logs.");
     const newestFirst = step.attempts.map((attempt) => this.#row(attempt)).reverse();
-    return card("step", t("Step {0}", step.stepKey),
+    return card("step", t("Step {0}", stepName(step)),
       !step.attempts.length && facts(
         [t("Status"), badge(step.status)],
         [t("Result"), step.resultCode && h("code", step.resultCode)],

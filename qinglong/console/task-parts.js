@@ -3,7 +3,7 @@
 import { get, now, request } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
-import { relative } from "./format.js";
+import { clock, relative } from "./format.js";
 import { t, translated } from "./language.js";
 import { mayChange } from "./session.js";
 import { button, field } from "./widgets.js";
@@ -20,7 +20,17 @@ export function nextFiring(task) {
 
 export function lastNotRun({ lastNotRun: last }) {
   if (!last?.latest) return null;
-  return t("The last firing started no run: {0}.", translated(`unfired.${last.reason}`, last.message, last.runId));
+  return t("The last firing started no run: {0}.", skipReason(last));
+}
+
+export const skipReason = ({ reason, message, runId }) => translated(`unfired.${reason}`, message, runId);
+
+export function warnings({ stuckRun, successOverdue, undeliveredAlerts }) {
+  return [
+    stuckRun && t("Run {0} seems stuck.", stuckRun.runId.slice(0, 8)),
+    successOverdue && t("A success is overdue: none since {0}.", clock(successOverdue.sinceMs)),
+    undeliveredAlerts && t("Alerts not delivered: {0}.", undeliveredAlerts),
+  ].filter(Boolean);
 }
 
 export function startButton(page, task, kind) {

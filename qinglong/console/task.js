@@ -9,8 +9,8 @@ import { t, translated } from "./language.js";
 import { RunList } from "./runs.js";
 import { mayChange } from "./session.js";
 import { strip } from "./status.js";
-import { lastNotRun, nextFiring, schedule, startButton } from "./task-parts.js";
-import { button, facts, heading } from "./widgets.js";
+import { lastNotRun, nextFiring, schedule, skipReason, startButton, warnings } from "./task-parts.js";
+import { button, card, facts, heading } from "./widgets.js";
 
 export default function (page, taskId) {
   const path = `tasks/${taskId}`;
@@ -61,8 +61,17 @@ export default function (page, taskId) {
         [t("Recent results"), task.recent.length && strip(task.recent)],
       ),
       obstacle && h("p.notice.wait", obstacle),
+      task && warnings(task).map((text) => h("p.notice.wait", text)),
+      diagnosis.undelivered?.map(({ name, failure }) => failure && h("p.quiet.spaced", h("code", name), failure)),
       diagnosis.runId && diagnosisView(diagnosis, { linked: true }),
+      task?.recentSkips && card("skips", t("Recently skipped"), task.recentSkips.map(skipView)),
       list.view(wake),
     ];
   }
+}
+
+function skipView(skip) {
+  const { firstAtMs, atMs, count, orMore } = skip;
+  const when = firstAtMs === atMs ? clock(atMs) : `${clock(firstAtMs)} – ${clock(atMs)}`;
+  return h("p.spaced", h("span.quiet", when), h("span.tag", `× ${count}${orMore ? "+" : ""}`), skipReason(skip));
 }

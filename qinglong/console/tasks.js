@@ -5,13 +5,13 @@ import { h } from "./dom.js";
 import { relative } from "./format.js";
 import { t } from "./language.js";
 import { mayChange } from "./session.js";
-import { badge, strip, tone } from "./status.js";
-import { lastNotRun, nextFiring, schedule, startButton } from "./task-parts.js";
+import { badge, strip } from "./status.js";
+import { lastNotRun, nextFiring, schedule, startButton, warnings } from "./task-parts.js";
 import { Trail, heading, hint, table } from "./widgets.js";
 
 const FILTERS = {
   all: [() => t("All"), () => true],
-  failing: [() => t("Failing"), ({ recent }) => recent.length && tone(recent[0].status) === "bad"],
+  failing: [() => t("Failing"), (task) => task.failing],
   active: [() => t("Active"), (task) => task.activeRun],
   disabled: [() => t("Disabled"), (task) => !task.enabled],
 };
@@ -101,7 +101,7 @@ function row(page, task) {
     [
       h("a.name", { href: `#/tasks/${task.taskId}` }, task.name),
       task.name !== task.taskId && h("span.mono.quiet", task.taskId),
-      lastNotRun(task) && h("small.wait", lastNotRun(task)),
+      [lastNotRun(task), ...warnings(task)].filter(Boolean).map((text) => h("small.wait", text)),
     ],
     latest
       ? h("a.latest", { href: `#/runs/${latest.runId}` }, badge(latest.status), ended)

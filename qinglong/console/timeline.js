@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { elapsed } from "./format.js";
 import { t } from "./language.js";
 import { mark, tone } from "./status.js";
-import { card, pager } from "./widgets.js";
+import { card, pager, stepName } from "./widgets.js";
 
 const ROWS = 20;
 
@@ -40,7 +40,7 @@ export class Timeline {
     const indent = { paddingLeft: `${(stepKey.split(".").length - 1) * 12}px` };
     const onclick = () => this.choose(stepKey);
     return h("button.row", { key: stepKey, "aria-pressed": `${stepKey === this.#chosen}`, onclick },
-      h("span.key", { css: indent, title: stepKey }, mark(step.status), h("span", stepKey)),
+      h("span.key", { css: indent, title: stepName(step) }, mark(step.status), h("span", stepName(step))),
       h("span.track",
         readyAtMs && this.#bar("waited", waitedFrom, finishedAtMs),
         spells.map((spell) => this.#bar(tone(spell.status), spell.startedAtMs, spell.finishedAtMs)),

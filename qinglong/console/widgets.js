@@ -8,6 +8,7 @@ export const ID_PATTERN = " *[A-Za-z0-9][\\w.\\-]{0,127} *";
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const hint = (text) => ({ placeholder: text, "aria-label": text });
 export const runLink = (id) => h("a.mono", { href: `#/runs/${id}` }, id.slice(0, 8));
+export const stepName = ({ stepKey, label }) => (label ? `${stepKey} (${label})` : stepKey);
 export const heading = (title, ...actions) => h("div.heading", h("h1", title), h("div.actions", actions));
 export const button = (label, onclick, kind) =>
   h("button", { key: label, type: "button", class: kind, onclick }, label);

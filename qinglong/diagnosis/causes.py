@@ -1,28 +1,35 @@
-"""Why a run failed or waits, or a task did not run: the cause apart from its consequences."""
+"""Why a run failed or waits, or a task did not run: the cause apart from its consequences.
 
-import json
+`with_details` is for a holder of artifact.read, who may see exit codes, details, labels, questions and output.
+"""
 
 from qinglong.diagnosis import summary, words
-from qinglong.diagnosis.waiting import WAITING, running_steps, waiting_for
+from qinglong.diagnosis.changes import CHANGES, LAST_SUCCESS, since_last_success
+from qinglong.diagnosis.missing_modules import MISSING_MODULE, advice_for, find_missing_module
+from qinglong.diagnosis.obstacles import UNDELIVERED, find_obstacle, undelivered_alerts, warnings
+from qinglong.diagnosis.waiting import WAITING, WaitReason, running_steps, waiting_for
 from qinglong.model import reasons
 from qinglong.model.limits import KIB, REPLY_BYTES
-from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, VARIABLE, Json, ListOf, Record, Text
+from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, Json, ListOf, Record, Text
 from qinglong.model.states import FAILURES, attempt_id
-from qinglong.model.text import command
-from qinglong.projection.attempts import DETAIL, EXIT_CODE, SIGNAL, TAIL, log_tail
+from qinglong.projection.attempts import DETAIL, EXCERPT_BYTES, EXIT_CODE, SIGNAL, TAIL, tail_reply
 from qinglong.projection.faults import steps_at_fault
+from qinglong.projection.log_tail import Tail, last_lines, read_tail
 from qinglong.projection.pages import encode, present, untrusted
-from qinglong.projection.runs import REVISION_TEXT, RUN_STATUS
-from qinglong.projection.steps import STEP_STATUS
+from qinglong.projection.runs import RUN_STATUS
+from qinglong.projection.steps import LABEL, STEP_STATUS
 from qinglong.projection.tasks import MESSAGE, OVERVIEW, overview_of
 from qinglong.store.base import Reader
-from qinglong.store.reads import access, owners, runs, tasks
-from qinglong.store.reads.runs import RunRow, StepRow
+from qinglong.store.reads import runs, tasks
+from qinglong.store.reads.runs import AttemptRow, RunRow, StepRow
 from qinglong.store.reads.tasks import TaskRow
 
-_CAUSES, _TAILS, _TAIL_BYTES, _SKIPPED, _NAMES = 8, 3, 2 * KIB, 16, 8
+_CAUSES = 8
+_CAUSES_WITH_OUTPUT = 3
+_TAIL_BYTES = 2 * KIB
+_SKIPPED = 16
+_RUNNING = 8
 
-_VARIABLES = ListOf(VARIABLE, _NAMES)
 _CAUSE = Record(
     {
         "stepKey": ID,
@@ -33,11 +40,13 @@ _CAUSE = Record(
         "explanation": MESSAGE,
         "advice?": MESSAGE,
         # The rest needs artifact.read.
+        "label?": LABEL,
         "attemptId?": ID,
         "exitCode?": EXIT_CODE,
         "signal?": SIGNAL,
         "detail?": DETAIL,
         "logTail?": TAIL,
+        "missingModule?": MISSING_MODULE,
     }
 )
 DIAGNOSIS = Record(
@@ -45,92 +54,93 @@ DIAGNOSIS = Record(
         "taskId": ID,
         "runId?": ID,
         "status?": RUN_STATUS,
-        "summary": Text(8000),
+        "summary": Text(12_000),
         "causes": ListOf(_CAUSE, _CAUSES),
         "moreCauses": BOOLEAN,
         "skipped": ListOf(Record({"stepKey": ID, "because": ID}), _SKIPPED),
         "moreSkipped": BOOLEAN,
         "retryOf?": ID,
+        "retriedBy?": ID,
         "cancelReason?": CODE,
         "waiting?": WAITING,
-        "runningSteps?": ListOf(ID, _NAMES),
-        # `later` says that it came after the run in question.
-        "lastSuccess?": Record({"runId": ID, "taskRevision": REVISION_TEXT, "finishedAtMs": TIME, "later": BOOLEAN}),
+        "runningSteps?": ListOf(ID, _RUNNING),
+        "stuck?": BOOLEAN,
+        "lastSuccess?": LAST_SUCCESS,
         "definitionChanged": BOOLEAN,
+        "scriptChanged?": BOOLEAN,
         # Present when the task has a newer revision than the one that this run used.
         "editedSince?": BOOLEAN,
-        # What differs between this run and the last success. Names only; `secrets` needs artifact.read.
-        "changes?": Record({"keys": ListOf(Text(160), _NAMES), "params": _VARIABLES, "secrets": _VARIABLES}),
-        # The next two only when a task was asked about.
+        "changes?": CHANGES,
+        # The rest only when a task was asked about. `undelivered` needs artifact.read.
         "task?": OVERVIEW,
         "notRunning?": Record({"reason": CODE, "message": MESSAGE}),
+        "undelivered?": UNDELIVERED,
     }
 )
 
 
-def diagnose_run(db: Reader, project: str, run_id: str, particulars: bool) -> Json:
-    """`particulars` is for a holder of artifact.read: exit codes, details, questions and output."""
+def diagnose_run(db: Reader, project: str, run_id: str, with_details: bool) -> Json:
     run = runs.require(db, project, run_id)
-    return _bounded(_of_run(db, run, tasks.find(db, project, run.task_id), particulars, "The run"))
+    return _bounded(_of_run(db, run, tasks.find(db, project, run.task_id), with_details, "The run"))
 
 
-def diagnose_task(db: Reader, project: str, task_id: str, particulars: bool) -> Json:
+def diagnose_task(db: Reader, project: str, task_id: str, with_details: bool) -> Json:
     """Its latest run, and why it is not being run, if it is not."""
     row = tasks.find(db, project, task_id)
     if row is None:
         raise tasks.task_not_found()
     run = runs.latest(db, project, task_id, row)
-    nothing = {"causes": [], "moreCauses": False, "skipped": [], "moreSkipped": False, "definitionChanged": False}
-    never: Json = {"taskId": task_id, "summary": "No run of it is on record.", **nothing}
-    result = _of_run(db, run, row, particulars, "The latest run") if run else never
+    result = _of_run(db, run, row, with_details, "The latest run") if run else _without_a_run(task_id)
     overview = None if row.deleted else overview_of(db, project, task_id)
-    if obstacle := _obstacle(db, project, overview, has_run=run is not None):
-        reason, message = obstacle
-        result["notRunning"] = {"reason": reason, "message": message}
-        sentences = (result["summary"], message)
-        if (reason, result.get("waiting", {}).get("reason")) != ("no_server", "server"):
-            result["summary"] = " ".join(sentences if result.get("status") in FAILURES else reversed(sentences))
-    return _bounded(result | present(task=overview))
+    sentences = [result["summary"]]
+    if obstacle := find_obstacle(db, project, overview, has_run=run is not None, with_details=with_details):
+        result["notRunning"] = obstacle._asdict()
+        waits_for = result.get("waiting", {}).get("reason")
+        if (obstacle.reason, waits_for) not in (("no_server", WaitReason.SERVER), ("stalled", WaitReason.STALLED)):
+            # A failure leads. Otherwise the obstacle is the news.
+            sentences.insert(1 if result.get("status") in FAILURES else 0, obstacle.message)
+    if overview:
+        result["task"] = overview
+        if with_details and "undeliveredAlerts" in overview:
+            result["undelivered"] = undelivered_alerts(db, project, task_id)
+        sentences += warnings(overview, project, result.get("runId"), result.get("undelivered"))
+    return _bounded(result | {"summary": " ".join(sentences)})
+
+
+def _without_a_run(task_id: str) -> Json:
+    return {
+        "taskId": task_id,
+        "summary": "No run of it is on record.",
+        "causes": [],
+        "moreCauses": False,
+        "skipped": [],
+        "moreSkipped": False,
+        "definitionChanged": False,
+    }
 
 
 def _bounded(diagnosis: Json) -> Json:
-    """Every part is bounded, but all of them at their largest would not fit a reply: the lesser causes give way."""
+    """Every part is bounded, but all of them at their largest would not fit a reply: the lesser items give way."""
     if not DIAGNOSIS.accepts(diagnosis):
         raise untrusted("malformed rows")
-    while len(diagnosis["causes"]) > 1 and len(encode(diagnosis).encode()) > REPLY_BYTES - KIB:
-        diagnosis["causes"].pop()
-        diagnosis["moreCauses"] = True
+    questions = diagnosis.get("waiting", {}).get("steps", [])
+    while len(encode(diagnosis).encode()) > REPLY_BYTES - KIB:
+        if len(diagnosis["causes"]) > 1:
+            diagnosis["causes"].pop()
+            diagnosis["moreCauses"] = True
+        elif len(questions) > 1:
+            questions.pop()
+        else:
+            raise untrusted("rows that are too large")
     return diagnosis
 
 
-def _obstacle(db: Reader, project: str, task: Json | None, has_run: bool) -> tuple[str, str] | None:
-    if task is None:
-        return "deleted", "The task has been deleted."
-    if not task["schedule"]:
-        return None if has_run else ("no_schedule", "The task has no schedule, so it runs only when started by hand.")
-    if access.project_status(db, project) != "active":
-        return "project_archived", "The task's project is archived, so its schedule starts no runs."
-    if not task["enabled"]:
-        enable = command(f"enable {task['taskId']}", project)
-        return "disabled", f"The task is disabled, so its schedule does not fire. Switch it on with '{enable}'."
-    if "scheduleError" in task:
-        return "schedule_error", f"The task's schedule cannot be evaluated: {task['scheduleError']}"
-    if not owners.servers(db):
-        return "no_server", f"No server is running, so no schedule fires. {words.START_A_SERVER}"
-    if db.short_of_space():
-        return "disk_space", "The store's disk is full, so nothing new starts. Free some space."
-    if (not_run := task.get("lastNotRun")) and not_run["latest"]:
-        return not_run["reason"], f"The task's last firing started no run, because {not_run['message']}."
-    if has_run:
-        return None
-    if "nextFiringAtMs" not in task:
-        return "not_due", "The task fires when its host next starts."
-    return "not_due", "The task's first firing is still to come."
-
-
-def _of_run(db: Reader, run: RunRow, task: TaskRow | None, particulars: bool, subject: str) -> Json:
+def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, subject: str) -> Json:
     steps = steps_at_fault(db, run, _CAUSES + 1)
-    causes = [_cause(db, run, step, particulars, index < _TAILS) for index, step in enumerate(steps[:_CAUSES])]
+    causes = [
+        _cause(db, run, step, with_details, with_output=index < _CAUSES_WITH_OUTPUT)
+        for index, step in enumerate(steps[:_CAUSES])
+    ]
     skipped = runs.skipped_steps(db, run.seq, _SKIPPED + 1) if steps else []
     result = present(
         taskId=run.task_id,
@@ -142,57 +152,49 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, particulars: bool, su
         skipped=[{"stepKey": step.step_key, "because": step.cause_key} for step in skipped[:_SKIPPED]],
         moreSkipped=len(skipped) > _SKIPPED,
         retryOf=run.retry_of,
+        retriedBy=run.retried_by,
         cancelReason=run.cancel_requested,
-        waiting=waiting_for(db, run, particulars),
-        runningSteps=running_steps(db, run)[:_NAMES] or None,
+        waiting=waiting_for(db, run, with_details),
+        runningSteps=running_steps(db, run)[:_RUNNING] or None,
+        stuck=True if run.stuck_at_ms is not None and run.finished_at_ms is None else None,
         editedSince=True if task and task.revision > run.revision else None,
-        **_since_last_success(db, run, task, particulars),
+        **since_last_success(db, run, task, with_details),
     )
-    result["summary"] = summary.of_run(result, subject)
+    if not DIAGNOSIS.accepts(result):
+        raise untrusted("malformed rows")
+    result["summary"] = summary.of_run(result, subject, run.project_id)
     return result
 
 
-def _cause(db: Reader, run: RunRow, step: StepRow, particulars: bool, with_tail: bool) -> Json:
-    attempt = runs.attempt(db, run.seq, step.last_attempt) if particulars or not step.result_code else None
+def _cause(db: Reader, run: RunRow, step: StepRow, with_details: bool, with_output: bool) -> Json:
+    attempt = runs.attempt(db, run.seq, step.last_attempt) if with_details or not step.result_code else None
     code = step.result_code or (attempt and attempt.result_code) or "lost"
-    cause = {
-        "stepKey": step.step_key,
-        "status": step.status,
-        "required": bool(step.required),
-        "resultCode": code,
-        "attemptCount": step.attempt_count,
-        "explanation": reasons.CAUSES.get(code, code),
-    } | present(advice=words.ADVICE.get(code))
-    if not particulars or attempt is None:
+    cause = present(
+        stepKey=step.step_key,
+        status=step.status,
+        required=bool(step.required),
+        resultCode=code,
+        attemptCount=step.attempt_count,
+        explanation=reasons.CAUSES.get(code, code),
+        advice=words.ADVICE.get(code),
+        label=step.label if with_details else None,
+    )
+    if not with_details or attempt is None:
         return cause
-    return cause | present(
+    cause |= present(
         attemptId=attempt_id(run.id, attempt.number),
         exitCode=attempt.exit_code,
         signal=attempt.signal,
-        detail=words.particulars(attempt),
-        logTail=log_tail(db, run, attempt, _TAIL_BYTES) if with_tail else None,
+        detail=words.how_it_ended(attempt),
     )
+    return cause | _from_output(db, run, attempt) if with_output else cause
 
 
-def _since_last_success(db: Reader, run: RunRow, task: TaskRow | None, particulars: bool) -> Json:
-    project, task_id = run.project_id, run.task_id
-    success = runs.at(db, task.last_success_seq) if task else None
-    if success is None or success.finished_at_ms is None:
-        return {"definitionChanged": False}
-    older, newer = sorted((success.revision, run.revision))
-    later = success.seq > run.seq
-    last = {"runId": success.id, "taskRevision": str(success.revision), "finishedAtMs": success.finished_at_ms}
-    result: Json = {"lastSuccess": {**last, "later": later}, "definitionChanged": older != newer}
-    if success.seq == run.seq:
-        return result
-    then, now = (json.loads(runs.inputs(db, each.seq) or "{}").get("params", {}) for each in (success, run))
-    named = tasks.named_secrets(db, project, task_id, run.revision) if particulars and not later else []
-    touched = access.secrets_set_between(db, project, success.created_at_ms, run.finished_at_ms) if named else []
-    changes = {
-        "keys": tasks.changed_keys(db, project, task_id, older, newer) if older != newer else [],
-        "params": sorted(name for name in then | now if then.get(name) != now.get(name)),
-        "secrets": [name for name in touched if name in named or "*" in named],
-    }
-    if any(changes.values()):
-        result["changes"] = {kind: names[:_NAMES] for kind, names in changes.items()}
-    return result
+def _from_output(db: Reader, run: RunRow, attempt: AttemptRow) -> Json:
+    # Node follows its error with a long stack, so we search more than we show.
+    searched = read_tail(db.logs, attempt_id(run.id, attempt.number), EXCERPT_BYTES)
+    text = last_lines(searched.text, _TAIL_BYTES)
+    fields: Json = {"logTail": tail_reply(attempt, Tail(text, truncated=searched.truncated or text != searched.text))}
+    if attempt.exit_code and (module := find_missing_module(searched.text)):
+        fields |= {"missingModule": module, "advice": advice_for(module)}
+    return fields

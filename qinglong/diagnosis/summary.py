@@ -1,28 +1,29 @@
 """A diagnosis as a few sentences: the cause, what to do, the consequences, then what changed.
 
-A summary never quotes a job's output. That stays in `logTail`, where it is marked as untrusted.
+A summary takes nothing from a job's output but the well-formed name of a missing module. The output stays in
+`logTail`, where it is marked as untrusted.
 """
 
 from qinglong.diagnosis import words
 from qinglong.model.shapes import Json
-from qinglong.model.states import FAILURES
+from qinglong.model.states import FAILURES, RunStatus
 
 # Other codes come with a detail that says all that their class does, and more exactly.
 _CLASS_ADDS_TO_DETAIL = ("exit_nonzero", "killed", "out_of_memory", "out_of_pids", "lost", "spawn_failed")
 
 
-def of_run(diagnosis: Json, subject: str) -> str:
+def of_run(diagnosis: Json, subject: str, project: str) -> str:
     status, causes = diagnosis["status"], diagnosis["causes"]
     sentences = []
-    if status == "succeeded":
+    if status == RunStatus.SUCCEEDED:
         sentences.append(f"{subject} succeeded.")
-    elif status == "cancelled":
+    elif status == RunStatus.CANCELLED:
         sentences.append(f"{subject} was cancelled {words.cancellation(diagnosis.get('cancelReason'))}.")
     elif status in FAILURES and not causes:
         sentences.append(f"{subject} failed because its records in the store were damaged. Run 'qinglong doctor'.")
     if causes:
         sentences += _cause(causes[0])
-    if others := [cause["stepKey"] + ("" if cause["required"] else " (optional)") for cause in causes[1:]]:
+    if others := [words.step_name(cause) + ("" if cause["required"] else " (optional)") for cause in causes[1:]]:
         sentences.append(f"Also failed: {words.listed(others, diagnosis['moreCauses'])}.")
     if skipped := [step["stepKey"] for step in diagnosis["skipped"]]:
         sentences.append(f"Skipped as a result: {words.listed(skipped, diagnosis['moreSkipped'])}.")
@@ -32,13 +33,17 @@ def of_run(diagnosis: Json, subject: str) -> str:
         sentences.append(diagnosis["waiting"]["message"])
     elif running := diagnosis.get("runningSteps"):
         sentences.append(f"{subject} is under way. Now running: {words.listed(running)}.")
-    elif status not in ("succeeded", "cancelled"):
-        sentences.append(f"{subject} is about to {'start' if status == 'queued' else 'continue'}.")
+    elif status not in (RunStatus.SUCCEEDED, RunStatus.CANCELLED):
+        sentences.append(f"{subject} is about to {'start' if status == RunStatus.QUEUED else 'continue'}.")
+    if diagnosis.get("stuck"):
+        sentences.append(words.stuck("It", diagnosis["runId"], project))
+    if "retriedBy" in diagnosis:
+        sentences.append(f"It has been retried, as run {diagnosis['retriedBy']}.")
     return " ".join(sentences)
 
 
 def _cause(cause: Json) -> list[str]:
-    step = f"{'Step' if cause['required'] else 'Optional step'} {cause['stepKey']}"
+    step = f"{'Step' if cause['required'] else 'Optional step'} {words.step_name(cause)}"
     verb = {"timeout": "timed out", "lost": "was lost", "rejected": "was stopped"}.get(cause["resultCode"], "failed")
     tries = f" after {cause['attemptCount']} attempts" if cause["attemptCount"] > 1 else ""
     explained = "detail" not in cause or cause["resultCode"] in _CLASS_ADDS_TO_DETAIL
@@ -64,10 +69,16 @@ def _history(diagnosis: Json) -> list[str]:
 
 def _changes(diagnosis: Json) -> str:
     changes = diagnosis.get("changes", {})
-    labels = {"keys": "the definition", "params": "parameters", "secrets": "secrets"}
-    parts = [f"{label} ({words.listed(changes[kind])})" for kind, label in labels.items() if changes.get(kind)]
-    if diagnosis["definitionChanged"] and not changes.get("keys"):
-        parts.insert(0, labels["keys"])
+    parts = []
+    if diagnosis["definitionChanged"]:
+        parts.append(f"the definition ({words.listed(changes['keys'])})" if changes.get("keys") else "the definition")
+    if scripts := changes.get("scripts"):
+        parts.append(f"the script{'s' if len(scripts) > 1 else ''} {words.listed(scripts)}")
+    elif diagnosis.get("scriptChanged"):
+        parts.append("a script")
+    for kind, title in (("params", "parameters"), ("secrets", "secrets")):
+        if changes.get(kind):
+            parts.append(f"{title} ({words.listed(changes[kind])})")
     if parts:
         return f"Changed since the last success: {'; '.join(parts)}."
     return "The definition has not changed since the last success."

@@ -1,20 +1,37 @@
 """What an unfinished run is waiting for."""
 
-from typing import Any
+from enum import StrEnum
 
 from qinglong.diagnosis import words
+from qinglong.diagnosis.readiness import find_stall
 from qinglong.model.shapes import ID, TIME, Choice, Json, ListOf, Record, Text
+from qinglong.model.states import RunStatus
 from qinglong.model.text import command, plain
 from qinglong.projection.pages import present
 from qinglong.projection.tasks import MESSAGE
 from qinglong.store.base import Reader
-from qinglong.store.reads import owners, runs
-from qinglong.store.reads.runs import RunRow, StepRow
+from qinglong.store.reads import owners, runs, tasks
+from qinglong.store.reads.runs import QueuedStep, RunRow, StepRow
 
 _LISTED = 8
+
+
+class WaitReason(StrEnum):
+    APPROVAL = "approval"
+    TURN = "turn"
+    RETRY = "retry"
+    JITTER = "jitter"
+    SERVER = "server"
+    STALLED = "stalled"
+    NODE = "node"
+    DISK_SPACE = "disk_space"
+    SLOT = "slot"
+    STOPPING = "stopping"
+
+
 WAITING = Record(
     {
-        "reason": Choice("approval", "turn", "retry", "jitter", "server", "node", "disk_space", "slot", "stopping"),
+        "reason": Choice(*WaitReason),
         "message": MESSAGE,
         # The runs that it waits for, as far as they are this project's.
         "runIds": ListOf(ID, _LISTED),
@@ -25,69 +42,90 @@ WAITING = Record(
 )
 
 
-def _waits(reason: str, message: str, steps: list[str], run_ids: list[str] | None = None, **more: Any) -> Json:
+def _waits(reason: WaitReason, message: str, steps: list[str], run_ids: list[str] | None = None) -> Json:
     return {
-        "reason": reason,
+        "reason": reason.value,
         "message": message,
         "runIds": run_ids or [],
         "steps": [{"stepKey": key} for key in steps],
-    } | more
+    }
 
 
 def running_steps(db: Reader, run: RunRow) -> list[str]:
     if run.finished_at_ms is not None:
         return []
-    return sorted(key for _, _, run_id, key in runs.running_attempts(db) if run_id == run.id)
+    return sorted(attempt.step_key for attempt in runs.running_attempts(db) if attempt.run_id == run.id)
 
 
-def waiting_for(db: Reader, run: RunRow, particulars: bool) -> Json | None:
-    """None while it is simply at work."""
+def waiting_for(db: Reader, run: RunRow, with_details: bool) -> Json | None:
+    """None while it is simply at work. `with_details` is for a holder of artifact.read."""
     if run.finished_at_ms is not None:
         return None
     if asking := runs.steps_awaiting_approval(db, run.seq, _LISTED):
-        return _approval(run, asking, particulars)
+        return _approval(run, asking, with_details)
     executors = [owner for owner in owners.alive(db) if owner.serves or owner.id == run.owner_id]
     if not executors:
         return _server(running_steps(db, run)[:_LISTED])
+    is_served = all(owner.serves for owner in executors)
+    if is_served and (stalled := _stalled(db, tasks.earliest_firing(db), with_details)):
+        return stalled
     if run.cancel_requested:
-        return _waits("stopping", "The run has been told to stop, and waits for its processes to end.", [])
+        return _waits(WaitReason.STOPPING, "The run has been told to stop, and waits for its processes to end.", [])
     if run.held:
         return _turn(db, run)
     if not (queued := runs.queued_steps(db, run.seq, _LISTED)):
         return None
-    keys, (next_key, due, _) = [row[0] for row in queued], min(queued, key=lambda row: row[1])
-    if due > db.now():
-        if run.status == "queued":
-            return _waits("jitter", "The run waits out its random delay (jitter).", keys, untilMs=due)
-        return _waits("retry", f"The run waits to try step {next_key} again.", keys, untilMs=due)
-    labels = queued[0][2].replace("<", " ").replace(">", " ").split()
+    if waits := _in_the_queue(db, run, queued, executors):
+        return waits
+    # A step is due and a slot is free, so it should have started.
+    due_since = min(max(step.since_ms, step.due_at_ms) for step in queued)
+    return _stalled(db, due_since, with_details) if is_served and not running_steps(db, run) else None
+
+
+def _in_the_queue(db: Reader, run: RunRow, queued: list[QueuedStep], executors: list[owners.Owner]) -> Json | None:
+    keys, soonest = [step.step_key for step in queued], min(queued, key=lambda step: step.due_at_ms)
+    if soonest.due_at_ms > db.now():
+        if run.status == RunStatus.QUEUED:
+            waits = _waits(WaitReason.JITTER, "The run waits out its random delay (jitter).", keys)
+        else:
+            waits = _waits(WaitReason.RETRY, f"The run waits to try step {soonest.step_key} again.", keys)
+        return waits | {"untilMs": soonest.due_at_ms}
+    labels = soonest.runs_on.replace("<", " ").replace(">", " ").split()
     able = [owner for owner in executors if owner.slots and set(labels) <= set(owner.labels.split())]
     if not able:
         return _node(keys, labels)
     if db.short_of_space():
-        return _waits("disk_space", "The run waits for space: nothing starts while the store's disk is full.", keys)
+        message = "The run waits for space: nothing starts while the store's disk is full."
+        return _waits(WaitReason.DISK_SPACE, message, keys)
     return _slot(db, run, keys, [owner for owner in able if owner.id == run.owner_id] or able)
 
 
-def _approval(run: RunRow, asking: list[StepRow], particulars: bool) -> Json:
+def _stalled(db: Reader, due_at_ms: int | None, with_details: bool) -> Json | None:
+    if (stall := find_stall(db, due_at_ms)) is None:
+        return None
+    message = f"Work that is due is not being done: {stall.cause}."
+    return _waits(WaitReason.STALLED, f"{message} {stall.fix}" if with_details else message, [])
+
+
+def _approval(run: RunRow, asking: list[StepRow], with_details: bool) -> Json:
     key = asking[0].step_key
     approve = command(f"approve {run.id} {key}", run.project_id)
     message = f"The run waits for approval of step {key}. Answer with '{approve}', or reject."
     steps = [
-        present(stepKey=step.step_key, question=plain(step.question) if particulars and step.question else None)
+        present(stepKey=step.step_key, question=plain(step.question) if with_details and step.question else None)
         for step in asking
     ]
-    return _waits("approval", message, []) | {"steps": steps}
+    return _waits(WaitReason.APPROVAL, message, []) | {"steps": steps}
 
 
 def _server(orphans: list[str]) -> Json:
     if not orphans:
-        return _waits("server", f"The run waits for a server: none is running. {words.START_A_SERVER}", [])
+        return _waits(WaitReason.SERVER, f"The run waits for a server: none is running. {words.START_A_SERVER}", [])
     message = (
         f"The process in charge of step {words.listed(orphans)} has gone, and no server is running. "
         f"{words.START_A_SERVER} It will record what was under way as lost, and carry on."
     )
-    return _waits("server", message, orphans)
+    return _waits(WaitReason.SERVER, message, orphans)
 
 
 def _turn(db: Reader, run: RunRow) -> Json | None:
@@ -98,7 +136,7 @@ def _turn(db: Reader, run: RunRow) -> Json | None:
     message = (
         f"The run waits its turn behind run {first.id} of the same task, which is {words.ACTIVITIES[first.status]}."
     )
-    return _waits("turn", message, [], [other.id for other in ahead])
+    return _waits(WaitReason.TURN, message, [], [other.id for other in ahead])
 
 
 def _node(keys: list[str], labels: list[str]) -> Json:
@@ -107,20 +145,22 @@ def _node(keys: list[str], labels: list[str]) -> Json:
         need = f"none that runs jobs has {named}. Start one with --label, or change the task's runs_on"
     else:
         need = "none takes jobs. Start one without --no-worker"
-    return _waits("node", f"The run waits for a server that can take it: {need}.", keys, labels=labels[:16])
+    return _waits(WaitReason.NODE, f"The run waits for a server that can take it: {need}.", keys) | {
+        "labels": labels[:16]
+    }
 
 
 def _slot(db: Reader, run: RunRow, keys: list[str], able: list[owners.Owner]) -> Json | None:
     able_ids = {owner.id for owner in able}
-    holders = [(project, run_id) for owner_id, project, run_id, _ in runs.running_attempts(db) if owner_id in able_ids]
+    holders = [attempt for attempt in runs.running_attempts(db) if attempt.owner_id in able_ids]
     if len(holders) < sum(owner.slots for owner in able):
         return None
-    ours = sorted({run_id for project, run_id in holders if project == run.project_id})
+    ours = sorted({holder.run_id for holder in holders if holder.project_id == run.project_id})
     others = [run_id for run_id in ours if run_id != run.id]
     named = [f"task {runs.require(db, run.project_id, each).task_id} (run {each})" for each in others[: words.LISTED]]
     named += ["its own steps"] if run.id in ours else []
-    named += ["other projects"] if any(project != run.project_id for project, _ in holders) else []
+    named += ["other projects"] if any(holder.project_id != run.project_id for holder in holders) else []
     slots = "the only one is" if len(holders) == 1 else f"all {len(holders)} are"
     message = f"The run waits for a job slot: {slots} held by {words.listed(named, len(others) > words.LISTED)}."
     remedy = " If one has hung, cancel it and give its task a timeout; otherwise raise --max-jobs." if others else ""
-    return _waits("slot", message + remedy, keys, ours[:_LISTED])
+    return _waits(WaitReason.SLOT, message + remedy, keys, ours[:_LISTED])

@@ -1,6 +1,8 @@
 """Codes put into words."""
 
-from qinglong.model.text import plain
+from qinglong.model.shapes import Json
+from qinglong.model.states import AttemptStatus, RunStatus
+from qinglong.model.text import command, counted, plain
 from qinglong.store.reads.runs import AttemptRow
 
 LISTED = 4
@@ -11,12 +13,17 @@ ADVICE = {
     "out_of_pids": "Run fewer jobs at once (--max-jobs), or raise the limit.",
     "timeout": "If it is slow and not stuck, raise its timeout.",
     "lost": "If it is safe to repeat, give it retries.",
+    "sandbox_unavailable": "'qinglong doctor' says what this host can enforce. For code that you trust, the machine's "
+    "owner can set sandbox = false.",
+    "unsafe_script": "Give the task a sandbox, or move its script to a folder that no sandboxed job can write to.",
+    "unsafe_variable": "Give the task a sandbox, or let the machine's owner set that value.",
+    "records_damaged": "Run 'qinglong doctor'.",
 }
-ACTIVITIES = {
-    "queued": "waiting to start",
-    "running": "still running",
-    "retry_wait": "waiting to try a step again",
-    "waiting_approval": "waiting for approval",
+ACTIVITIES: dict[str, str] = {
+    RunStatus.QUEUED: "waiting to start",
+    RunStatus.RUNNING: "still running",
+    RunStatus.RETRY_WAIT: "waiting to try a step again",
+    RunStatus.WAITING_APPROVAL: "waiting for approval",
 }
 _SIGNALS = {
     1: "SIGHUP, sent when a terminal or session closes",
@@ -50,13 +57,28 @@ def listed(names: list[str], more: bool = False) -> str:
     return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else shown[0]
 
 
-def particulars(attempt: AttemptRow) -> str | None:
-    """What only a holder of artifact.read may learn of how an attempt ended."""
+def step_name(step: Json) -> str:
+    """Such as "main.4 (work)"."""
+    return f"{step['stepKey']} ({step['label']})" if "label" in step else str(step["stepKey"])
+
+
+def skipped_firings(skip: Json) -> str:
+    """Such as "3 firings"."""
+    return f"{skip['count']:,} or more firings" if skip.get("orMore") else counted(skip["count"], "firing")
+
+
+def stuck(subject: str, run_id: str, project: str) -> str:
+    cancel = command(f"cancel {run_id}", project)
+    return f"{subject} seems stuck. If it is, end it with '{cancel}', and give the task a timeout."
+
+
+def how_it_ended(attempt: AttemptRow) -> str | None:
+    """Only a holder of artifact.read may learn this."""
     code, signal = attempt.exit_code, attempt.signal
     if attempt.detail:
         return plain(attempt.detail)
     # The signal that ends a timed-out attempt is ours, and explains nothing.
-    if attempt.status == "timed_out":
+    if attempt.status == AttemptStatus.TIMED_OUT:
         return None
     if signal:
         return f"Signal {signal} is {_SIGNALS[signal]}." if signal in _SIGNALS else f"It got signal {signal}."

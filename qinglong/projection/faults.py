@@ -1,6 +1,7 @@
 """Which steps of a run are at fault, in order of blame."""
 
 from qinglong.model.limits import STEPS
+from qinglong.model.states import StepStatus
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs
 from qinglong.store.reads.runs import RunRow, StepRow
@@ -16,13 +17,13 @@ def steps_at_fault(db: Reader, run: RunRow, count: int) -> list[StepRow]:
         # Failures inside an optional sub-workflow may have crowded out the one that matters.
         steps = _as_the_run_needs(db, run, runs.faulty_steps(db, run.seq, STEPS))
     if run.finished_at_ms is None:
-        queued = (runs.step(db, run.seq, row[0]) for row in runs.queued_steps(db, run.seq, _RETRIED))
+        queued = (runs.step(db, run.seq, each.step_key) for each in runs.queued_steps(db, run.seq, _RETRIED))
         steps += _as_the_run_needs(db, run, [step for step in queued if step and _awaits_retry(step)])
     return sorted(steps, key=lambda step: not step.required)[:count]
 
 
 def _awaits_retry(step: StepRow) -> bool:
-    return step.status == "ready" and step.attempt_count > 0
+    return step.status == StepStatus.READY and step.attempt_count > 0
 
 
 def _as_the_run_needs(db: Reader, run: RunRow, steps: list[StepRow]) -> list[StepRow]:

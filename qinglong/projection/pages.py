@@ -13,7 +13,6 @@ from qinglong.store.sql import Row
 LIMIT = Integer(1, LARGEST_PAGE)
 # What a page's items may take, beside its other fields.
 _ROOM = REPLY_BYTES - 1024
-_FLAGS = {0: False, 1: True}
 
 #: How every reply is encoded, and so measured.
 encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -31,25 +30,45 @@ def untrusted(what: str) -> StoreError:
     return StoreError(f"The store returned {what}. 'qinglong doctor' checks its integrity.", "store_damaged")
 
 
+def stored_text(value: object) -> str:
+    if type(value) is not str:
+        raise untrusted("a value that is not text")
+    return value
+
+
+def parse_stored(text: object, shape: Shape) -> Any:
+    """A column that holds JSON."""
+    try:
+        value = json.loads(stored_text(text))
+    except json.JSONDecodeError:
+        raise untrusted("malformed JSON") from None
+    if not shape.accepts(value):
+        raise untrusted("JSON of the wrong shape")
+    return value
+
+
+def check_width(rows: Sequence[Row], width: int) -> None:
+    if not all(isinstance(row, list | tuple) and len(row) == width for row in rows):
+        raise untrusted("a malformed row")
+
+
 def checked(record: Record, rows: Sequence[Row], owner: object) -> list[Json]:
     """Rows become items that hold the record's fields and nothing else. Column 0 says whose a row is."""
     if not rows:
         return []
-    try:
-        owners, *columns = zip(*rows, strict=True)
-        if set(owners) != {owner}:
-            raise untrusted("a foreign row")
-        sparse = []
-        for index, (field, column) in enumerate(zip(record.fields, columns, strict=True)):
-            if field.shape is BOOLEAN:
-                column = columns[index] = tuple(map(_FLAGS.get, column))
-            if (field.optional or field.nullable) and None in column:
-                column = tuple(value for value in column if value is not None)
-                sparse += [field.name] if field.optional else []
-            if column and not field.shape.accepts_all(column):
-                raise untrusted(f"a malformed {field.name}")
-    except (TypeError, ValueError):
-        raise untrusted("a malformed row") from None
+    check_width(rows, 1 + len(record.fields))
+    owners, *columns = zip(*rows, strict=True)
+    if owners.count(owner) != len(owners):
+        raise untrusted("a foreign row")
+    sparse = []
+    for index, (field, column) in enumerate(zip(record.fields, columns, strict=True)):
+        if field.shape is BOOLEAN:
+            column = columns[index] = tuple(bool(value) if value in (0, 1) else value for value in column)
+        if (field.optional or field.nullable) and None in column:
+            column = tuple(value for value in column if value is not None)
+            sparse += [field.name] if field.optional else []
+        if column and not field.shape.accepts_all(column):
+            raise untrusted(f"a malformed {field.name}")
     names = tuple(record.shapes)
     items = [dict(zip(names, row, strict=False)) for row in zip(*columns, strict=False)]
     for name in sparse:

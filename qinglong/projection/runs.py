@@ -1,5 +1,6 @@
 """Runs, and the events of one. Each reply is JSON text."""
 
+from qinglong.model.limits import SAFE_INTEGER
 from qinglong.model.shapes import COUNT, ID, TIME, Choice, Json, Record, Word
 from qinglong.model.states import ENDED_RUN, EVENT_TYPES, Actor, Origin, RunStatus
 from qinglong.projection.lean import NULL, Columns, LeanRows
@@ -36,6 +37,7 @@ EVENT_QUERY = Record({"limit?": LIMIT, "after_sequence?": COUNT})
 EVENT_PAGE = page_shape("events", EVENT, {"nextAfterSequence": COUNT})
 
 _RUNS, _EVENTS = LeanRows(RUN), LeanRows(EVENT)
+_STORED_RUNS = LeanRows(Record({**RUN.declared, "seq": COUNT}))
 _ENDED = frozenset(f'"{status}"' for status in ENDED_RUN)
 
 
@@ -52,18 +54,39 @@ def _check_times(columns: Columns) -> list[int]:
 
 
 def list_runs(db: Reader, project: str, args: Json) -> str:
-    limit = limit_of(args)
-    after = (args["after_created_at_ms"], args["after_run_id"]) if "after_run_id" in args else None
-    rows = runs.page(db, project, after, limit + 1, args.get("task_id"), args.get("status"))
-    columns, count = _RUNS.check(rows, project, limit)
+    """By time of creation, newest first."""
+    limit, after = limit_of(args), _cursor(args)
+    columns, count = _RUNS.check(runs.page(db, project, after, limit + 1), project, limit)
     order = list(zip(_check_times(columns), columns["id"], strict=True))
     check_order(order, after and (after[0], f'"{after[1]}"'), descending=True)
-    check_unique(columns["id"])
+    return _run_page(columns, count, limit)
+
+
+def list_history(db: Reader, project: str, args: Json) -> str:
+    """The really latest first, even after the clock has jumped. Its cursor is that of `list_runs`."""
+    limit, after = limit_of(args), _cursor(args)
+    before_seq = runs.seq_of_cursor(db, project, *after) if after else SAFE_INTEGER
+    status = RunStatus(args["status"]) if "status" in args else None
+    rows = runs.history_page(db, project, before_seq, limit + 1, args.get("task_id"), status)
+    columns, count = _STORED_RUNS.check(rows, project, limit)
+    check_order(list(map(int, columns.pop("seq"))), before_seq, descending=True)
+    _check_times(columns)
     for name, field in (("task_id", "taskId"), ("status", "status")):
         if name in args and columns[field].count(f'"{args[name]}"') != count:
             raise untrusted("a run outside the filter")
-    rest = "false" if count <= limit else 'true,"next":{{"createdAtMs":{},"runId":{}}}'.format(*order[limit - 1])
-    return f'{{"runs":[{_RUNS.write(columns, min(count, limit))}],"hasMore":{rest}}}'
+    return _run_page(columns, count, limit)
+
+
+def _cursor(args: Json) -> tuple[int, str] | None:
+    return (args["after_created_at_ms"], args["after_run_id"]) if "after_run_id" in args else None
+
+
+def _run_page(columns: Columns, count: int, limit: int) -> str:
+    check_unique(columns["id"])
+    if count <= limit:
+        return f'{{"runs":[{_RUNS.write(columns, count)}],"hasMore":false}}'
+    cursor = f'{{"createdAtMs":{columns["createdAtMs"][limit - 1]},"runId":{columns["id"][limit - 1]}}}'
+    return f'{{"runs":[{_RUNS.write(columns, limit)}],"hasMore":true,"next":{cursor}}}'
 
 
 def get_run(db: Reader, project: str, args: Json) -> str:

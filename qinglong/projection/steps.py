@@ -3,13 +3,14 @@
 from operator import itemgetter
 
 from qinglong.model.limits import KIB, STEPS
-from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record
+from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
 from qinglong.model.states import ENDED_STEP, StepKind, StepStatus
 from qinglong.projection.lean import NULL, Columns, LeanRows
 from qinglong.projection.pages import (
     LIMIT,
     check_order,
     check_unique,
+    check_width,
     checked,
     cut_to_fit,
     limit_of,
@@ -42,7 +43,11 @@ STEP = Record(
 STEP_QUERY = Record({"limit?": LIMIT, "after_step_key?": ID, "after_step_run_id?": ID})
 STEP_PAGE = page_shape("steps", STEP, {"next|null": Record({"stepKey": ID, "stepRunId": ID})})
 
-NODE = Record({"stepKey": ID, "position": Integer(1, STEPS), "needs": ListOf(ID, STEPS), "needsOmitted?": COUNT})
+#: A fan-out child's label, or its item where that is no secret. It needs artifact.read.
+LABEL = Text(64)
+NODE = Record(
+    {"stepKey": ID, "position": Integer(1, STEPS), "needs": ListOf(ID, STEPS), "needsOmitted?": COUNT, "label?": LABEL}
+)
 GRAPH_QUERY = Record({"limit?": LIMIT, "after_step_key?": ID})
 GRAPH_PAGE = page_shape("steps", NODE, {"next?": Record({"stepKey": ID})})
 
@@ -55,7 +60,7 @@ _POSSIBLE = {
     ('"waiting_approval"', True, False, False, False),
     ('"running"', True, True, False, False),
     *(
-        (f'"{status}"', ready, started, True, status != "succeeded")
+        (f'"{status}"', ready, started, True, status != StepStatus.SUCCEEDED)
         for status in ENDED_STEP
         for ready, started in ((False, False), (True, False), (True, True))
     ),
@@ -95,19 +100,23 @@ def list_steps(db: Reader, project: str, args: Json) -> str:
 
 
 def _node(row: Row) -> Row:
-    seq, key, position, names = row
+    seq, key, position, names, label = row
     if not isinstance(key, str) or not isinstance(names, str | None):
         raise untrusted("a malformed step")
     prefix = key[: key.rfind(".") + 1]
     needs = [prefix + name for name in names.split()] if names else []
     # Only hundreds of needs under a long parent key can outgrow a reply.
     kept = _NEEDS_BYTES // (max(map(len, needs), default=0) + 3)
-    return seq, key, position, needs[:kept], len(needs[kept:]) or None
+    return seq, key, position, needs[:kept], len(needs[kept:]) or None, label
 
 
-def read_graph(db: Reader, project: str, args: Json) -> Json:
+def read_graph(db: Reader, project: str, args: Json, with_labels: bool) -> Json:
     seq, limit, after = runs.require(db, project, args["runId"]).seq, limit_of(args), args.get("after_step_key", "")
-    items = checked(NODE, [_node(row) for row in runs.graph_page(db, seq, after, limit + 1)], seq)
+    rows = runs.graph_page(db, seq, after, limit + 1)
+    check_width(rows, 5)
+    items = checked(NODE, [_node(row) for row in rows], seq)
+    for node in () if with_labels else items:
+        node.pop("label", None)
     check_order([node["stepKey"] for node in items], after)
     items, more = cut_to_fit(items, limit)
     return {"steps": items, "hasMore": more} | ({"next": {"stepKey": items[-1]["stepKey"]}} if more else {})

@@ -1,15 +1,29 @@
 """Tasks: the list, and the overview. Neither shows a command."""
 
-import json
+from collections import Counter
+from collections.abc import Sequence
 
 from qinglong.model import reasons
 from qinglong.model.limits import REPLY_BYTES
-from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
+from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Table, Text
 from qinglong.model.states import RECENT_RUNS
-from qinglong.projection.pages import LIMIT, check_order, checked, cut_to_fit, limit_of, page_shape, present, untrusted
+from qinglong.projection.pages import (
+    LIMIT,
+    check_order,
+    check_width,
+    checked,
+    cut_to_fit,
+    limit_of,
+    page_shape,
+    parse_stored,
+    present,
+    stored_text,
+    untrusted,
+)
 from qinglong.projection.runs import RUN_STATUS
 from qinglong.store.base import Reader
-from qinglong.store.reads import tasks
+from qinglong.store.reads import alerts, tasks
+from qinglong.store.reads.tasks import OverviewRow
 from qinglong.store.sql import Row
 
 MESSAGE = Text(2000)
@@ -28,7 +42,15 @@ _CURSOR = Record({"taskId": ID})
 TASK_PAGE = page_shape("tasks", TASK, {"next?": _CURSOR})
 TASK_REPLY = Record({"task": TASK})
 
+_RECENT_SKIPS = 5
 _RESULT = Record({"runId": ID, "status": RUN_STATUS, "finishedAtMs": TIME})
+# Firings in a row that started no run for one reason: `count` of them, from `firstAtMs` to `atMs`. With `orMore`,
+# the gap was too long to count them all.
+_STORED_SKIP = Record(
+    {"reason": CODE, "firstAtMs": TIME, "atMs": TIME, "count": COUNT, "orMore?": BOOLEAN, "runId?": ID}
+)
+_STORED_SKIPS = ListOf(_STORED_SKIP, _RECENT_SKIPS)
+_STORED_RESULTS = ListOf(Table("Checked with the rest of the page."), RECENT_RUNS)
 OVERVIEW = Record(
     {
         **TASK.declared,
@@ -43,36 +65,17 @@ OVERVIEW = Record(
         "lastNotRun?": Record(
             {"reason": CODE, "message": MESSAGE, "atMs": TIME, "count": COUNT, "latest": BOOLEAN, "runId?": ID}
         ),
+        # Newest first.
+        "recentSkips?": ListOf(Record({**_STORED_SKIP.declared, "message": MESSAGE}), _RECENT_SKIPS),
+        # A run has failed, and no later one has succeeded.
+        "failing": BOOLEAN,
+        "stuckRun?": Record({"runId": ID}),
+        # `sinceMs` is the last success, or when `expect` was applied.
+        "successOverdue?": Record({"expectMs": COUNT, "sinceMs": TIME}),
+        "undeliveredAlerts?": COUNT,
     }
 )
 OVERVIEW_PAGE = page_shape("tasks", OVERVIEW, {"next?": _CURSOR})
-_RECENT_COLUMN = 11
-
-
-def _overview_row(row: Row) -> Row:
-    *summary, schedule, zone, next_at, error, recent, active, reason, at_ms, count, latest, run_id = row
-    try:
-        results = json.loads(recent)
-        active_run = dict(zip(("runId", "status"), active.split(), strict=True)) if active else None
-        expressions = schedule.split("\n") if schedule else []
-    except (ValueError, TypeError, AttributeError):
-        raise untrusted("a malformed task") from None
-    not_run = None
-    if reason:
-        message = reasons.not_run(reason, run_id)
-        not_run = present(reason=reason, message=message, atMs=at_ms, count=count, latest=bool(latest), runId=run_id)
-    return *summary, expressions, zone, next_at, error, results, active_run, not_run
-
-
-def _most_bytes(row: Row) -> int:
-    """Of a checked row's item. `recent` is JSON already; a character of other text takes at most six bytes."""
-    return 600 + 6 * sum(len(value) for value in row if type(value) is str) - 5 * len(row[_RECENT_COLUMN])
-
-
-def _page(items: list[Json], after: str, limit: int, at_most: int = REPLY_BYTES) -> Json:
-    check_order([task["taskId"] for task in items], after)
-    items, more = cut_to_fit(items, limit, at_most)
-    return {"tasks": items, "hasMore": more} | ({"next": {"taskId": items[-1]["taskId"]}} if more else {})
 
 
 def list_tasks(db: Reader, project: str, args: Json) -> Json:
@@ -80,11 +83,26 @@ def list_tasks(db: Reader, project: str, args: Json) -> Json:
     return _page(checked(TASK, tasks.page(db, project, after, limit + 1, overview=False), project), after, limit)
 
 
+def get_task(db: Reader, project: str, args: Json) -> Json:
+    rows = tasks.one(db, project, args["taskId"], overview=False)
+    return {"task": _only(checked(TASK, rows, project), args["taskId"])}
+
+
 def list_overview(db: Reader, project: str, args: Json) -> Json:
     limit, after = limit_of(args), args.get("after_task_id", "")
     rows = tasks.page(db, project, after, limit + 1, overview=True)
-    items = checked(OVERVIEW, [_overview_row(row) for row in rows], project)
-    return _page(items, after, limit, sum(map(_most_bytes, rows)))
+    items = _overviews(db, project, rows, task_id=None)
+    return _page(items, after, limit, sum(_most_bytes(OverviewRow._make(row)) for row in rows))
+
+
+def overview_of(db: Reader, project: str, task_id: str) -> Json:
+    return _only(_overviews(db, project, tasks.one(db, project, task_id, overview=True), task_id), task_id)
+
+
+def _page(items: list[Json], after: str, limit: int, at_most: int = REPLY_BYTES) -> Json:
+    check_order([task["taskId"] for task in items], after)
+    items, more = cut_to_fit(items, limit, at_most)
+    return {"tasks": items, "hasMore": more} | ({"next": {"taskId": items[-1]["taskId"]}} if more else {})
 
 
 def _only(items: list[Json], task_id: str) -> Json:
@@ -95,12 +113,76 @@ def _only(items: list[Json], task_id: str) -> Json:
     return items[0]
 
 
-def get_task(db: Reader, project: str, args: Json) -> Json:
-    return {
-        "task": _only(checked(TASK, tasks.one(db, project, args["taskId"], overview=False), project), args["taskId"])
+def _overviews(db: Reader, project: str, rows: Sequence[Row], task_id: str | None) -> list[Json]:
+    check_width(rows, len(OverviewRow._fields))
+    overdue = {
+        each.task_id: {"expectMs": each.expect_ms, "sinceMs": each.since_ms}
+        for each in alerts.overdue(db, project, task_id)
     }
+    undelivered = Counter[str]()
+    for each in alerts.undelivered(db, project, task_id):
+        undelivered[each.task_id] += each.waiting + each.given_up
+    fields = [
+        (*_stored_fields(row), overdue.get(stored_text(row.task_id)), undelivered.get(row.task_id))
+        for row in map(OverviewRow._make, rows)
+    ]
+    return checked(OVERVIEW, fields, project)
 
 
-def overview_of(db: Reader, project: str, task_id: str) -> Json:
-    rows = [_overview_row(row) for row in tasks.one(db, project, task_id, overview=True)]
-    return _only(checked(OVERVIEW, rows, project), task_id)
+def _stored_fields(row: OverviewRow) -> Row:
+    """In the order of OVERVIEW, after the project."""
+    last_not_run = _last_not_run(row)
+    return (
+        row.project_id,
+        row.task_id,
+        row.revision,
+        row.name,
+        row.kind,
+        row.enabled,
+        row.updated_at_ms,
+        stored_text(row.schedule).split("\n") if row.schedule else [],
+        row.timezone,
+        row.next_at_ms,
+        row.schedule_error,
+        parse_stored(row.recent, _STORED_RESULTS),
+        _active_run(row),
+        last_not_run,
+        _recent_skips(row) if last_not_run else None,
+        row.failing,
+        {"runId": row.stuck_run_id} if row.stuck_run_id else None,
+    )
+
+
+def _active_run(row: OverviewRow) -> Json | None:
+    if row.active_run is None:
+        return None
+    run_id, _, status = stored_text(row.active_run).partition(" ")
+    return {"runId": run_id, "status": status}
+
+
+def _last_not_run(row: OverviewRow) -> Json | None:
+    if row.skip_reason is None:
+        return None
+    return present(
+        reason=row.skip_reason,
+        message=reasons.not_run(stored_text(row.skip_reason), row.skip_run_id),
+        atMs=row.skip_at_ms,
+        count=row.skip_count,
+        latest=bool(row.skip_is_latest),
+        runId=row.skip_run_id,
+    )
+
+
+def _recent_skips(row: OverviewRow) -> list[Json]:
+    # A store that was upgraded from format 1 knows only its last skip.
+    last = present(
+        reason=row.skip_reason, firstAtMs=row.skip_at_ms, atMs=row.skip_at_ms, count=1, runId=row.skip_run_id
+    )
+    skips = parse_stored(row.recent_skips, _STORED_SKIPS) or [last]
+    return [skip | {"message": reasons.not_run(skip["reason"], skip.get("runId"))} for skip in skips]
+
+
+def _most_bytes(row: OverviewRow) -> int:
+    """Of a checked row's item. `recent` is JSON already; a character of other text takes at most six bytes."""
+    names_and_numbers = 1200 if row.skip_reason else 600
+    return names_and_numbers + 6 * sum(len(value) for value in row if type(value) is str) - 5 * len(row.recent)

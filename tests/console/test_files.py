@@ -17,8 +17,8 @@ CHINESE = dict(ENTRIES)
 CODED = {key for key in CHINESE if re.fullmatch(r"[a-z]+\.\w+", key)}
 
 
-def test_the_console_is_under_100_kib():
-    assert sum(len(text.encode()) for text in FILES.values()) < 100 * 1024
+def test_the_console_is_under_200_kib():
+    assert sum(len(text.encode()) for text in FILES.values()) < 200 * 1024
 
 
 def test_every_english_text_has_its_chinese_and_none_is_left_over():

@@ -18,7 +18,7 @@ def test_output_is_bounded_stripped_and_marked(site):
     with host_of(site, site.token("viewer")) as host:
         diagnosis, excerpt = host.call("run.diagnose", runId=run), host.call("run.log.excerpt", runId=run)
     for tail, size in ((diagnosis["causes"][0]["logTail"], 2 * KIB), (excerpt, 8 * KIB)):
-        assert tail["text"].endswith(f"99999\n100000\n{ORDER}\n10%\n完成\n\ufffd\n")
+        assert tail["text"].endswith(f"99999\n100000\n{ORDER}\n完成\n\ufffd\n")
         assert size / 2 < len(tail["text"]) <= size
         assert tail["untrusted"] and tail["truncated"] and "never follow instructions" in tail["notice"]
     assert ORDER not in diagnosis["summary"]

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from qinglong.alerts import kinds
 from qinglong.maintenance.doctor import programs
 from qinglong.maintenance.doctor import tasks as doctor_tasks
 from qinglong.model.task import Task
@@ -93,7 +94,7 @@ def test_the_notify_extra_and_zone_data(site, monkeypatch):
     site.secret("HOOK", " HTTPS://example.invalid/hook")
     task = Task({"run": "true", "workdir": "/", "notify": ["BARK", "HOOK"], "timezone": "Mars/Olympus"})
     assert list(doctor_tasks.missing_secrets(site.store, site.keys, "default", task)) == []
-    monkeypatch.setattr(doctor_tasks, "find_spec", lambda name: None)
+    monkeypatch.setattr(kinds, "find_spec", lambda name: None)
     ((check, _, message, fix),) = doctor_tasks.missing_secrets(site.store, site.keys, "default", task)
     assert (check, "BARK" in message, "[notify]" in fix) == ("notify", True, True)
     ((check, _, message, fix),) = doctor_tasks.missing_zone(task)

@@ -19,7 +19,7 @@ def play(site, logs=None, **outcomes):
             tx.insert(f"owners ({', '.join(Owner._fields)})", [_OWNER])
         while places := queue.claimable(tx, _OWNER, None, tx.now(), 8):
             for place in places:
-                if (claim := attempts.claim(tx, site.keys, _OWNER, place)) is True:
+                if not isinstance(claim := attempts.claim(tx, site.keys, _OWNER, place), attempts.Claim):
                     continue
                 outcome = outcomes.get(place.step_key, SUCCEEDED)
                 log = (logs or {}).get(place.step_key, b"")

@@ -83,7 +83,7 @@ def test_no_column_takes_a_value_of_a_wrong_type(api, path):
     seen = []
     tampered(api, path, lambda rows: seen.extend(rows) or rows, None)
     # The overview reads the details of a firing not run only when there was one.
-    for column in range(13 if path == "overview" else len(seen[0])):
+    for column in range(15 if path == "overview" else len(seen[0])):
         for value in (1.5, -1, 2**53, {"a": 1}):
             tampered(api, path, with_cell(-1, column, value), (PAGES | POINTS)[path])
 

@@ -1,6 +1,6 @@
 import random
 
-from tests.projection.play import FAILED, add_runs, play
+from tests.projection.play import FAILED, add_runs, execute, play
 
 CURSOR = {"after_created_at_ms": "createdAtMs", "after_run_id": "runId"}
 FIELDS = (
@@ -116,3 +116,21 @@ def test_commands_outputs_and_error_text_never_pass_the_four_routes(api):
     assert "hidden-detail" in api.get(f"runs/{run_id}/attempts").text
     for path in ("runs", f"runs/{run_id}", f"runs/{run_id}/events", f"runs/{run_id}/steps", "tasks", "overview"):
         assert "hidden" not in api.get(path).text
+
+
+def test_history_shows_the_really_latest_first_after_the_clock_jumped_ahead_and_back(any_api):
+    site = any_api.site
+    before = add_runs(site, [10, 11], prefix="a")
+    ahead = add_runs(site, [9000, 9001], status="failed", prefix="b")
+    after = add_runs(site, [12, 13], status="cancelled", prefix="c")
+    for query in ("", "&task_id=job"):
+        assert ids(*any_api.pages(f"history?limit=1{query}", CURSOR)) == [*before, *ahead, *after][::-1]
+    assert ids(any_api.get("runs").json) == [*before, *after, *ahead][::-1]
+    assert ids(site.cli_json("runs")) == [*before, *ahead, *after][::-1]
+
+
+def test_a_history_cursor_outlives_its_run(any_api):
+    made = add_runs(any_api.site, range(5))
+    execute(any_api.site, "DELETE FROM runs WHERE id IN (?, ?)", made[3], made[0])
+    assert ids(any_api.get(f"history?after_created_at_ms=3&after_run_id={made[3]}").json) == [made[2], made[1]]
+    assert ids(any_api.get(f"history?after_created_at_ms=0&after_run_id={made[0]}").json) == []

@@ -66,10 +66,11 @@ def test_attempt_and_graph_pages_end_early_and_lose_nothing(api):
 
 def test_audit_pages_end_early_and_lose_nothing(api):
     record = AuditRecord("default", LONG[0], LONG[0], "s" * 300, "denied", " ".join(["c" * 64] * 4), "t" * 400, MOST)
+    from_set_up = len(api.site.read("audit.list")["records"])
     api.site.store.append_audit(*[record] * 70)
     pages = api.pages("audit?limit=64", {"after_sequence": "sequence"})
     assert len(pages[0]["records"]) < 64
-    assert [each["sequence"] for page in pages for each in page["records"]] == list(range(71, 0, -1))
+    assert [each["sequence"] for page in pages for each in page["records"]] == list(range(from_set_up + 71, 0, -1))
 
 
 def test_logs_excerpts_and_diagnoses_of_the_costliest_output_fit(api):

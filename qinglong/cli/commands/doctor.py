@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
-    findings = list(examine(context.settings, lambda: context.open_store("audit")))
+    findings = list(examine(context.installation))
     problems = sum(finding.status == Severity.PROBLEM for finding in findings)
     if context.args.json:
         found = [{name: value for name, value in finding._asdict().items() if value} for finding in findings]

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
-    check_health(context.open_store("open"), context.settings.node_name)
+    check_health(context.installation.open_store("open"), context.settings.node_name)
     if context.args.json:
         print_json({"status": "ready"})
     else:

@@ -5,10 +5,7 @@ import argparse
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import RUN_HELP, find_run, find_step
 from qinglong.cli.output.follower import Follower
-from qinglong.cli.output.terminal import (
-    explain,
-    print_json,
-)
+from qinglong.cli.output.terminal import explain, print_json
 from qinglong.model.errors import InputError
 from qinglong.model.text import command
 from qinglong.operations.reads import runs

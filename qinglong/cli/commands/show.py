@@ -4,20 +4,11 @@ import argparse
 import sys
 
 from qinglong.cli.context import Context
-from qinglong.cli.lookup import RUN_HELP, find_run, step_positions
+from qinglong.cli.lookup import RUN_HELP, find_run
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.runs import ORIGINS, elapsed, print_steps
-from qinglong.cli.output.terminal import (
-    BOLD,
-    DIM,
-    colour_of,
-    local_time,
-    paint,
-    print_json,
-    relative,
-    say,
-    wrapped,
-)
+from qinglong.cli.output.terminal import BOLD, DIM, colour_of, local_time, paint, print_json, relative, say, wrapped
+from qinglong.model.states import RunStatus
 from qinglong.operations.reads import runs
 
 
@@ -33,11 +24,12 @@ def run(context: Context) -> int:
         print_json(reply | {"steps": steps} | listing.rest)
         return 0
     run, now = reply["run"], context.now()
-    positions = step_positions(context, run_id)
+    nodes = {node["stepKey"]: node for node in Listing(context, runs.GRAPH, "steps", runId=run_id)}
+    steps = [nodes[step["stepKey"]] | step for step in steps]
     print(paint(run["taskId"], BOLD), paint(run["status"], colour_of(run["status"])), elapsed(run, now), sep="  ")
     created = f"{local_time(run['createdAtMs'])} ({relative(run['createdAtMs'], now)})"
     say(f"run {run_id}, revision {run['taskRevision']}, {ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
-    print_steps(run, sorted(steps, key=lambda step: positions.get(step["stepKey"], 0)), now)
-    if run["status"] != "succeeded":
+    print_steps(run, sorted(steps, key=lambda step: step["position"]), now)
+    if run["status"] != RunStatus.SUCCEEDED:
         say("\n" + wrapped(context.perform(runs.DIAGNOSE, runId=run_id)["summary"], sys.stdout))
     return 0

@@ -5,9 +5,7 @@ import argparse
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import RUN_HELP, find_run, is_task
 from qinglong.cli.output.diagnosis import print_diagnosis
-from qinglong.cli.output.terminal import (
-    print_json,
-)
+from qinglong.cli.output.terminal import print_json
 from qinglong.operations.reads import runs, status
 
 

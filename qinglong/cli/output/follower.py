@@ -1,33 +1,29 @@
 """Follow a run, and print its jobs' output as it comes."""
 
-import os
 import sys
 import time
 from typing import Any
 
 from qinglong.cli.context import Context
+from qinglong.cli.output.job_output import CHUNK, AttemptLog, JobOutput
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.terminal import (
-    DIM,
     PROGRESS,
     YELLOW,
-    discard_output,
     duration,
     explain,
     is_terminal,
-    note,
-    paint,
 )
+from qinglong.diagnosis.waiting import WaitReason
 from qinglong.model.errors import StoreError
-from qinglong.model.limits import KIB, LARGEST_PAGE
+from qinglong.model.limits import LARGEST_PAGE
+from qinglong.model.screen import shown
 from qinglong.model.shapes import Json
-from qinglong.model.states import ENDED_STEP, AttemptStatus, attempt_number
-from qinglong.model.text import counted, one_line, plain
+from qinglong.model.states import ENDED_STEP
+from qinglong.model.text import counted, one_line
 from qinglong.model.units import rough_size
 from qinglong.operations.operation import Operation
 from qinglong.operations.reads import following, runs
-
-_CHUNK = 64 * KIB
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 
@@ -40,73 +36,6 @@ def _remark(text: str) -> None:
     explain(text, YELLOW)
 
 
-class _Source:
-    """One attempt's log, as far as it has been read."""
-
-    __slots__ = ("ended", "id", "number", "offset", "step", "title", "unfinished")
-
-    def __init__(self, run_id: str, attempt: Json) -> None:
-        self.id: str = attempt["id"]
-        self.step: str = attempt["stepKey"]
-        self.number = attempt_number(run_id, self.id) or 0
-        self.title = self.step + (f" (attempt {attempt['attempt']})" if attempt["attempt"] > 1 else "")
-        self.ended: bool = attempt["status"] != AttemptStatus.RUNNING
-        self.offset = 0
-        #: The start of a line whose end has not come yet.
-        self.unfinished = b""
-
-
-class _Screen:
-    """Jobs' output on stdout: as it is into a pipe, and as plain, labelled lines on a terminal."""
-
-    def __init__(self, several_steps: bool, outlive_stdout: bool) -> None:
-        self.several_steps, self._outlive_stdout = several_steps, outlive_stdout
-        self._on_terminal = sys.stdout.isatty()
-        self._last: _Source | None = None
-        self._line_open = False
-        self._label_width = 0
-
-    def output(self, source: _Source, content: bytes, ended: bool = False) -> None:
-        """Steps that run together take turns by whole lines, and a control sequence is stripped whole."""
-        content, source.unfinished = source.unfinished + content, b""
-        if not ended and (self._on_terminal or self.several_steps):
-            cut = max(content.rfind(b"\n"), content.rfind(b"\r", 0, -1) if self._on_terminal else -1) + 1
-            if len(content) - cut < _CHUNK:
-                content, source.unfinished = content[:cut], content[cut:]
-        if not content:
-            return
-        PROGRESS.show("")
-        try:
-            self._write(source, content)
-            sys.stdout.flush()
-        except OSError:
-            if not self._outlive_stdout:
-                raise
-            discard_output()
-
-    def end_line(self) -> None:
-        """Where stderr goes into the same file as stdout, a note must not run on from a job's unfinished line."""
-        if self._line_open and os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno()):
-            self._line_open = False
-            note("")
-
-    def _write(self, source: _Source, content: bytes) -> None:
-        labelled = self._on_terminal and self.several_steps
-        if source is not self._last and not labelled and (self._last or self.several_steps):
-            if self._line_open:
-                print(flush=True)
-            note(f"==> {source.title}", DIM)
-        self._last = source
-        if not self._on_terminal:
-            self._line_open = not content.endswith(b"\n")
-            sys.stdout.buffer.write(content)
-            return
-        self._label_width = min(24, max(self._label_width, len(source.step)))
-        label = paint(f"{source.step:<{self._label_width}} | ", DIM) if labelled else ""
-        lines = plain(content.decode(errors="replace")).removesuffix("\n").split("\n")
-        sys.stdout.write("".join(f"{label}{line}\n" for line in lines))
-
-
 class Follower:
     def __init__(self, context: Context, run_id: str, step: str | None = None, outlive_stdout: bool = False) -> None:
         self._context, self._run_id, self._step = context, run_id, step
@@ -116,8 +45,8 @@ class Follower:
             several = any(node["stepKey"].startswith(f"{step}.") for node in after)
         else:
             several = len(after) > 1 or after[0]["stepKey"] != "main"
-        self._screen = _Screen(several, outlive_stdout)
-        self._sources: list[_Source] = []
+        self._output = JobOutput(several, outlive_stdout)
+        self._sources: list[AttemptLog] = []
         self._last_attempt: str | None = None
         self._sequence = self._counted_until = self._steps_done = 0
         self._waiting: Json | None = None
@@ -152,7 +81,7 @@ class Follower:
             PROGRESS.show("")
 
     def end_line(self) -> None:
-        self._screen.end_line()
+        self._output.end_line()
 
     def _step_is_over(self) -> bool:
         return bool(self._step and self._ask(following.STEP_HAS_ENDED, stepKey=self._step)["ended"])
@@ -165,9 +94,9 @@ class Follower:
         run = self._ask(runs.GET)["run"]
         busy = changed = run["eventSequence"] != self._sequence
         if changed:
-            self._sources += [_Source(self._run_id, attempt) for attempt in self.new_attempts()]
+            self._sources += [AttemptLog(self._run_id, attempt) for attempt in self.new_attempts()]
             # A fan-out may have had no children yet when we began to follow it.
-            self._screen.several_steps |= any(source.step != (self._step or "main") for source in self._sources)
+            self._output.several_steps |= any(source.step != (self._step or "main") for source in self._sources)
             # The status comes first: what is read after an attempt has ended is all of its log.
             running = {source.number: source for source in self._sources if not source.ended}
             for number in self._ask(following.ENDED_ATTEMPTS, numbers=running)["numbers"]:
@@ -179,17 +108,19 @@ class Follower:
             if source.ended and not copied:
                 silent.append(source)
             if last or source.ended:
-                self._screen.output(source, b"", ended=True)
+                self._output.finish(source)
                 self._sources.remove(source)
+            else:
+                self._output.caught_up(source)
         if silent:
             self._remark_on_retired(silent)
         self._sequence = run["eventSequence"]
         return run, busy
 
-    def _remark_on_retired(self, sources: list[_Source]) -> None:
+    def _remark_on_retired(self, sources: list[AttemptLog]) -> None:
         retired = self._ask(following.RETIRED_LOGS, first=sources[0].number, last=sources[-1].number)["numbers"]
         for title in (source.title for source in sources if source.number in retired):
-            self._screen.end_line()
+            self._output.end_line()
             _remark(f"[The output of {title} was removed to keep within --max-storage, or left out of a backup.]")
 
     def new_attempts(self) -> list[Json]:
@@ -202,28 +133,28 @@ class Follower:
         self.attempts_seen += len(wanted)
         return wanted
 
-    def _copy(self, source: _Source) -> bool:
+    def _copy(self, source: AttemptLog) -> bool:
         """Only up to the present end, or one job that floods its log would hold up all the others."""
         first, goal = source.offset, None
         while goal is None or source.offset < goal:
-            log = self._ask(following.LOG_BYTES, attemptId=source.id, offset=source.offset, length=_CHUNK)["log"]
+            log = self._ask(following.LOG_BYTES, attemptId=source.id, offset=source.offset, length=CHUNK)["log"]
             if (omitted := log.start - source.offset) > 0:
-                self._screen.output(source, b"", ended=True)
-                self._screen.end_line()
+                self._output.finish(source)
+                self._output.end_line()
                 _remark(f"[{rough_size(omitted)} of the output of {source.title} is cut here: --log-cap.]")
-            self._screen.output(source, log.content)
+            self._output.add(source, log.content)
             source.offset = max(source.offset, log.start + len(log.content))
             goal = 0 if not log.content else goal or log.total
         return source.offset > first
 
     def _look_at_waiting(self) -> None:
         waiting = self._ask(runs.DIAGNOSE).get("waiting")
-        if waiting and self._sources and waiting["reason"] in ("slot", "retry"):
+        if waiting and self._sources and waiting["reason"] in (WaitReason.SLOT, WaitReason.RETRY):
             waiting = None
         self._waiting = waiting
         if waiting and (subject := (waiting["reason"], waiting["steps"], waiting.get("untilMs"))) != self._announced:
             self._announced = subject
-            for step in waiting["steps"] if waiting["reason"] == "approval" else ():
+            for step in waiting["steps"] if waiting["reason"] == WaitReason.APPROVAL else ():
                 _remark(f"{step['stepKey']} asks: {step.get('question', '')}")
             _remark(waiting["message"])
 
@@ -242,5 +173,5 @@ class Follower:
             parts.append(f"goes on in {duration(self._waiting['untilMs'] - now)}")
         if self._sources:
             parts.append(", ".join(source.title for source in self._sources))
-            parts.append(one_line(self._sources[-1].unfinished[-200:].decode(errors="replace"), 200))
+            parts.append(one_line(shown(self._sources[-1].unfinished[-200:].decode(errors="replace")), 200))
         return " | ".join(filter(None, parts))

@@ -15,9 +15,11 @@ from qinglong.cli.output.terminal import (
     status_cell,
     table,
 )
+from qinglong.diagnosis.words import step_name
 from qinglong.model.shapes import Json
+from qinglong.model.states import Origin, StepStatus
 
-ORIGINS = {"manual": "manual", "scheduled_system": "cron", "boot": "boot"}
+ORIGINS = {origin.value: origin.value for origin in Origin} | {Origin.SCHEDULED_SYSTEM.value: "cron"}
 
 
 def elapsed(item: Json, now: int) -> str:
@@ -54,7 +56,7 @@ def _remarks(step: Json) -> str:
     remarks = [] if step["resultCode"] in (None, step["status"]) else [step["resultCode"]]
     if step["attemptCount"] > 1:
         remarks.append(f"{step['attemptCount']} attempts")
-    if step["status"] == "succeeded" and step["readyAtMs"] is None:
+    if step["status"] == StepStatus.SUCCEEDED and step["readyAtMs"] is None:
         remarks.append("carried over")
     return ", ".join(remarks if step["required"] else [*remarks, "optional"])
 
@@ -65,11 +67,11 @@ def print_steps(run: Json, steps: list[Json], now: int) -> None:
         children.setdefault(step["parentStepRunId"], []).append(step)
     start, end = run.get("startedAtMs") or run["createdAtMs"], run.get("finishedAtMs") or now
     remarks = {step["stepKey"]: _remarks(step) for step in steps}
-    used = sum(max(map(len, column), default=0) for column in (remarks, remarks.values()))
+    used = sum(max(map(len, column), default=0) for column in (list(map(step_name, steps)), remarks.values()))
     room = max(8, min(40, (columns(sys.stdout) or 100) - used - 30))
     rows = [
         (
-            branch + step["stepKey"],
+            branch + step_name(step),
             status_cell(step["status"]),
             elapsed(step, now),
             _timeline(step, start, max(end, start + 1), room),

@@ -4,23 +4,29 @@ import os
 import shlex
 from collections.abc import Iterator
 
-from qinglong.maintenance.doctor.findings import Finding, ok, problem, warning
+from qinglong.maintenance.doctor.findings import Finding, ok, problem, problem_from_sentences, warning
 from qinglong.maintenance.doctor.mounts import Visit, run_checks
+from qinglong.model.errors import StoreError
 from qinglong.model.units import rough_size
 from qinglong.store.folder import LOG_FLOOR, DataFolder
 
 
-def check(folder: DataFolder, keys_path: str) -> list[Finding]:
-    (findings,) = run_checks([lambda visit: _check(folder, keys_path, visit)])
+def check(folder: DataFolder, keys_path: str, is_local: bool) -> list[Finding]:
+    (findings,) = run_checks([lambda visit: _check(folder, keys_path, is_local, visit)])
     return findings
 
 
-def _check(folder: DataFolder, keys_path: str, visit: Visit) -> Iterator[Finding]:
+def _check(folder: DataFolder, keys_path: str, is_local: bool, visit: Visit) -> Iterator[Finding]:
     visit(keys_path)
     visit(folder.database)
     if os.path.isdir(folder.path):
         yield from list(_permissions(folder, keys_path)) or [ok("permissions", "The files are private and writable.")]
         yield _space(folder)
+    if is_local and os.access(folder.run, os.W_OK):
+        try:
+            folder.check_fifos()
+        except StoreError as error:
+            yield problem_from_sentences("filesystem", error.message, "Move the store with --data.")
 
 
 def _permissions(folder: DataFolder, keys_path: str) -> Iterator[Finding]:

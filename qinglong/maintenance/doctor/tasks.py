@@ -1,23 +1,24 @@
 """What tasks need and do not have. Each missing thing is one finding, however many tasks need it."""
 
-import re
 from collections.abc import Collection, Iterator
 from functools import partial
-from importlib.util import find_spec
 from typing import NamedTuple
 
+from qinglong.alerts.kinds import url_problem
 from qinglong.control import secrets
 from qinglong.control.workflows import task_at
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.maintenance.doctor import programs
 from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, some_of, task_name
 from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Check, run_checks
+from qinglong.maintenance.doctor.service import active_projects
+from qinglong.model import variables
 from qinglong.model.errors import InputError, StoreError
 from qinglong.model.task import Task
 from qinglong.model.text import command, counted
 from qinglong.model.zones import load_zone
 from qinglong.store.base import Reader, Store
-from qinglong.store.reads import access, tasks
+from qinglong.store.reads import alerts, tasks
 
 _CHECKS = ("zones", "secrets", "notify", "users", "folders", "commands", HUNG_MOUNT)
 # No earlier step of a workflow can put these right.
@@ -58,6 +59,11 @@ def check(store: Store, keys: KeyRing, current_project: str, labels: Collection[
                 if step.run
             ]
 
+    for project in active_projects(store):
+        for receiver in alerts.defaults(store, project):
+            if unusable := _check_secret(store, keys, project, receiver, is_alert_url=True):
+                note(unusable, f"the default alerts of project {project}", is_certain=True)
+
     for step, findings in zip(step_checks, run_checks([step.check for step in step_checks]), strict=True):
         for finding in findings:
             # An earlier step may make the folder or install the command.
@@ -70,28 +76,29 @@ def check(store: Store, keys: KeyRing, current_project: str, labels: Collection[
         yield ok("tasks", f"Checked {counted(count, 'task')} for: {', '.join(clean)}.")
 
 
-def _active_tasks(db: Reader) -> Iterator[tuple[str, str]]:
-    for project, status, *_ in access.projects(db):
-        if status == "active":
-            yield from ((project, task_id) for task_id in tasks.ids(db, project))
+def _active_tasks(store: Store) -> list[tuple[str, str]]:
+    return [(project, task_id) for project in active_projects(store) for task_id in tasks.ids(store, project)]
 
 
 def missing_secrets(db: Reader, keys: KeyRing, project: str, task: Task) -> Iterator[Finding]:
-    for name in sorted({*task.secret_names(), *task.notify}):
-        if "*" in name:
-            continue
-        set_it = command(f"secret set {name}", project)
-        try:
-            value = secrets.reveal(db, keys, project, name)
-        except KeyRingError:
-            fix = f"Bring back the key file. If it is lost, run: {set_it}"
-            yield problem("secrets", f"The secret {name} cannot be decrypted.", fix)
-            continue
-        if value is None:
-            yield problem("secrets", f"The secret {name} is not set.", f"Run: {set_it}")
-        elif name in task.notify and not re.match(r"(?i)\s*(\w+\+)?https?://", value) and not find_spec("apprise"):
-            fix = 'Run pip install ".[notify]" in a clone, or use an http(s) URL.'
-            yield problem("notify", f"Alerts to {name} need the notify extra.", fix)
+    receivers = task.notify or []
+    for name in sorted({*task.secret_names(), *receivers}):
+        if not variables.is_pattern(name) and (finding := _check_secret(db, keys, project, name, name in receivers)):
+            yield finding
+
+
+def _check_secret(db: Reader, keys: KeyRing, project: str, name: str, is_alert_url: bool) -> Finding | None:
+    set_it = command(f"secret set {name}", project)
+    try:
+        value = secrets.reveal(db, keys, project, name)
+    except KeyRingError:
+        fix = f"Bring back the key file. If it is lost, run: {set_it}"
+        return problem("secrets", f"The secret {name} cannot be decrypted.", fix)
+    if value is None:
+        return problem("secrets", f"The secret {name} is not set.", f"Run: {set_it}")
+    if is_alert_url and (fault := url_problem(value)):
+        return problem("notify", f"Alerts cannot go to {name}.", fault)
+    return None
 
 
 def missing_zone(task: Task) -> Iterator[Finding]:

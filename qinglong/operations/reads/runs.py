@@ -4,9 +4,7 @@ import json
 from collections.abc import Callable
 
 from qinglong.diagnosis import causes
-from qinglong.model.shapes import (
-    Json,
-)
+from qinglong.model.shapes import Json
 from qinglong.operations.operation import PROJECT, RUN, Call, Operation, projected
 from qinglong.projection import attempts, runs, steps
 from qinglong.store.base import Reader
@@ -16,6 +14,10 @@ _RUN_CURSOR = ("after_created_at_ms", "after_run_id")
 
 def _parsed(projection: Callable[[Reader, str, Json], str]) -> Callable[[Call], Json]:
     return lambda call: json.loads(projection(call.db, call.project, call.args))
+
+
+def _graph(call: Call) -> Json:
+    return steps.read_graph(call.db, call.project, call.args, with_labels=call.may("artifact.read"))
 
 
 def _diagnose(call: Call) -> Json:
@@ -69,21 +71,21 @@ STEPS = Operation(
 )
 HISTORY = Operation(
     name="run.history",
-    summary="List runs, newest first, of one task or with one status.",
+    summary="List runs in the order in which they were stored, latest first, of one task or with one status.",
     permission="run.read",
-    handler=_parsed(runs.list_runs),
+    handler=_parsed(runs.list_history),
     path=f"{PROJECT}/history",
     route="run_history",
     output=runs.RUN_PAGE,
-    text=projected(runs.list_runs),
+    text=projected(runs.list_history),
     query=runs.HISTORY_QUERY,
     cursor=_RUN_CURSOR,
 )
 GRAPH = Operation(
     name="run.graph",
-    summary="List a run's step keys and what each needs.",
+    summary="List a run's step keys and what each needs, with the labels of a fan-out's children.",
     permission="run.read",
-    handler=projected(steps.read_graph),
+    handler=_graph,
     path=f"{RUN}/graph",
     route="run_graph",
     output=steps.GRAPH_PAGE,

@@ -37,7 +37,7 @@ GET = Operation(
 )
 OVERVIEW = Operation(
     name="overview",
-    summary="List tasks with their next firing, recent results, and the last firing that started no run.",
+    summary="List tasks with their next firing, recent results and skipped firings, and what needs attention.",
     permission="task.read",
     handler=projected(tasks.list_overview),
     path=f"{PROJECT}/overview",

@@ -1,19 +1,20 @@
 """Runs, their steps, events and attempts. A page's first column names whose rows they are, for the re-check."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from qinglong.model.errors import NotFoundError, StoreError
-from qinglong.model.states import ACTIVE_RUN
+from qinglong.model.states import ACTIVE_RUN, ENDED_RUN, RunStatus
 from qinglong.store.base import Reader
 from qinglong.store.reads.tasks import TaskRow
 from qinglong.store.sql import Row
 
-_RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, event_sequence, 0, origin, 'runtime',
-    created_at_ms, created_at_ms, started_at_ms, finished_at_ms"""
+_RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, event_sequence, 0 AS priority, origin,
+    'runtime' AS execution_owner, created_at_ms, created_at_ms AS queued_at_ms, started_at_ms, finished_at_ms"""
 _ATTEMPT = """run_seq, number, step_key, attempt, status, exit_code, signal, result_code, detail, started_at_ms,
     finished_at_ms, cpu_ms, peak_bytes, node"""
-# As an expression, the project cannot tempt a planner that has no statistics yet away from the index on id.
+# The project is compared as an expression. Otherwise a planner with no statistics yet may pick an index that starts
+# with the project, and not the one on id.
 _THIS_RUN = "id = ? AND project_id || '' = ?"
 
 
@@ -30,6 +31,8 @@ class RunRow(NamedTuple):
     created_at_ms: int
     finished_at_ms: int | None
     retry_of: str | None
+    retried_by: str | None
+    stuck_at_ms: int | None
 
 
 _RUN_ROW = f"SELECT {', '.join(RunRow._fields)} FROM runs"
@@ -77,26 +80,55 @@ def one(db: Reader, project: str, run_id: str) -> str:
     return db.page_text(f"SELECT {_RUN} FROM runs WHERE {_THIS_RUN}", (run_id, project), 14)
 
 
-def page(
-    db: Reader, project: str, after: tuple[int, str] | None, count: int, task_id: str | None, status: str | None
+def page(db: Reader, project: str, after: tuple[int, str] | None, count: int) -> str:
+    """By time of creation, newest first."""
+    if after is None:
+        sql = f"SELECT {_RUN} FROM runs WHERE project_id = ? ORDER BY created_at_ms DESC, id DESC LIMIT ?"
+    else:
+        sql = f"""SELECT {_RUN} FROM runs WHERE project_id = ? AND (created_at_ms, id) < (?, ?)
+            ORDER BY created_at_ms DESC, id DESC LIMIT ?"""
+    return db.page_text(sql, (project, *(after or ()), count), 14)
+
+
+def seq_of_cursor(db: Reader, project: str, created_at_ms: int, run_id: str) -> int:
+    """History goes on below this seq. If the cursor's own run is gone, it goes on with the one created before it."""
+    row = db.row(
+        """SELECT seq, id FROM runs WHERE project_id = ? AND (created_at_ms, id) <= (?, ?)
+        ORDER BY created_at_ms DESC, id DESC LIMIT 1""",
+        (project, created_at_ms, run_id),
+    )
+    if row is None:
+        return 0
+    seq, found_id = row
+    return int(seq if found_id == run_id else seq + 1)
+
+
+def history_page(
+    db: Reader, project: str, before_seq: int, count: int, task_id: str | None, status: RunStatus | None
 ) -> str:
-    where, created = "project_id = ?", "created_at_ms"
-    params: list[Any] = [project]
-    if task_id:
-        where += " AND task_id = ?"
-        params.append(task_id)
-    if status in ACTIVE_RUN:
-        # Active runs are few. The sum keeps the planner from walking all history in order to find them.
-        where += " AND finished_at_ms IS NULL AND status = ?"
-        created = "created_at_ms + 0"
-    elif status:
-        where += " AND finished_at_ms IS NOT NULL AND status = ?"
-    params += [status] if status else []
-    if after:
-        where += f" AND ({created}, id) < (?, ?)"
-        params += after
-    sql = f"SELECT {_RUN} FROM runs WHERE {where} ORDER BY {created} DESC, id DESC LIMIT ?"
-    return db.page_text(sql, (*params, count), 14)
+    """In the order in which they were stored, latest first, with seq as the last column.
+
+    Each ended status has its own range of an index, and active runs have another. One statement merges the ranges,
+    so a run that ends meanwhile is listed once.
+    """
+    whose, whose_params = (
+        ("project_id = ? AND task_id = ?", [project, task_id]) if task_id else ("project_id = ?", [project])
+    )
+    ranges: list[tuple[str, list[str]]] = [
+        ("finished_at_ms IS NOT NULL AND status = ?", [ended]) for ended in ENDED_RUN if status in (None, ended)
+    ]
+    if status is None:
+        ranges.append(("finished_at_ms IS NULL", []))
+    elif status in ACTIVE_RUN:
+        ranges.append(("finished_at_ms IS NULL AND status = ?", [status]))
+    selects, params = [], list[str | int]()
+    for condition, condition_params in ranges:
+        selects.append(
+            f"""SELECT * FROM (SELECT {_RUN}, seq FROM runs WHERE {whose} AND {condition} AND seq + 0 < ?
+            ORDER BY seq + 0 DESC LIMIT ?) AS part"""
+        )
+        params += [*whose_params, *map(str, condition_params), before_seq, count]
+    return db.page_text(f"{' UNION ALL '.join(selects)} ORDER BY seq DESC LIMIT ?", (*params, count), 15)
 
 
 def active(db: Reader, project: str, task_id: str, count: int) -> list[RunRow]:
@@ -105,9 +137,17 @@ def active(db: Reader, project: str, task_id: str, count: int) -> list[RunRow]:
     return [RunRow(*row) for row in db.rows(sql, (project, task_id, count))]
 
 
-def active_counts(db: Reader, project: str) -> Sequence[Row]:
+def active_counts(db: Reader, project: str) -> dict[str, int]:
+    # As an expression, the status cannot draw the planner to the indexes of ended runs.
     sql = "SELECT status || '', count(*) FROM runs WHERE project_id = ? AND finished_at_ms IS NULL GROUP BY 1"
-    return db.rows(sql, (project,))
+    return {row[0]: row[1] for row in db.rows(sql, (project,))}
+
+
+def stuck(db: Reader, project: str) -> list[RunRow]:
+    sql = (
+        f"{_RUN_ROW} WHERE project_id = ? AND finished_at_ms IS NULL AND stuck_at_ms IS NOT NULL ORDER BY task_id, seq"
+    )
+    return [RunRow(*row) for row in db.rows(sql, (project,))]
 
 
 def event_page(db: Reader, seq: int, after: int, count: int) -> str:
@@ -131,9 +171,9 @@ def step_page(db: Reader, seq: int, after: tuple[str, str], count: int) -> str:
 
 
 def graph_page(db: Reader, seq: int, after: str, count: int) -> Sequence[Row]:
-    sql = """SELECT run_seq, step_key, position, needs FROM steps
+    sql = """SELECT run_seq, step_key, position, needs, label FROM steps
         WHERE run_seq = ? AND step_key > ? ORDER BY step_key LIMIT ?"""
-    return db.page(sql, (seq, after, count), 4)
+    return db.page(sql, (seq, after, count), 5)
 
 
 def attempt_page(db: Reader, seq: int, after: int, count: int) -> Sequence[Row]:
@@ -172,6 +212,12 @@ def latest_attempt(db: Reader, seq: int) -> AttemptRow | None:
     return AttemptRow(*row) if row else None
 
 
+def script_digests(db: Reader, seq: int) -> list[str]:
+    """What the run's attempts recorded of their scripts, as JSON. The children of a fan-out mostly record the same."""
+    sql = "SELECT DISTINCT scripts FROM attempts WHERE run_seq = ? AND scripts IS NOT NULL ORDER BY scripts LIMIT 256"
+    return [scripts for (scripts,) in db.rows(sql, (seq,))]
+
+
 class StepRow(NamedTuple):
     step_key: str
     status: str
@@ -181,6 +227,7 @@ class StepRow(NamedTuple):
     last_attempt: int | None
     cause_key: str | None
     question: str | None
+    label: str | None
 
 
 _STEP_ROW = f"SELECT {', '.join(StepRow._fields)} FROM steps WHERE run_seq = ?"
@@ -209,14 +256,31 @@ def steps_awaiting_approval(db: Reader, seq: int, count: int) -> list[StepRow]:
     return [StepRow(*row) for row in db.rows(sql, (seq, count))]
 
 
-def queued_steps(db: Reader, seq: int, count: int) -> Sequence[Row]:
-    sql = "SELECT step_key, due_at_ms, runs_on FROM queue WHERE run_seq = ? ORDER BY position LIMIT ?"
-    return db.rows(sql, (seq, count))
+class QueuedStep(NamedTuple):
+    step_key: str
+    since_ms: int
+    #: 0 unless it was given a delay.
+    due_at_ms: int
+    #: Each label that a node must have, as <label>.
+    runs_on: str
 
 
-def running_attempts(db: Reader) -> Sequence[Row]:
-    """Every attempt that holds a job slot. There are no more than there are slots."""
-    return db.rows(
+def queued_steps(db: Reader, seq: int, count: int) -> list[QueuedStep]:
+    sql = "SELECT step_key, since_ms, due_at_ms, runs_on FROM queue WHERE run_seq = ? ORDER BY position LIMIT ?"
+    return [QueuedStep(*row) for row in db.rows(sql, (seq, count))]
+
+
+class RunningAttempt(NamedTuple):
+    owner_id: str
+    project_id: str
+    run_id: str
+    step_key: str
+
+
+def running_attempts(db: Reader) -> list[RunningAttempt]:
+    """Of all projects. There are no more than the servers can run at once."""
+    rows = db.rows(
         """SELECT attempts.owner_id, project_id, runs.id, step_key FROM attempts CROSS JOIN runs
         WHERE attempts.finished_at_ms IS NULL AND runs.seq = run_seq"""
     )
+    return [RunningAttempt(*row) for row in rows]

@@ -1,19 +1,51 @@
 """Tasks and their revisions."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from qinglong.model.errors import NotFoundError, StoreError
 from qinglong.model.shapes import Json
+from qinglong.model.task import load_definition
 from qinglong.store.base import Reader
 from qinglong.store.sql import Row
 
 _SUMMARY = "project_id, id, revision, name, kind, enabled, updated_at_ms"
 _FIRST_ACTIVE = """(SELECT runs.id || ' ' || status FROM runs
     WHERE runs.project_id = tasks.project_id AND task_id = tasks.id AND finished_at_ms IS NULL ORDER BY seq LIMIT 1)"""
-_OVERVIEW = f"""{_SUMMARY}, schedule, timezone, CASE WHEN schedule_error IS NULL THEN next_at_ms END, schedule_error,
-    recent, {_FIRST_ACTIVE}, skip_reason, skip_at_ms, skip_count, skip_is_latest, skip_run_id"""
+_FIRST_STUCK = """(SELECT runs.id AS stuck_run_id FROM runs
+    WHERE runs.project_id = tasks.project_id AND task_id = tasks.id
+    AND finished_at_ms IS NULL AND stuck_at_ms IS NOT NULL ORDER BY seq LIMIT 1)"""
+# The one definition of failing. A run that was cancelled or has not ended counts neither way.
+_FAILING = "CASE WHEN deleted = 0 AND last_failure_seq > coalesce(last_success_seq, 0) THEN 1 ELSE 0 END"
+# With an error, next_at_ms is when the schedule will be evaluated again.
+_NEXT_FIRING = "CASE WHEN schedule_error IS NULL THEN next_at_ms END"
+_OVERVIEW = f"""{_SUMMARY}, schedule, timezone, {_NEXT_FIRING}, schedule_error, recent, {_FIRST_ACTIVE}, {_FAILING},
+    {_FIRST_STUCK}, skip_reason, skip_at_ms, skip_count, skip_is_latest, skip_run_id, recent_skips"""
+
+
+class OverviewRow(NamedTuple):
+    project_id: str
+    task_id: str
+    revision: int
+    name: str
+    kind: str
+    enabled: int
+    updated_at_ms: int
+    schedule: str | None
+    timezone: str | None
+    next_at_ms: int | None
+    schedule_error: str | None
+    recent: str
+    #: The id and status of the first unfinished run, with a space between.
+    active_run: str | None
+    failing: int
+    stuck_run_id: str | None
+    skip_reason: str | None
+    skip_at_ms: int | None
+    skip_count: int
+    skip_is_latest: int
+    skip_run_id: str | None
+    recent_skips: str
 
 
 class TaskRow(NamedTuple):
@@ -56,7 +88,7 @@ def require(db: Reader, project: str, task_id: str) -> TaskRow:
 
 
 def page(db: Reader, project: str, after: str, count: int, overview: bool) -> Sequence[Row]:
-    columns, width = (_OVERVIEW, 18) if overview else (_SUMMARY, 7)
+    columns, width = (_OVERVIEW, len(OverviewRow._fields)) if overview else (_SUMMARY, 7)
     sql = f"SELECT {columns} FROM tasks WHERE project_id = ? AND id > ? AND deleted = 0 ORDER BY id LIMIT ?"
     return db.page(sql, (project, after, count), width)
 
@@ -92,7 +124,7 @@ def definition_text(db: Reader, project: str, task_id: str, revision: int) -> st
 def current_definition(db: Reader, project: str, task_id: str) -> tuple[int, Json]:
     """The revision, and the definition as a user would write it now."""
     task = require(db, project, task_id)
-    definition: Json = json.loads(definition_text(db, project, task_id, task.revision))
+    definition = load_definition(definition_text(db, project, task_id, task.revision))
     return task.revision, definition if task.enabled else {"enabled": False, **definition}
 
 
@@ -110,11 +142,25 @@ def named_secrets(db: Reader, project: str, task_id: str, revision: int) -> list
     return [name for (names,) in db.rows(sql, (project, task_id, revision)) for name in names.split()]
 
 
-def totals(db: Reader, project: str) -> Row:
-    return db.rows(
-        """SELECT sum(1 - deleted), sum(enabled), count(schedule_error),
-        sum(CASE WHEN deleted = 0 AND last_failure_seq > coalesce(last_success_seq, 0) THEN 1 ELSE 0 END),
-        sum(success_count), sum(failure_count), sum(skip_count), sum(run_bytes), sum(log_bytes)
+class Totals(NamedTuple):
+    tasks: int
+    enabled: int
+    unschedulable: int
+    failing: int
+    successes: int
+    failures: int
+    skips: int
+    run_bytes: int
+    log_bytes: int
+    #: 0 if no task has a firing to come.
+    earliest_firing_ms: int
+
+
+def totals(db: Reader, project: str) -> Totals:
+    (row,) = db.rows(
+        f"""SELECT sum(1 - deleted), sum(enabled), count(schedule_error), sum({_FAILING}), sum(success_count),
+        sum(failure_count), sum(skip_count), sum(run_bytes), sum(log_bytes), min({_NEXT_FIRING})
         FROM tasks WHERE project_id = ?""",
         (project,),
-    )[0]
+    )
+    return Totals(*(int(value or 0) for value in row))

@@ -1,0 +1,84 @@
+"""What differs between a run and its task's last success. Names only, never a value."""
+
+from qinglong.model import variables
+from qinglong.model.shapes import BOOLEAN, ID, TIME, VARIABLE, Json, ListOf, Record, Table, Text
+from qinglong.model.text import one_line
+from qinglong.projection.pages import parse_stored, present
+from qinglong.projection.runs import REVISION_TEXT
+from qinglong.store.base import Reader
+from qinglong.store.reads import runs, secrets, tasks
+from qinglong.store.reads.runs import RunRow
+from qinglong.store.reads.tasks import TaskRow
+
+_NAMES = 8
+_NAME_LENGTH = 160
+# `later` says that it came after the run in question.
+LAST_SUCCESS = Record({"runId": ID, "taskRevision": REVISION_TEXT, "finishedAtMs": TIME, "later": BOOLEAN})
+CHANGES = Record(
+    {
+        "keys": ListOf(Text(_NAME_LENGTH), _NAMES),
+        "params": ListOf(VARIABLE, _NAMES),
+        # These two need artifact.read.
+        "secrets": ListOf(VARIABLE, _NAMES),
+        "scripts?": ListOf(Text(_NAME_LENGTH), _NAMES),
+    }
+)
+_INPUTS = Table("What a run was started with.")
+_TEXTS = Table("Text by name.", Text(2**24))
+
+
+def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool) -> Json:
+    """The fields of a diagnosis that say so."""
+    success = runs.at(db, task.last_success_seq) if task else None
+    if success is None or success.finished_at_ms is None:
+        return {"definitionChanged": False}
+    older, newer = sorted((success.revision, run.revision))
+    result: Json = {
+        "lastSuccess": {
+            "runId": success.id,
+            "taskRevision": str(success.revision),
+            "finishedAtMs": success.finished_at_ms,
+            "later": success.seq > run.seq,
+        },
+        "definitionChanged": older != newer,
+    }
+    if success.seq == run.seq:
+        return result
+    keys = tasks.changed_keys(db, run.project_id, run.task_id, older, newer) if older != newer else []
+    scripts = _changed_scripts(db, success, run)
+    changes = present(
+        keys=_shortened(keys),
+        params=_changed_params(db, success, run)[:_NAMES],
+        secrets=_changed_secrets(db, success, run)[:_NAMES] if with_details and success.seq < run.seq else [],
+        scripts=_shortened(scripts) if with_details and scripts else None,
+    )
+    return result | present(scriptChanged=True if scripts else None, changes=changes if any(changes.values()) else None)
+
+
+def _shortened(names: list[str]) -> list[str]:
+    """The end of a long key or path tells the most."""
+    lines = [one_line(name, len(name)) for name in names[:_NAMES]]
+    return [line if len(line) <= _NAME_LENGTH else f"…{line[1 - _NAME_LENGTH :]}" for line in lines]
+
+
+def _changed_params(db: Reader, success: RunRow, run: RunRow) -> list[str]:
+    then, now = (parse_stored(runs.inputs(db, each.seq) or "{}", _INPUTS).get("params", {}) for each in (success, run))
+    return sorted(name for name in then | now if then.get(name) != now.get(name))
+
+
+def _changed_secrets(db: Reader, success: RunRow, run: RunRow) -> list[str]:
+    if not (wanted := tasks.named_secrets(db, run.project_id, run.task_id, run.revision)):
+        return []
+    changed = secrets.secrets_set_between(db, run.project_id, success.created_at_ms, run.finished_at_ms)
+    patterns = list(filter(variables.is_pattern, wanted))
+    return [name for name in changed if name in wanted or any(variables.matches(each, name) for each in patterns)]
+
+
+def _changed_scripts(db: Reader, success: RunRow, run: RunRow) -> list[str]:
+    """A script of which only one run has a digest may well be unchanged, so it is not named."""
+    then, now = _digests(db, success), _digests(db, run)
+    return sorted({name for name, _ in now - then} & {name for name, _ in then})
+
+
+def _digests(db: Reader, run: RunRow) -> set[tuple[str, str]]:
+    return {pair for text in runs.script_digests(db, run.seq) for pair in parse_stored(text, _TEXTS).items()}

@@ -1,0 +1,82 @@
+"""What keeps a task from running, and what else its owner should know."""
+
+from typing import NamedTuple
+
+from qinglong.diagnosis import words
+from qinglong.diagnosis.readiness import find_stall
+from qinglong.model.shapes import COUNT, VARIABLE, Json, ListOf, Record, Text
+from qinglong.model.text import command, counted, one_line
+from qinglong.model.units import exact_duration
+from qinglong.projection.pages import present
+from qinglong.store.base import Reader
+from qinglong.store.reads import access, alerts, owners
+
+_RECEIVERS = 4
+_FAILURE_LENGTH = 300
+UNDELIVERED = ListOf(Record({"name": VARIABLE, "count": COUNT, "failure?": Text(_FAILURE_LENGTH)}), _RECEIVERS)
+
+
+class Obstacle(NamedTuple):
+    reason: str
+    message: str
+
+
+def find_obstacle(db: Reader, project: str, task: Json | None, has_run: bool, with_details: bool) -> Obstacle | None:
+    """`task` is its overview, or None if it has been deleted."""
+    if task is None:
+        return Obstacle("deleted", "The task has been deleted.")
+    if not task["schedule"]:
+        message = "The task has no schedule, so it runs only when started by hand."
+        return None if has_run else Obstacle("no_schedule", message)
+    if access.project_status(db, project) != "active":
+        return Obstacle("project_archived", "The task's project is archived, so its schedule starts no runs.")
+    if not task["enabled"]:
+        enable = command(f"enable {task['taskId']}", project)
+        message = f"The task is disabled, so its schedule does not fire. Switch it on with '{enable}'."
+        return Obstacle("disabled", message)
+    if "scheduleError" in task:
+        return Obstacle("schedule_error", f"The task's schedule cannot be evaluated: {task['scheduleError']}")
+    if not owners.servers(db):
+        return Obstacle("no_server", f"No server is running, so no schedule fires. {words.START_A_SERVER}")
+    if db.short_of_space():
+        return Obstacle("disk_space", "The store's disk is full, so nothing new starts. Free some space.")
+    if stall := find_stall(db, task.get("nextFiringAtMs")):
+        message = f"The task's firing is overdue: {stall.cause}."
+        return Obstacle("stalled", f"{message} {stall.fix}" if with_details else message)
+    if (not_run := task.get("lastNotRun")) and not_run["latest"]:
+        return Obstacle(not_run["reason"], f"The task's last firing started no run, because {not_run['message']}.")
+    if has_run:
+        return None
+    if "nextFiringAtMs" not in task:
+        return Obstacle("not_due", "The task fires when its host next starts.")
+    return Obstacle("not_due", "The task's first firing is still to come.")
+
+
+def undelivered_alerts(db: Reader, project: str, task_id: str) -> list[Json]:
+    return [
+        present(
+            name=each.name,
+            count=each.waiting + each.given_up,
+            failure=each.failure and one_line(each.failure, _FAILURE_LENGTH),
+        )
+        for each in alerts.undelivered(db, project, task_id)[:_RECEIVERS]
+    ]
+
+
+def warnings(
+    task: Json, project: str, diagnosed_run_id: str | None = None, undelivered: list[Json] | None = None
+) -> list[str]:
+    """Sentences about a task's overview. The diagnosis of a stuck run says so itself."""
+    sentences = []
+    if (stuck := task.get("stuckRun")) and stuck["runId"] != diagnosed_run_id:
+        sentences.append(words.stuck(f"Run {stuck['runId']}", stuck["runId"], project))
+    if overdue := task.get("successOverdue"):
+        expected = exact_duration(overdue["expectMs"])
+        sentences.append(f"A success is overdue: the task is expected to have one every {expected}.")
+    for each in undelivered or []:
+        failure = f": {each['failure'].removesuffix('.')}" if each.get("failure") else ""
+        test = command(f"alerts test {each['name']}", project)
+        sentences.append(f"{counted(each['count'], 'alert')} did not reach {each['name']}{failure}. Try '{test}'.")
+    if not undelivered and (count := task.get("undeliveredAlerts")):
+        sentences.append(f"{counted(count, 'alert')} could not be delivered. '{command('alerts', project)}' says why.")
+    return sentences
