@@ -1,19 +1,30 @@
 """Claim a ready step, and record how its attempt ended."""
 
+import json
+from enum import Enum, auto
 from typing import NamedTuple
 
-from qinglong.control import workflows
+from qinglong.control import alerts, fan_outs, secret_writes, workflows
 from qinglong.control.inputs import StoredInputs, encode_outputs
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.environment import Environment
-from qinglong.model.run import Step
-from qinglong.model.states import DETAIL_LENGTH, Outcome, StepFault, attempt_id
+from qinglong.model.run import DamagedRunError, Step
+from qinglong.model.states import (
+    CANCELLED,
+    DETAIL_LENGTH,
+    Actor,
+    AttemptStatus,
+    Outcome,
+    StepFault,
+    StepStatus,
+    attempt_id,
+)
 from qinglong.model.task import StepSpec
 from qinglong.model.text import one_line
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
 from qinglong.store.reads.owners import Owner
-from qinglong.store.writes import queue, runs, tasks
+from qinglong.store.writes import access, queue, runs, tasks
 from qinglong.store.writes.queue import Place
 
 
@@ -55,55 +66,89 @@ class Result(NamedTuple):
         return attempt_id(self.place.run_id, self.number)
 
 
-def _open(tx: Transaction, place: Place, actor: str) -> tuple[Workflow, Step] | None:
+class NoClaim(Enum):
+    #: The step needed no process, or is no longer there to take. What is ready may have changed.
+    HANDLED = auto()
+    #: Another node was there first, or holds the task.
+    CONTENDED = auto()
+
+
+def _open(tx: Transaction, place: Place, actor: Actor) -> tuple[Workflow, Step] | None:
+    """None if the run is damaged, which ends it, or has already ended."""
     try:
         workflow = workflows.open_workflow(tx, place.run_seq, place.run_id, actor)
-    except workflows.DamagedRunError:
+    except DamagedRunError:
         workflow = None
     if workflow is None or place.step_key not in workflow.steps:
-        workflows.abandon(tx, place.project_id, place.task_id, place.run_seq)
+        workflows.abandon(tx, place.project_id, place.task_id, place.run_seq, place.run_id)
         return None
-    return workflow, workflow.steps[place.step_key]
+    return (workflow, workflow.steps[place.step_key]) if workflow.run.finished_at_ms is None else None
 
 
-def claim(tx: Transaction, keys: KeyRing, owner: Owner, place: Place) -> Claim | bool:
-    """Take a step from the queue. True: it needed no process, or is gone. False: another node was there first."""
+def claim(tx: Transaction, keys: KeyRing, owner: Owner, place: Place) -> Claim | NoClaim:
+    """Take a step from the queue."""
     if not queue.lock_if_queued(tx, place):
-        return False
-    if not (opened := _open(tx, place, "executor")):
-        return True
-    workflow, step = opened
+        return NoClaim.CONTENDED
+    workflow, step = _open(tx, place, Actor.EXECUTOR) or (None, None)
+    if workflow is None or step is None or step.status != StepStatus.READY:
+        # Mostly another node was quicker, and the row is gone. One that damage left must not come up for ever.
+        queue.remove(tx, place)
+        return NoClaim.HANDLED
     run = workflow.run
-    # Between the choice and the lock, another node may have taken the step or its run, or declared us dead.
-    if step.status != "ready" or (step.attempt_count and not queue.is_due(tx, run.seq, step.position, tx.now())):
-        return True
+    # Between the choice and the lock, another node may have made an attempt, taken the run, or declared us dead.
+    if step.attempt_count and not queue.is_due(tx, place, step.position, tx.now()):
+        return NoClaim.HANDLED
     if run.owner_id not in (None, owner.id) and queue.is_taking_work(tx, str(run.owner_id)):
-        return True
+        return NoClaim.HANDLED
     if tx.store.clustered and not queue.is_taking_work(tx, owner.id):
-        return False
+        return NoClaim.CONTENDED
     run.owner_id = owner.id
-    if not step.runs_command:
-        try:
-            count = Environment(StoredInputs(tx, keys, workflow), run.params).count_items(step) if step.fans_out else 0
-            workflow.expand(step, count, max(1, owner.slots // 2))
-            workflows.save(tx, workflow)
-            return True
-        except StepFault as fault:
-            taken = Claim(place, workflow.start_attempt(step), step.attempt_count, step.spec, {}, set(), fault.outcome)
-    else:
+    if fan_outs.item_is_gone(tx, workflow, step):
+        workflow.skip(step, "item_removed")
+        workflows.save(tx, workflow)
+        return NoClaim.HANDLED
+    if step.runs_command:
         taken = _prepare(tx, keys, place, workflow, step, workflow.start_attempt(step))
+    elif fault := _expand(tx, keys, workflow, step, default_width=max(1, owner.slots // 2)):
+        # The fault is recorded like any other: as an attempt that failed.
+        number = workflow.start_attempt(step)
+        taken = Claim(
+            place=place,
+            number=number,
+            attempt=step.attempt_count,
+            spec=step.spec,
+            variables={},
+            masks=set(),
+            fault=fault,
+        )
+    else:
+        workflows.save(tx, workflow)
+        return NoClaim.HANDLED
     queue.insert_attempt(tx, place, taken.number, taken.attempt, owner, workflow.journal.at_ms)
     workflows.save(tx, workflow)
     return taken
 
 
+def _expand(tx: Transaction, keys: KeyRing, workflow: Workflow, step: Step, default_width: int) -> Outcome | None:
+    """Create the children of a fan-out or a sub-workflow. Returns the fault, if they cannot be."""
+    try:
+        items = fan_outs.start(tx, keys, workflow, step) if step.fans_out else {}
+        workflow.expand(step, items, default_width)
+    except StepFault as fault:
+        return fault.outcome
+    return None
+
+
 def reclaim(tx: Transaction, keys: KeyRing, place: Place, number: int) -> Claim | None:
     """For a claim whose commit we never heard of, and whose process we therefore never started."""
     tasks.lock(tx, place.project_id, place.task_id)
-    opened = _open(tx, place, "executor")
-    if opened is None or (opened[1].status, opened[1].last_attempt) != ("running", number):
+    if (opened := _open(tx, place, Actor.EXECUTOR)) is None:
+        queue.end_attempt(tx, place.run_seq, number, CANCELLED, log_bytes=0, now=tx.now())
         return None
-    return _prepare(tx, keys, place, *opened, number)
+    workflow, step = opened
+    if (step.status, step.last_attempt) != (StepStatus.RUNNING, number):
+        return None
+    return _prepare(tx, keys, place, workflow, step, number)
 
 
 def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, step: Step, number: int) -> Claim:
@@ -115,35 +160,66 @@ def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, s
     except StepFault as error:
         variables, fault = {}, error.outcome
     return Claim(
-        place, number, step.attempt_count, step.spec, variables, environment.masks, fault, workflow.task.timezone
+        place=place,
+        number=number,
+        attempt=step.attempt_count,
+        spec=step.spec,
+        variables=variables,
+        masks=environment.masks,
+        fault=fault,
+        timezone=workflow.task.timezone,
     )
 
 
-def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor: str = "executor") -> bool:
+def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor: Actor = Actor.EXECUTOR) -> bool:
     """Store a result with all that it makes ready. False for a late one: the attempt had already ended."""
-    place, outcome = result.place, result.outcome
+    place = result.place
+    if result.written_secrets:
+        # A project's lock is always taken before a task's.
+        access.lock_project(tx, place.project_id)
     tasks.lock(tx, place.project_id, place.task_id)
-    opened = _open(tx, place, actor)
-    stored = None
+    if (opened := _open(tx, place, actor)) is None:
+        return _end_attempt(tx, result, result.outcome, log_bytes, tx.now())
+    workflow, step = opened
+    if (step.status, step.last_attempt) != (StepStatus.RUNNING, result.number):
+        # It has ended already, unless its records are damaged. Even then it must not stay open.
+        return _end_attempt(tx, result, result.outcome, log_bytes, tx.now())
+    outcome, masks, outputs = result.outcome, result.masks, None
+    if result.written_secrets:
+        outcome, masks = secret_writes.store(
+            tx, keys, workflow, step, result.written_secrets, outcome, result.outputs or {}, masks
+        )
     if result.outputs:
         try:
-            stored = encode_outputs(keys, place.project_id, result.outputs, result.masks)
+            outputs = encode_outputs(keys, place.project_id, result.outputs, masks)
         except KeyRingError as error:
-            outcome = Outcome("failed", "secret_unreadable", f"Its outputs cannot be encrypted. {error.message}")
-    if outcome.detail:
-        outcome = outcome._replace(detail=one_line(outcome.detail, DETAIL_LENGTH))
-    ended_at = opened[0].journal.at_ms if opened else tx.now()
-    if not queue.end_attempt(tx, place.run_seq, result.number, outcome, log_bytes, ended_at):
-        return False
-    if log_bytes:
-        tasks.update(tx, place.project_id, place.task_id, {"log_bytes": log_bytes})
-    if opened:
-        workflow, step = opened
-        workflow.end_attempt(step, outcome)
-        workflow.run.bytes += workflows.text_room(place.step_key, outcome.detail, outcome.code)
-        # Only the last attempt's outputs count.
-        if stored and step.finished_at_ms is not None:
-            runs.put_outputs(tx, place.run_seq, place.step_key, *stored)
-            workflow.run.bytes += len(stored[1]) + min(len(stored[1]) // 2, 1024) + 2 * len(place.step_key) + 40
-        workflows.save(tx, workflow)
+            detail = f"Its outputs cannot be encrypted. {error.message}"
+            outcome = Outcome(AttemptStatus.FAILED, "secret_unreadable", detail)
+    _end_attempt(tx, result, outcome, log_bytes, workflow.journal.at_ms)
+    workflow.end_attempt(step, outcome)
+    workflow.run.bytes += workflows.text_room(place.step_key, _detail(outcome), outcome.code, _scripts(result))
+    # Only the last attempt's outputs count.
+    if outputs and step.finished_at_ms is not None:
+        key_id, content = outputs
+        runs.put_outputs(tx, place.run_seq, place.step_key, key_id, content)
+        workflow.run.bytes += len(content) + min(len(content) // 2, 1024) + 2 * len(place.step_key) + 40
+    if result.message:
+        alerts.message(tx, workflow, step, result.message)
+    workflows.save(tx, workflow)
     return True
+
+
+def _end_attempt(tx: Transaction, result: Result, outcome: Outcome, log_bytes: int, at_ms: int) -> bool:
+    place, outcome = result.place, outcome._replace(detail=_detail(outcome))
+    has_ended_now = queue.end_attempt(tx, place.run_seq, result.number, outcome, log_bytes, at_ms, _scripts(result))
+    if has_ended_now and log_bytes:
+        tasks.update(tx, place.project_id, place.task_id, add={"log_bytes": log_bytes})
+    return has_ended_now
+
+
+def _scripts(result: Result) -> str | None:
+    return json.dumps(result.scripts) if result.scripts else None
+
+
+def _detail(outcome: Outcome) -> str | None:
+    return one_line(outcome.detail, DETAIL_LENGTH) if outcome.detail else None

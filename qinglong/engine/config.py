@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from qinglong.process.location import StoreLocation
+
 
 class EngineConfig(NamedTuple):
     name: str
@@ -24,3 +26,5 @@ class EngineConfig(NamedTuple):
     pass_env: list[str]
     #: Writes a line to the service's own log.
     report: Callable[[str], None]
+    #: For jobs that call qinglong themselves.
+    store_location: StoreLocation | None = None

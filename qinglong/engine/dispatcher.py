@@ -1,38 +1,70 @@
-"""Between the store and the supervisor: claims go one way, results the other."""
+"""Between the store and the executor: claims go one way, results the other."""
 
 import os
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic
 
 from qinglong.control import attempts
-from qinglong.control.attempts import Claim, Result
+from qinglong.control.attempts import Claim, NoClaim, Result
 from qinglong.engine.batch import Batch
+from qinglong.engine.config import EngineConfig
 from qinglong.engine.executor import Executor
 from qinglong.engine.membership import Membership
+from qinglong.engine.shipping import LogShipper
+from qinglong.engine.slots import Occupant, Slots
+from qinglong.engine.timer import seconds_until
+from qinglong.engine.turns import Turns
 from qinglong.keys.ring import KeyRing
-from qinglong.model.states import CANCELLED, attempt_id
+from qinglong.model.states import CANCELLED, Actor, AttemptStatus, attempt_id
 from qinglong.store.base import Store, Transaction
 from qinglong.store.writes import queue
-from qinglong.store.writes.queue import Place, Scope
+from qinglong.store.writes.queue import Place, RunRange, TaskKey
 
 # Another node holds the task of a step that we could take.
 _BUSY_MS = 10
-# Expanding a fan-out makes more steps ready. A few rounds a commit keep results and firings from waiting on that.
-_ROUNDS = 4
+_MOST_BUSY_TASKS = 16
+# Expanding a fan-out is much work. A few of them in a commit keep results and firings from waiting on that.
+_MOST_EXPANSIONS = 8
+# We read more steps than we can take, to compare tasks, and because other nodes go for the same ones.
+_LOOK_AHEAD = 16
+# Roughly what a run's rows take, less its log and outputs.
+_RESULT_BYTES = 2048
 
 
 class Dispatcher:
-    def __init__(self, store: Store, keys: KeyRing, executor: Executor, membership: Membership) -> None:
+    def __init__(
+        self,
+        store: Store,
+        keys: KeyRing,
+        config: EngineConfig,
+        executor: Executor,
+        membership: Membership,
+        shipper: LogShipper,
+        on_growth: Callable[[int], None],
+    ) -> None:
+        """`on_growth` is told roughly how many bytes each stored result adds to the history."""
         self._store, self._keys, self._executor, self._membership = store, keys, executor, membership
-        #: Results stay here until they are committed, however long the store refuses them.
+        self._shipper, self._on_growth = shipper, on_growth
+        self._slots = Slots(config.slots, config.slots_are_fixed, self._has_room)
+        self._turns = Turns()
+        #: Any thread appends. Results stay here until they are committed, however long the store refuses them.
         self.results: deque[Result] = deque()
-        #: Our attempts, from claim to stored result, with how much of each one's log has been shipped.
-        self.held: dict[str, int] = {}
-        self.scope: Scope | None = None
-        #: When to look at the queue again without being woken, on the store's clock.
-        self.look_at_ms: int | None = None
-        #: Roughly how much history has grown since retention last looked.
-        self.grown_bytes = 0
+        #: Our attempts by their ids, from the claim to the stored result.
+        self.held: dict[str, Occupant] = {}
+        self.only: RunRange | None = None
+        #: When to look at the queue, if a slot is open, on the store's clock. Zero: now. None: when woken.
+        self.look_at_ms: int | None = 0
+
+    def _has_room(self, jobs: int) -> bool:
+        return self._executor.has_room() and self._executor.allow_slots(jobs)
+
+    def seconds_until_look(self) -> float | None:
+        if (until_look := seconds_until(self._store, self.look_at_ms)) is None:
+            return None
+        until_slot = self._slots.seconds_until_one_is_open(self.held.values())
+        return None if until_slot is None else max(until_look, until_slot)
 
     def gather(self) -> list[tuple[Result, int]]:
         """The results at hand, each with the size of its log, which is now as safe as the result will be."""
@@ -40,17 +72,12 @@ class Dispatcher:
         for result in list(self.results):
             size = 0
             if result.may_have_log:
-                self._ship(result.id, ended=True)
+                self._shipper.ship(result.id, ended=True)
                 size = self._store.logs.size(result.id)
-            if size and result.outcome.status != "succeeded" and not self._store.logs.ships:
+            if size and result.outcome.status != AttemptStatus.SUCCEEDED and not self._store.logs.ships:
                 self._sync_log(result.id)
             gathered.append((result, size))
         return gathered
-
-    def _ship(self, attempt: str, ended: bool) -> None:
-        # After an outage, every job may have its whole cap to copy.
-        self._membership.renew_if_due()
-        self._store.logs.ship(self._executor.files, attempt, ended)
 
     def _sync_log(self, attempt: str) -> None:
         """The log of a failure is the evidence, and the cause may be about to take the power too."""
@@ -58,75 +85,84 @@ class Dispatcher:
             with suppress(OSError), open(path, "rb", buffering=0) as file:
                 os.fsync(file.fileno())
 
-    def finish(self, batch: Batch, gathered: list[tuple[Result, int]]) -> int:
-        """Returns the number of slots that are free once these are stored."""
-        free = self._membership.owner.slots - len(self.held)
+    def finish(self, batch: Batch, gathered: list[tuple[Result, int]]) -> list[Occupant]:
+        """Returns who holds a slot once these are stored."""
+        remaining = dict(self.held)
         for result, log_bytes in gathered:
             # Each may wait for its task's lock, which a large `apply` holds for long.
             self._membership.renew_if_due()
-            is_ours = result.id in self.held
-            if batch.do(self._finish, result, log_bytes, "executor" if is_ours else "recovery") and is_ours:
-                free += 1
-        return free
+            if batch.do(self._finish, result, log_bytes) and (occupant := remaining.pop(result.id, None)):
+                self._turns.ended(occupant.task)
+        return list(remaining.values())
 
-    def _finish(self, tx: Transaction, result: Result, log_bytes: int, actor: str) -> bool:
+    def _finish(self, tx: Transaction, result: Result, log_bytes: int) -> bool:
+        actor = Actor.EXECUTOR if result.id in self.held else Actor.RECOVERY
         attempts.finish(tx, self._keys, result, log_bytes, actor)
 
         def forget() -> None:
             self.results.remove(result)
             self.held.pop(result.id, None)
+            self._shipper.forget(result.id)
             self._membership.recovering.discard(result.id)
-            self.grown_bytes += log_bytes + (2048 + sum(map(len, (result.outputs or {}).values()))) * self._store.bulk
+            output_bytes = sum(len(value) for value in (result.outputs or {}).values())
+            self._on_growth(log_bytes + (_RESULT_BYTES + output_bytes) * self._store.bulk)
 
         tx.after_commit.append(forget)
         return True
 
-    def claim(self, batch: Batch, free: int) -> None:
-        now, self.look_at_ms = self._store.now(), None
-        for _ in range(_ROUNDS):
-            if free <= 0:
+    def claim(self, batch: Batch, occupants: list[Occupant]) -> None:
+        """Fill the open slots, adding to `occupants`, and set `look_at_ms`."""
+        self.look_at_ms = 0
+        for _ in range(_MOST_EXPANSIONS):
+            if not self._slots.is_one_open(occupants) or not self._claim_until_expansion(batch, occupants):
                 return
-            # On Cluster look further than we can take: others are at the head of the queue too.
-            places = queue.claimable(
-                batch.reader, self._membership.owner, self.scope, now, free + 16 * self._store.clustered
-            )
-            expanded = False
-            busy: set[tuple[str, str]] = set()
-            for place in places:
-                if free and place[:2] not in busy:
-                    taken = batch.do(self._claim, place)
-                    free -= isinstance(taken, Claim)
-                    expanded |= taken is True
-                    busy.update([] if taken else [place[:2]])
-            if not expanded:
-                self.look_at_ms = now + _BUSY_MS if busy else queue.next_due(batch.reader, now) if free else None
-                return
-        self.look_at_ms = now
 
-    def _claim(self, tx: Transaction, place: Place) -> Claim | bool:
+    def _claim_until_expansion(self, batch: Batch, occupants: list[Occupant]) -> bool:
+        """True if a step needed no process. It may have made others ready, so the queue must be read again."""
+        now, owner = self._store.now(), self._membership.owner
+
+        def read_page(after: TaskKey, count: int) -> list[Place]:
+            return queue.claimable(batch.reader, owner, self.only, now, count, after)
+
+        page_size = max(1, self._slots.count - len(occupants)) + _LOOK_AHEAD
+        busy: set[TaskKey] = set()
+        for place in self._turns.in_order(read_page, page_size, [each.task for each in occupants]):
+            if place.task not in busy and self._slots.admits(place.task, occupants):
+                taken = batch.do(self._claim, place)
+                if taken is NoClaim.HANDLED:
+                    self._turns.started(place)
+                    return True
+                if isinstance(taken, Claim):
+                    self._turns.started(place)
+                    occupants.append(Occupant(place.task, since=monotonic()))
+                else:
+                    busy.add(place.task)
+            if not self._slots.is_one_open(occupants):
+                return False
+            if len(busy) >= _MOST_BUSY_TASKS:
+                break
+        self.look_at_ms = now + _BUSY_MS if busy else queue.next_due(batch.reader, now)
+        return False
+
+    def _claim(self, tx: Transaction, place: Place) -> Claim | NoClaim:
         taken = attempts.claim(tx, self._keys, self._membership.owner, place)
         if isinstance(taken, Claim):
             tx.after_commit.append(lambda: self._launch(taken))
         return taken
 
     def _launch(self, claim: Claim) -> None:
-        self.held[claim.id] = 0
+        self.held[claim.id] = Occupant(claim.place.task, since=monotonic())
+        self._shipper.follow(claim.id)
         self._executor.launch(claim)
 
     def reconcile(self) -> None:
         """Pass on cancellations, and start any attempt that became ours by a commit whose answer never came."""
-        for held in queue.held_attempts(self._store, self._membership.owner.id):
-            attempt = attempt_id(held.place.run_id, held.number)
-            if attempt not in self.held and attempt not in self._membership.recovering:
+        for attempt in queue.open_attempts(self._store, self._membership.owner.id):
+            its_id = attempt_id(attempt.place.run_id, attempt.number)
+            if its_id not in self.held and its_id not in self._membership.recovering:
                 with self._store.transaction() as tx:
-                    claim = attempts.reclaim(tx, self._keys, held.place, held.number)
+                    claim = attempts.reclaim(tx, self._keys, attempt.place, attempt.number)
                 if claim:
-                    self._launch(claim._replace(fault=CANCELLED) if held.cancel_requested else claim)
-            elif held.cancel_requested:
-                self._executor.end(attempt, CANCELLED)
-
-    def ship_logs(self) -> None:
-        for attempt, job in list(self._executor.jobs.items()):
-            if attempt in self.held and (total := job.log.saved_total) != self.held[attempt]:
-                self._ship(attempt, ended=False)
-                self.held[attempt] = total
+                    self._launch(claim._replace(fault=CANCELLED) if attempt.must_stop else claim)
+            elif attempt.must_stop:
+                self._executor.end(its_id, CANCELLED)

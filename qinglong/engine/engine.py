@@ -1,19 +1,36 @@
-"""The engine, put together: a supervisor on the main thread and a coordinator beside it."""
+"""The engine, put together: an executor on the main thread, and beside it a coordinator with its timers."""
 
 import signal
 import threading
 from collections.abc import Callable
 
+from qinglong.control.attempts import Result
+from qinglong.engine.clock import ClockWatch
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.coordinator import Coordinator
+from qinglong.engine.deliveries import DeliveryTimer
+from qinglong.engine.dispatcher import Dispatcher
 from qinglong.engine.executor import Executor
-from qinglong.engine.membership import Membership
+from qinglong.engine.membership import RENEWALS_A_LEASE, Membership
+from qinglong.engine.retention import Retention
+from qinglong.engine.scheduler import Scheduler
+from qinglong.engine.shipping import LogShipper
+from qinglong.engine.timer import Chore, Timer
+from qinglong.engine.watchdog import check_runs
+from qinglong.engine.work import Work
 from qinglong.keys.ring import KeyRing
-from qinglong.process.ledger import Ledger
+from qinglong.process.doorbell import Doorbell
+from qinglong.process.pidfile import PidFile
 from qinglong.store.audit import new_id
 from qinglong.store.base import Store, Transaction
 from qinglong.store.folder import DataFolder
-from qinglong.store.writes.queue import Scope
+from qinglong.store.wakeups import CANCELS, SCHEDULES
+from qinglong.store.writes.queue import RunRange
+
+# Sleeping is by the monotonic clock, so we wake this often to notice a step of the other.
+_ROUND_SECONDS = 30.0
+# While we wait for something that no wake-up announces.
+_WATCHFUL_SECONDS = 1.0
 
 
 class Engine:
@@ -21,12 +38,35 @@ class Engine:
 
     def __init__(self, store: Store, keys: KeyRing, folder: DataFolder, config: EngineConfig) -> None:
         self.owner_id = new_id()
-        self._ledger = Ledger(folder, self.owner_id)
+        self._store, self._config = store, config
+        self._pid_file = PidFile(folder, self.owner_id)
         self._wakeups = store.listen(self.owner_id)
-        self._executor = Executor(folder, self._ledger, config, lambda result: self._coordinator.receive(result))
-        self._membership = Membership(store, keys, folder, self._executor, config, self.owner_id)
-        self._coordinator: Coordinator = Coordinator(
-            store, keys, self._executor, self._membership, self._wakeups, config
+        self._bell = Doorbell()
+        self._executor = executor = Executor(folder, self._pid_file, config, self._receive)
+        self._membership = membership = Membership(store, keys, folder, executor, config, self.owner_id)
+        self._retention = retention = Retention(store, folder, config.max_storage, self._running_log_bytes)
+        clock = ClockWatch(store)
+        scheduler = Scheduler(store, clock, membership.owner.boot)
+        shipper = LogShipper(store, executor, membership)
+        self._dispatcher = Dispatcher(store, keys, config, executor, membership, shipper, on_growth=retention.grew)
+        self._work = Work(store, config, membership, scheduler, self._dispatcher)
+
+        # In the order of a pass.
+        timers: list[Timer] = [Chore(self._make_room), clock, Chore(membership.keep_up)]
+        if config.serves:
+            timers.append(Chore(scheduler.refresh, topics=(SCHEDULES,)))
+        timers += [self._work, Chore(self._dispatcher.reconcile, topics=(CANCELS,)), shipper]
+        if config.serves:
+            timers.append(Chore(lambda: check_runs(store, clock, config.wait_alert_ms)))
+        timers += [DeliveryTimer(store, keys, config, start=executor.supervisor.start, ring=self._bell.ring), retention]
+        self._coordinator = Coordinator(
+            timers=timers,
+            round_seconds=self._round_seconds,
+            bell=self._bell,
+            wakeups=self._wakeups,
+            membership=membership,
+            executor=executor,
+            report=config.report,
         )
         self._thread = threading.Thread(target=self._coordinate, name="coordinator", daemon=True)
 
@@ -35,22 +75,31 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self._wakeups.close()
-        self._ledger.close()
+        self._pid_file.close()
 
     def join(self, tx: Transaction) -> None:
         self._membership.join(tx)
 
-    def confine(self, scope: Scope) -> None:
-        self._coordinator.dispatcher.scope = scope
+    def take_only(self, runs: RunRange) -> None:
+        self._dispatcher.only = runs
+
+    confine = take_only
 
     def wind_down(self) -> None:
         """Any thread. Start no more jobs, and end when those under way have."""
+        # At once: a pass may be under way, and waiting for the store.
+        self._work.stop()
         self._coordinator.stop()
 
     def stop(self) -> None:
-        """Like `wind_down`, but jobs get only the grace period. A second call cuts that short."""
+        """Like `wind_down`, but jobs get only the grace period."""
         self.wind_down()
         self._executor.order(self._executor.stop)
+
+    def kill(self) -> None:
+        """Like `wind_down`, but jobs are killed at once."""
+        self.wind_down()
+        self._executor.order(self._executor.kill)
 
     def run(self, on_signal: Callable[[], None], on_ready: Callable[[], None] = lambda: None) -> None:
         """On the main thread, until stopped. `on_signal` must not wait for the store."""
@@ -68,3 +117,25 @@ class Engine:
             self._coordinator.run()
         finally:
             self._executor.close()
+
+    def _receive(self, result: Result) -> None:
+        """On the executor's thread."""
+        self._dispatcher.results.append(result)
+        self._bell.ring()
+
+    def _round_seconds(self) -> float:
+        config, membership = self._config, self._membership
+        seconds = min(_ROUND_SECONDS, max(0.1, config.wait_alert_ms / 1000 / 2))
+        if self._store.clustered:
+            seconds = min(seconds, config.lease_ms / 1000 / RENEWALS_A_LEASE)
+        if membership.shares_local_store or membership.is_stalled or self._work.is_short_of_space:
+            seconds = min(seconds, _WATCHFUL_SECONDS)
+        return seconds
+
+    def _make_room(self) -> None:
+        """On a full disk logs must give way first, or the writes that follow may find no room."""
+        if self._store.short_of_space():
+            self._retention.advance()
+
+    def _running_log_bytes(self) -> int:
+        return sum(min(job.log.total, self._config.log_cap) for job in list(self._executor.jobs.values()))

@@ -1,17 +1,16 @@
 """This engine's place among the owners: its row and lease, and the recovery of those that died."""
 
 import os
-from functools import partial
+from collections.abc import Collection
 from time import monotonic
 
 from qinglong.control.attempts import Result
 from qinglong.engine.config import EngineConfig
-from qinglong.engine.executor import Executor
+from qinglong.engine.executor import AttemptKey, Executor
 from qinglong.keys.ring import KeyRing
-from qinglong.model.states import Outcome, attempt_id
+from qinglong.model.states import AttemptStatus, Outcome, attempt_id
 from qinglong.model.text import counted
-from qinglong.process import ledger
-from qinglong.process.processes import Marker, boot_mark
+from qinglong.process.table import Identity, boot_mark
 from qinglong.store.base import Store, Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.reads import owners, runs
@@ -20,6 +19,7 @@ from qinglong.store.wakeups import WORK
 from qinglong.store.writes import queue
 
 RENEWALS_A_LEASE = 6
+STALLED_AFTER_SECONDS = 5.0
 
 
 class Membership:
@@ -33,32 +33,52 @@ class Membership:
         owner_id: str,
     ) -> None:
         self._store, self._keys, self._folder, self._executor, self._config = store, keys, folder, executor, config
-        labels = " ".join(config.labels)
         self.owner = Owner(
-            owner_id,
-            config.name,
-            int(config.serves),
-            config.slots,
-            labels,
-            config.listen,
-            boot_mark(),
-            "",
-            store.now(),
-            None,
+            id=owner_id,
+            name=config.name,
+            serves=int(config.serves),
+            slots=config.slots,
+            labels=" ".join(config.labels),
+            listen=config.listen,
+            boot=boot_mark(),
+            key_ids="",
+            started_at_ms=store.now(),
+            lease_until_ms=None,
         )
         self._lease = config.lease_ms / 1000
         self._renewed_at = self._in_contact_since = monotonic()
         #: Attempts of dead owners whose processes are being ended.
         self.recovering: set[str] = set()
-        #: Local: whether a foreground run or a server shares the store, and so may die on us.
-        self.has_company = False
+        #: Local: whether a foreground run or a server shares the store. Nothing would tell us if it died.
+        self.shares_local_store = False
+        #: Whether the executor has stopped making progress, so that jobs neither start nor time out.
+        self.is_stalled = False
+
+    def check_progress(self) -> None:
+        was_stalled, self.is_stalled = self.is_stalled, self._executor.stalled_for() > STALLED_AFTER_SECONDS
+        if self.is_stalled and not was_stalled:
+            self._config.report(
+                f"The executor has made no progress for {STALLED_AFTER_SECONDS:g} s; a disk or a mount may have hung. "
+                "Until it does, this server fires nothing, takes no work and renews no lease."
+            )
+        elif was_stalled and not self.is_stalled:
+            self._config.report("The executor makes progress again.")
+
+    def keep_up(self) -> None:
+        """For each round."""
+        if self._store.clustered:
+            self._renew()
+        self._recover()
 
     def join(self, tx: Transaction) -> None:
         began = monotonic()
         queue.register(tx, self._refreshed())
         tx.after_commit.append(lambda: self._extend(began))
 
-    def renew(self) -> None:
+    def _renew(self) -> None:
+        """A stalled node lets its lease run out, so that the others take over its runs."""
+        if self.is_stalled:
+            return
         began = monotonic()
         with self._store.transaction() as tx:
             if not queue.renew(tx, self._refreshed()):
@@ -70,7 +90,7 @@ class Membership:
     def renew_if_due(self) -> None:
         """For the middle of work that may outlast a lease."""
         if self._store.clustered and monotonic() - self._renewed_at > self._lease / RENEWALS_A_LEASE:
-            self.renew()
+            self._renew()
 
     def _refreshed(self) -> Owner:
         lease_until = self._store.now() + self._config.lease_ms if self._store.clustered else None
@@ -93,42 +113,48 @@ class Membership:
             queue.remove_owner(tx, self.owner.id)
             tx.wake(WORK)
 
-    def recover(self) -> None:
-        """End what dead owners left running here; the supervisor then reports each of their attempts lost."""
-        ledgers = ledger.abandoned(self._folder)
-        others = [owner for owner in owners.registered(self._store) if owner.id != self.owner.id]
-        may_judge = not self._store.clustered or monotonic() - self._in_contact_since >= self._lease
-        self.has_company = bool(others) and not self._store.clustered
+    def _recover(self) -> None:
+        abandoned = self._executor.abandoned()
+        self._remove_dead_owners(died_here=abandoned.keys())
+        if abandoned and self._store.logs.ships:
+            self._discard_unwanted_logs()
+        self._end_orphans({key: leader for entries in abandoned.values() for key, leader in entries.items()})
+        for owner_id in abandoned:
+            self._executor.forget_owner(owner_id)
+
+    def _remove_dead_owners(self, died_here: Collection[str]) -> None:
+        store = self._store
+        others = [owner for owner in owners.registered(store) if owner.id != self.owner.id]
+        self.shares_local_store = bool(others) and not store.clustered
+        may_judge = not store.clustered or monotonic() - self._in_contact_since >= self._lease
         for owner in others:
-            if owner.id in ledgers or (may_judge and not self._store.is_alive(owner.id, owner.lease_until_ms)):
-                with self._store.transaction() as tx:
-                    by_lease = self._store.clustered and owner.id not in ledgers
+            if owner.id in died_here or (may_judge and not store.is_alive(owner.id, owner.lease_until_ms)):
+                with store.transaction() as tx:
+                    by_lease = store.clustered and owner.id not in died_here
                     queue.remove_owner(tx, owner.id, tx.now() if by_lease else None)
                     tx.wake(WORK)
-        if ledgers and self._store.logs.ships:
-            self._discard_unwanted_logs()
-        leaders = {marker: leader for entries in ledgers.values() for marker, leader in entries.items()}
+
+    def _end_orphans(self, leaders: dict[AttemptKey, Identity]) -> None:
+        """End what dead owners left running here. The executor then reports each of their attempts lost."""
         orphans = [
-            held
-            for held in queue.held_attempts(self._store, None)
-            if attempt_id(held.place.run_id, held.number) not in self.recovering
+            attempt
+            for attempt in queue.open_attempts(self._store, owner_id=None)
+            if attempt_id(attempt.place.run_id, attempt.number) not in self.recovering
         ]
-        for held in orphans:
-            marker = Marker(held.place.run_id, held.place.step_key, held.attempt)
-            if held.owner_id == owners.RESTORED and marker not in leaders:
+        for orphan in orphans:
+            key = AttemptKey(orphan.place.run_id, orphan.place.step_key, orphan.attempt)
+            if orphan.owner_id == owners.RESTORED and key not in leaders:
                 # The store that was backed up may be running it on this machine still. No process is attempt 0.
-                marker = marker._replace(attempt=0)
-            result = Result(held.place, held.number, Outcome("lost", "lost", f"It was running on {held.node}."))
+                key = key._replace(attempt=0)
+            outcome = Outcome(AttemptStatus.LOST, "lost", f"It was running on {orphan.node}.")
+            result = Result(place=orphan.place, number=orphan.number, outcome=outcome)
             self.recovering.add(result.id)
-            self._executor.end_stray(marker, leaders.pop(marker, None), result)
-        for marker, leader in leaders.items():
-            self._executor.end_stray(marker, leader, None)
-        for owner_id in ledgers:
-            self._executor.order(partial(ledger.discard, self._folder, owner_id))
+            self._executor.end_stray(key, leaders.pop(key, None), result)
+        for key, leader in leaders.items():
+            self._executor.end_stray(key, leader, None)
         if orphans:
-            self._config.report(
-                f"Recovering {counted(len(orphans), 'attempt')} whose executor stopped without warning."
-            )
+            count = counted(len(orphans), "attempt")
+            self._config.report(f"Recovering {count} whose executor stopped without warning.")
 
     def _discard_unwanted_logs(self) -> None:
         """A node that died here left files for attempts that others have since declared lost."""

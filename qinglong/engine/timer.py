@@ -1,5 +1,7 @@
 """The one interface of the coordinator's helpers: when are you next due, and advance."""
 
+from collections.abc import Callable
+
 from qinglong.store.base import Store
 
 
@@ -35,3 +37,21 @@ class Timer:
 def seconds_until(store: Store, at_ms: int | None) -> float | None:
     """For a timer that is due at a moment on the store's clock."""
     return None if at_ms is None else (at_ms - store.now()) / 1000
+
+
+class Chore(Timer):
+    """Calls a function each time that it is woken."""
+
+    def __init__(self, action: Callable[[], None], topics: tuple[str, ...] = ()) -> None:
+        self._action, self.topics = action, topics
+        self._is_due = False
+
+    def wake(self) -> None:
+        self._is_due = True
+
+    def seconds_until_due(self) -> float | None:
+        return 0 if self._is_due else None
+
+    def advance(self) -> None:
+        self._is_due = False
+        self._action()

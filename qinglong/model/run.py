@@ -2,8 +2,18 @@
 
 from collections.abc import Iterator
 
-from qinglong.model.states import ENDED_STEP
+from qinglong.model.errors import StoreError
+from qinglong.model.states import ENDED_STEP, RunStatus, StepStatus
 from qinglong.model.task import StepSpec, Task
+
+
+class DamagedRunError(StoreError):
+    """A run's stored records make no sense. Only a check of those records raises it."""
+
+    code = "store_damaged"
+
+    def __init__(self, run_id: str, fault: str) -> None:
+        super().__init__(f"The records of run {run_id} are damaged: {fault}.")
 
 
 class Run:
@@ -11,13 +21,18 @@ class Run:
 
     def __init__(self, run_id: str, project: str, task_id: str, revision: int, origin: str, now: int) -> None:
         self.seq = 0
-        self.id, self.project_id, self.task_id, self.revision, self.origin = run_id, project, task_id, revision, origin
-        self.status = "queued"
+        self.id = run_id
+        self.project_id = project
+        self.task_id = task_id
+        self.revision = revision
+        self.origin = origin
+        self.status = RunStatus.QUEUED
         self.version = self.event_sequence = 0
         self.created_at_ms = self.updated_at_ms = now
         self.started_at_ms: int | None = None
         self.finished_at_ms: int | None = None
-        self.held = 1
+        #: It waits for an earlier run of its task to end.
+        self.held = True
         self.cancel_requested: str | None = None
         self.owner_id: str | None = None
         self.params: dict[str, str] = {}
@@ -35,9 +50,9 @@ class Run:
 
 class Step:
     __slots__ = (
-        "attempt_count", "cause_key", "children", "created_at_ms", "delay_ms", "finished_at_ms", "key", "last_attempt",
-        "name", "parent", "position", "ready_at_ms", "result_code", "scope", "spec", "started_at_ms", "status",
-        "updated_at_ms", "version", "width",
+        "attempt_count", "cause_key", "children", "created_at_ms", "delay_ms", "finished_at_ms", "key", "label",
+        "last_attempt", "name", "parent", "position", "ready_at_ms", "result_code", "scope", "spec", "started_at_ms",
+        "status", "updated_at_ms", "version", "width",
     )  # fmt: skip
     spec: StepSpec
     scope: "Scope"
@@ -46,7 +61,9 @@ class Step:
     def __init__(self, key: str, position: int, now: int) -> None:
         self.key, self.position = key, position
         self.name = key.rpartition(".")[2]
-        self.status = "pending"
+        #: For an item of a secret, the label that the item had when the step was created.
+        self.label: str | None = None
+        self.status = StepStatus.PENDING
         self.version = 1
         self.attempt_count = self.delay_ms = self.width = 0
         self.created_at_ms = self.updated_at_ms = now
@@ -114,7 +131,7 @@ class Scope:
         self.steps[step.name] = step
         if step.status in ENDED_STEP:
             self.close(step)
-        elif step.status == "pending" and self.task is None:
+        elif step.status == StepStatus.PENDING and self.task is None:
             self.backlog[step.name] = None
 
     def close(self, step: Step) -> None:
@@ -124,12 +141,16 @@ class Scope:
         while done:
             for name in self._dependents.get(done.pop(), ()):
                 self._unmet[name] -= 1
-                if not self._unmet[name]:
-                    (done if name in self._closed else self.unblocked).append(name)
+                if self._unmet[name]:
+                    continue
+                if name in self._closed:
+                    done.append(name)
+                else:
+                    self.unblocked.append(name)
 
     def take_unblocked(self) -> list[Step]:
         names, self.unblocked = self.unblocked, []
-        return [step for name in names if (step := self.steps[name]).status == "pending"]
+        return [step for name in names if (step := self.steps[name]).status == StepStatus.PENDING]
 
 
 class Journal:
@@ -142,5 +163,5 @@ class Journal:
         self.events: list[tuple[int, str]] = []
         self.created: dict[str, Step] = {}
         # Each changed step, with the status that it had before.
-        self.changed: dict[str, tuple[Step, str]] = {}
+        self.changed: dict[str, tuple[Step, StepStatus]] = {}
         self.ended_run = False

@@ -59,9 +59,23 @@ class Actor(StrEnum):
     RECOVERY = "recovery"
 
 
+class SkipReason(StrEnum):
+    """Why a firing started no run."""
+
+    OVERLAP = "overlap"
+    QUEUE_FULL = "queue_full"
+    MISSED = "missed"
+    LATE = "late"
+    ALREADY_RUN = "already_run"
+    TOO_MANY_WAITING = "too_many_waiting"
+    SCHEDULE_ERROR = "schedule_error"
+    PROJECT_ARCHIVED = "project_archived"
+    CANNOT_START = "cannot_start"
+
+
 ACTIVE_RUN = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.RETRY_WAIT, RunStatus.WAITING_APPROVAL)
 #: Members are equal to their text, so these serve for steps and attempts too.
-FAILURES = (RunStatus.FAILED, RunStatus.TIMED_OUT)
+FAILURES: tuple[str, ...] = (RunStatus.FAILED, RunStatus.TIMED_OUT)
 ENDED_RUN = (RunStatus.SUCCEEDED, *FAILURES, RunStatus.CANCELLED)
 ENDED_STEP = tuple(StepStatus(status) for status in (*ENDED_RUN, StepStatus.SKIPPED))
 EVENT_TYPES = (
@@ -89,8 +103,8 @@ class Outcome(NamedTuple):
     peak_bytes: int | None = None
 
 
-SUCCEEDED = Outcome("succeeded")
-CANCELLED = Outcome("cancelled", "cancelled")
+SUCCEEDED = Outcome(AttemptStatus.SUCCEEDED)
+CANCELLED = Outcome(AttemptStatus.CANCELLED, "cancelled")
 
 
 class StepFault(Exception):
@@ -98,7 +112,7 @@ class StepFault(Exception):
 
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(detail)
-        self.outcome = Outcome("failed", code, detail)
+        self.outcome = Outcome(AttemptStatus.FAILED, code, detail)
 
 
 def attempt_id(run_id: str, number: int) -> str:

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from qinglong.process.ledger import Ledger, abandoned
-from qinglong.process.processes import Marker, identify
+from qinglong.process.pidfile import PidFile, abandoned
+from qinglong.process.table import identify
 from tests.support.site import QINGLONG
 from tests.support.waiting import is_running, pids_in, wait_for
 
@@ -66,22 +66,22 @@ def test_a_stranger_that_reused_the_pid_is_left_alone(site):
     with subprocess.Popen(["sleep", "600"], start_new_session=True) as stranger:
         pid, started = identify(stranger.pid)
         record = f"""if True:
-            from qinglong.process.ledger import *
-            ledger = Ledger(DataFolder({str(site.data)!r}), "dead")
-            ledger.record(Marker("r", "main", 1), Identity({pid}, {started - 1}))"""
+            from qinglong.process.pidfile import *
+            pid_file = PidFile(DataFolder({str(site.data)!r}), "dead")
+            pid_file.record("r main 1", Identity({pid}, {started - 1}))"""
         subprocess.run([QINGLONG[0], "-c", record], env=site.env, check=True)
-        assert abandoned(site.folder) == {"dead": {Marker("r", "main", 1): (pid, started - 1)}}
+        assert abandoned(site.folder) == {"dead": {"r main 1": (pid, started - 1)}}
         site.execute("t")
         assert site.servers[0].stop() == 0
         assert (abandoned(site.folder), stranger.poll()) == ({}, None)
         stranger.kill()
 
 
-def test_a_live_owners_ledger_is_not_abandoned(site):
+def test_a_live_owners_pid_file_is_not_abandoned(site):
     site.folder.create()
-    ledger = Ledger(site.folder, "alive")
+    pid_file = PidFile(site.folder, "alive")
     assert abandoned(site.folder) == {}
-    ledger.close()
+    pid_file.close()
 
 
 def test_sigterm_lets_jobs_finish_and_keeps_waiting_runs(site):

@@ -2,7 +2,8 @@
 
 from qinglong.control import attempts
 from qinglong.engine.batch import Batch
-from qinglong.engine.scheduler import ClockWatch, Scheduler
+from qinglong.engine.clock import ClockWatch
+from qinglong.engine.scheduler import Scheduler
 from qinglong.model.states import SUCCEEDED
 from qinglong.store.reads.owners import Owner
 from qinglong.store.writes import queue
@@ -14,16 +15,28 @@ class Stepper:
     def __init__(self, site):
         self.site, self.now = site, NEW_YEAR
         site.store.now = lambda: self.now
-        self.owner = Owner("stepper", "stepper", 1, 4, "", None, "", "", 0, 2**53)
+        self.owner = Owner(
+            id="stepper",
+            name="stepper",
+            serves=1,
+            slots=4,
+            labels="",
+            listen=None,
+            boot="",
+            key_ids=site.keys.active_id(),
+            started_at_ms=0,
+            lease_until_ms=2**53,
+        )
         site.change(queue.register, self.owner)
         site.store.is_alive = lambda *_: True
-        self._clock = ClockWatch(site.store)
+        self.clock = ClockWatch(site.store)
 
     def fire_at(self, now):
         """What a server does when it wakes at that time."""
         self.now = now
-        self._clock.stepped_back()
-        scheduler = Scheduler(self.site.store)
+        if self.clock.seconds_until_due() == 0:
+            self.clock.advance()
+        scheduler = Scheduler(self.site.store, self.clock, boot="")
         while scheduler.is_due(now):
             with Batch(self.site.store) as batch:
                 scheduler.fire(batch)
@@ -32,7 +45,7 @@ class Stepper:
         """The next attempt, if a step is due."""
         while places := queue.claimable(self.site.store, self.owner, None, self.now, 1):
             taken = self.site.change(attempts.claim, self.site.keys, self.owner, places[0])
-            if taken is not True:
+            if taken is not attempts.NoClaim.HANDLED:
                 return taken
         return None
 

@@ -1,12 +1,15 @@
 """The queue of ready steps, the attempts made of them, and the owners that make them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
+from qinglong.model.limits import SAFE_INTEGER
 from qinglong.model.states import Outcome
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads.owners import Owner
-from qinglong.store.sql import Row
+
+#: A project's id and a task's.
+TaskKey = tuple[str, str]
+BEFORE_ALL_TASKS: TaskKey = ("", "")
 
 
 class Place(NamedTuple):
@@ -18,9 +21,13 @@ class Place(NamedTuple):
     run_seq: int
     step_key: str
 
+    @property
+    def task(self) -> TaskKey:
+        return self.project_id, self.task_id
 
-class Scope(NamedTuple):
-    """The only runs that a foreground executor takes: a range of one task's."""
+
+class RunRange(NamedTuple):
+    """Some runs of one task: the only ones that a foreground executor takes."""
 
     project_id: str
     task_id: str
@@ -28,42 +35,57 @@ class Scope(NamedTuple):
     last_seq: int
 
 
-_PLACE = "runs.project_id, runs.task_id, runs.id, runs.seq, step_key"
+Scope = RunRange
 
 
-def claimable(db: Reader, owner: Owner, scope: Scope | None, now: int, count: int) -> list[Place]:
-    """Due steps, oldest run first, that this owner has the labels for and whose run no other live owner has taken."""
+def claimable(
+    db: Reader, owner: Owner, only: RunRange | None, now: int, count: int, after: TaskKey = BEFORE_ALL_TASKS
+) -> list[Place]:
+    """Due steps that this owner has the labels for, and whose run no other live owner has taken.
+
+    They come task by task, so `after` passes over a task's backlog at no cost. Within a task the oldest run is first.
+    """
+    # runs_on is like "<arm><gpu>". Nothing is left of it once the owner's labels are removed, if it has them all.
     labels = [f"<{label}>" for label in owner.labels.split()]
     unmet_labels = "replace(" * len(labels) + "runs_on" + ", ?, '')" * len(labels)
-    within = "AND runs.project_id = ? AND runs.task_id = ? AND run_seq BETWEEN ? AND ?" if scope else ""
+    # With a run_seq past all others, SQLite seeks to the next task. Without one, it would step through this one's rows.
+    start = (*after, SAFE_INTEGER)
+    in_range = "AND queue.project_id = ? AND queue.task_id = ? AND run_seq BETWEEN ? AND ?" if only else ""
     rows = db.rows(
-        f"""SELECT {_PLACE} FROM queue CROSS JOIN runs WHERE runs.seq = run_seq AND due_at_ms + 0 <= ?
-        AND {unmet_labels} = '' AND (runs.owner_id IS NULL OR runs.owner_id = ?
+        f"""SELECT queue.project_id, queue.task_id, runs.id, run_seq, step_key FROM queue CROSS JOIN runs
+        WHERE (queue.project_id, queue.task_id, run_seq) > (?, ?, ?) AND due_at_ms + 0 <= ? AND {unmet_labels} = ''
+        AND runs.seq = run_seq AND (runs.owner_id IS NULL OR runs.owner_id = ?
             OR NOT EXISTS (SELECT 1 FROM owners WHERE owners.id = runs.owner_id AND slots > 0))
-        {within} ORDER BY run_seq, position LIMIT ?""",
-        (now, *labels, owner.id, *(scope or ()), count),
+        {in_range} ORDER BY queue.project_id, queue.task_id, run_seq, position LIMIT ?""",
+        (*start, now, *labels, owner.id, *(only or ()), count),
     )
     return [Place(*row) for row in rows]
 
 
 def lock_if_queued(tx: Transaction, place: Place) -> bool:
     """Its task's lock, without waiting. Every node goes for a new step, so losing the race must cost little."""
-    sql = """SELECT 1 FROM tasks WHERE project_id = ? AND id = ?
-        AND EXISTS (SELECT 1 FROM queue WHERE run_seq = ? AND step_key = ?)"""
-    return tx.lock(sql, (place.project_id, place.task_id, place.run_seq, place.step_key), wait=False)
+    sql = """SELECT 1 FROM tasks WHERE project_id = ? AND id = ? AND EXISTS (
+        SELECT 1 FROM queue WHERE queue.project_id = ? AND task_id = ? AND run_seq = ? AND step_key = ?)"""
+    return tx.lock(sql, (*place.task, *place.task, place.run_seq, place.step_key), wait=False)
 
 
-def is_due(db: Reader, seq: int, position: int, now: int) -> bool:
-    return bool(
-        db.rows("SELECT 1 FROM queue WHERE run_seq = ? AND position = ? AND due_at_ms <= ?", (seq, position, now))
-    )
+def is_due(db: Reader, place: Place, position: int, now: int) -> bool:
+    sql = "SELECT 1 FROM queue WHERE project_id = ? AND task_id = ? AND run_seq = ? AND position = ? AND due_at_ms <= ?"
+    return bool(db.rows(sql, (*place.task, place.run_seq, position, now)))
 
 
-def make_due(tx: Transaction, seq: int) -> None:
-    tx.execute("UPDATE queue SET due_at_ms = 0 WHERE run_seq = ? AND due_at_ms > 0", (seq,))
+def remove(tx: Transaction, place: Place) -> None:
+    sql = "DELETE FROM queue WHERE project_id = ? AND task_id = ? AND run_seq = ? AND step_key = ?"
+    tx.execute(sql, (*place.task, place.run_seq, place.step_key))
+
+
+def make_due(tx: Transaction, project: str, task_id: str, seq: int) -> None:
+    sql = "UPDATE queue SET due_at_ms = 0 WHERE project_id = ? AND task_id = ? AND run_seq = ? AND due_at_ms + 0 > 0"
+    tx.execute(sql, (project, task_id, seq))
 
 
 def next_due(db: Reader, now: int) -> int | None:
+    # The first condition is that of the partial index.
     due: int | None = db.rows("SELECT min(due_at_ms) FROM queue WHERE due_at_ms > 0 AND due_at_ms > ?", (now,))[0][0]
     return due
 
@@ -79,38 +101,23 @@ def restart_delays(tx: Transaction, moment: int) -> None:
     tx.execute(sql, (moment, moment, moment))
 
 
-# With no attempt under way, it has waited for a slot or its turn since the moment given twice, and nobody was told.
-_WAITS = """finished_at_ms IS NULL AND wait_alerted = 0 AND updated_at_ms < ?
-    AND (held = 1 OR EXISTS (SELECT 1 FROM queue WHERE run_seq = runs.seq AND due_at_ms + 0 < ?))
-    AND NOT EXISTS (SELECT 1 FROM attempts WHERE run_seq = runs.seq AND attempts.finished_at_ms IS NULL)"""
-
-
-def tasks_waiting_since(db: Reader, moment: int) -> Sequence[Row]:
-    return db.rows(f"SELECT DISTINCT project_id, task_id FROM runs WHERE {_WAITS}", (moment, moment))
-
-
-def mark_wait_alerted(tx: Transaction, project: str, task_id: str, moment: int) -> Row | None:
-    """Returns the seq, id and revision of the run that is first in line."""
-    sql = f"""UPDATE runs SET wait_alerted = 1 WHERE project_id = ? AND task_id = ? AND {_WAITS}
-        RETURNING seq, id, revision"""
-    return min(map(tuple, tx.rows(sql, (project, task_id, moment, moment))), default=None)
-
-
 def insert_attempt(tx: Transaction, place: Place, number: int, attempt: int, owner: Owner, now: int) -> None:
-    tx.insert(
-        "attempts (run_seq, number, step_key, attempt, status, owner_id, node, started_at_ms)",
-        [(place.run_seq, number, place.step_key, attempt, "running", owner.id, owner.name, now)],
-    )
+    sql = """INSERT INTO attempts (run_seq, number, step_key, attempt, status, owner_id, node, started_at_ms)
+        VALUES (?, ?, ?, ?, 'running', ?, ?, ?)"""
+    tx.execute(sql, (place.run_seq, number, place.step_key, attempt, owner.id, owner.name, now))
 
 
-def end_attempt(tx: Transaction, seq: int, number: int, outcome: Outcome, log_bytes: int, now: int) -> bool:
-    """The fence: an attempt ends once. False if it was already declared lost, or this result already stored."""
+def end_attempt(
+    tx: Transaction, seq: int, number: int, outcome: Outcome, log_bytes: int, now: int, scripts: str | None = None
+) -> bool:
+    """An attempt ends only once. False if it was already declared lost, or this result was already stored."""
     sql = """UPDATE attempts SET status = ?, result_code = ?, detail = ?, exit_code = ?, signal = ?, cpu_ms = ?,
-        peak_bytes = ?, log_bytes = ?, finished_at_ms = ? WHERE run_seq = ? AND number = ? AND finished_at_ms IS NULL"""
-    return bool(tx.execute(sql, (*outcome, log_bytes, now, seq, number)))
+        peak_bytes = ?, log_bytes = ?, scripts = ?, finished_at_ms = ?
+        WHERE run_seq = ? AND number = ? AND finished_at_ms IS NULL"""
+    return bool(tx.execute(sql, (*outcome, log_bytes, scripts, now, seq, number)))
 
 
-class Held(NamedTuple):
+class OpenAttempt(NamedTuple):
     """An attempt that has not ended."""
 
     place: Place
@@ -118,23 +125,28 @@ class Held(NamedTuple):
     attempt: int
     owner_id: str
     node: str
-    cancel_requested: str | None
+    #: Its run was cancelled, or was ended because its records are damaged.
+    must_stop: bool
 
 
-def held_attempts(db: Reader, owner_id: str | None) -> list[Held]:
+def open_attempts(db: Reader, owner_id: str | None) -> list[OpenAttempt]:
     """Those of one owner, or with None those whose owner is gone."""
     whose = "attempts.owner_id = ?" if owner_id else "attempts.owner_id NOT IN (SELECT id FROM owners)"
     rows = db.rows(
-        f"""SELECT {_PLACE}, number, attempt, attempts.owner_id, node, cancel_requested FROM attempts CROSS JOIN runs
-        WHERE attempts.finished_at_ms IS NULL AND {whose} AND runs.seq = run_seq""",
+        f"""SELECT project_id, task_id, runs.id, run_seq, step_key, number, attempt, attempts.owner_id, node,
+            cancel_requested IS NOT NULL OR runs.finished_at_ms IS NOT NULL
+        FROM attempts CROSS JOIN runs WHERE attempts.finished_at_ms IS NULL AND {whose} AND runs.seq = run_seq""",
         (owner_id,) if owner_id else (),
     )
-    return [Held(Place(*row[:5]), *row[5:]) for row in rows]
+    return [
+        OpenAttempt(Place(*place), number, attempt, owner, node, bool(must_stop))
+        for *place, number, attempt, owner, node, must_stop in rows
+    ]
 
 
 def register(tx: Transaction, owner: Owner) -> None:
     tx.execute("DELETE FROM owners WHERE id = ?", (owner.id,))
-    tx.insert(f"owners ({', '.join(Owner._fields)})", [owner])
+    tx.insert("owners (id, name, serves, slots, labels, listen, boot, key_ids, started_at_ms, lease_until_ms)", [owner])
 
 
 def renew(tx: Transaction, owner: Owner) -> bool:

@@ -9,5 +9,23 @@ ALTER TABLE runs ADD COLUMN retried_by TEXT;
 CREATE INDEX runs_retrying ON runs (retry_of, seq) WHERE retry_of IS NOT NULL;
 UPDATE runs SET retried_by = (SELECT id FROM runs AS later WHERE later.retry_of = runs.id ORDER BY seq DESC LIMIT 1)
     WHERE id IN (SELECT retry_of FROM runs WHERE retry_of IS NOT NULL);
-DROP INDEX runs_retrying
+DROP INDEX runs_retrying;
+
+CREATE TABLE queue_format1 AS SELECT * FROM queue;
+DROP TABLE queue;
+CREATE TABLE queue (
+    project_id {id} NOT NULL,
+    task_id {id} NOT NULL,
+    run_seq BIGINT NOT NULL,
+    position INTEGER NOT NULL,
+    step_key TEXT NOT NULL,
+    since_ms BIGINT NOT NULL,
+    due_at_ms BIGINT NOT NULL,
+    runs_on TEXT NOT NULL,
+    PRIMARY KEY (project_id, task_id, run_seq, position)
+) {clustered};
+CREATE INDEX queue_delayed ON queue (due_at_ms) WHERE due_at_ms > 0;
+INSERT INTO queue SELECT project_id, task_id, run_seq, position, step_key, since_ms, due_at_ms, runs_on
+    FROM queue_format1 JOIN runs ON runs.seq = run_seq;
+DROP TABLE queue_format1
 """

@@ -1,0 +1,70 @@
+"""What the scheduler reads of a task's row."""
+
+from typing import NamedTuple
+
+from qinglong.store.base import Reader
+from qinglong.store.writes.queue import TaskKey
+
+
+class ScheduleRow(NamedTuple):
+    project_id: str
+    task_id: str
+    revision: int
+    enabled: int
+    schedule: str | None
+    timezone: str | None
+    next_at_ms: int | None
+    schedule_error: str | None
+    #: When the schedule was last set or switched on.
+    scheduled_since_ms: int | None
+    recent_skips: str
+    #: Whether no firing has started a run since the latest skip.
+    skip_is_latest: int
+
+
+def find(db: Reader, project: str, task_id: str) -> ScheduleRow | None:
+    sql = """SELECT project_id, id, revision, enabled, schedule, timezone, next_at_ms, schedule_error,
+        scheduled_since_ms, recent_skips, skip_is_latest FROM tasks WHERE project_id = ? AND id = ? AND deleted = 0"""
+    row = db.row(sql, (project, task_id))
+    return ScheduleRow(*row) if row else None
+
+
+def soonest(db: Reader, most: int) -> list[tuple[TaskKey, int]]:
+    sql = "SELECT project_id, id, next_at_ms FROM tasks WHERE next_at_ms IS NOT NULL ORDER BY next_at_ms LIMIT ?"
+    return [((project, task_id), at_ms) for project, task_id, at_ms in db.rows(sql, (most,))]
+
+
+def planned_after(db: Reader, moment: int) -> list[TaskKey]:
+    rows = db.rows("SELECT project_id, id FROM tasks WHERE next_at_ms > ? AND planned_at_ms > ?", (moment, moment))
+    return [(project, task_id) for project, task_id in rows]
+
+
+def zones(db: Reader) -> list[tuple[str, bool]]:
+    """The zones of scheduled tasks, each with whether those tasks have a schedule error."""
+    rows = db.rows("SELECT DISTINCT timezone, schedule_error IS NOT NULL FROM tasks WHERE next_at_ms > 0")
+    return [(zone, bool(has_error)) for zone, has_error in rows]
+
+
+def in_zone(db: Reader, zone: str) -> list[TaskKey]:
+    rows = db.rows("SELECT project_id, id FROM tasks WHERE next_at_ms > 0 AND timezone = ?", (zone,))
+    return [(project, task_id) for project, task_id in rows]
+
+
+def awaiting_boot(db: Reader, boot: str) -> list[TaskKey]:
+    rows = db.rows("SELECT project_id, id FROM tasks WHERE boot <> ? AND deleted = 0 ORDER BY project_id, id", (boot,))
+    return [(project, task_id) for project, task_id in rows]
+
+
+def slot_was_run(db: Reader, project: str, task_id: str, slot_ms: int) -> bool:
+    """A slot's run is created at the slot or soon after, so it is among the first created since."""
+    sql = """SELECT 1 FROM (SELECT slot_ms FROM runs WHERE project_id = ? AND task_id = ? AND created_at_ms >= ?
+        ORDER BY created_at_ms LIMIT 128) AS since WHERE slot_ms = ?"""
+    return bool(db.rows(sql, (project, task_id, slot_ms, slot_ms)))
+
+
+def last_slot_run(db: Reader, project: str, task_id: str, now: int) -> int | None:
+    """The latest slot that has a run, among the last runs that were created up to now."""
+    sql = """SELECT max(slot_ms) FROM (SELECT slot_ms FROM runs
+        WHERE project_id = ? AND task_id = ? AND created_at_ms <= ? ORDER BY created_at_ms DESC LIMIT 32) AS latest"""
+    slot_ms: int | None = db.rows(sql, (project, task_id, now))[0][0]
+    return slot_ms
