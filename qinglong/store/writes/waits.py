@@ -46,9 +46,10 @@ def long_runs(db: Reader, since_ms: int, now: int) -> list[LongRun]:
 
 
 def longest_recent_success_ms(db: Reader, project: str, task_id: str, count: int) -> int | None:
+    # The order is written as the index runs_ended_of_task has it.
     sql = """SELECT finished_at_ms - coalesce(started_at_ms, finished_at_ms) FROM runs
         WHERE project_id = ? AND task_id = ? AND finished_at_ms IS NOT NULL AND status = 'succeeded'
-        ORDER BY seq DESC LIMIT ?"""
+        ORDER BY seq + 0 DESC LIMIT ?"""
     return max((duration for (duration,) in db.rows(sql, (project, task_id, count))), default=None)
 
 
