@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from qinglong.keys.ring import SEAL_BYTES, KeyRing
-from qinglong.model.secret import SEPARATOR, Item, Secret, joined, pieces
+from qinglong.model.secret import EMPTY_SECRET, SEPARATOR, Item, Secret, joined, pieces
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import secrets as reads
 from qinglong.store.reads.secrets import ItemRow, SecretRow, UndoRow
@@ -82,9 +82,7 @@ class SealedSecret:
         """Write what differs. A secret that is only ever set whole stays one row."""
         row = reads.secret(tx, self.project, self.name)
         had_rows = row is not None and row.last_number is not None
-        is_plain = after.last_number == len(after.items) and not any(item.label for item in after.items.values())
-        has_rows = had_rows or after.text is None or not is_plain
-        self._write(tx, before if had_rows else None, after, has_rows, tx.now())
+        self._write(tx, before if had_rows else None, after, has_rows=had_rows or not after.is_plain, at_ms=tx.now())
 
     def give_items_rows(self, tx: Transaction) -> None:
         """So that each child of a fan-out reads only its own. A claim holds a task's lock, so it must not wait here."""
@@ -92,7 +90,7 @@ class SealedSecret:
         if row and row.last_number is None and writes.lock_secret(tx, self.project, self.name, wait=False):
             row, secret = reads.secret(tx, self.project, self.name), self.load(tx)
             if row and secret:
-                self._write(tx, None, secret, True, row.updated_at_ms)
+                self._write(tx, None, secret, has_rows=True, at_ms=row.updated_at_ms)
 
     def _write(self, tx: Transaction, stored: Secret | None, secret: Secret, has_rows: bool, at_ms: int) -> None:
         if secret.text is None or (has_rows and secret.text == joined(secret.items.values())):
@@ -134,16 +132,20 @@ class SealedSecret:
             return None
         earlier, added_numbers = json.loads(self._unseal(row, "undo of "))
         if earlier is not None:
-            items = [Item(**item) for item in earlier.pop("items")]
-            earlier = Secret(items={item.number: item for item in items}, **earlier)
+            if (changed := earlier.pop("items")) is None:
+                items = EMPTY_SECRET.with_text(earlier["text"]).items
+            else:
+                items = {item["number"]: Item(**item) for item in changed}
+            earlier = Secret(items=items, **earlier)
         return Undo(earlier=earlier, added_numbers=added_numbers)
 
     def save_undo(self, tx: Transaction, before: Secret | None, after: Secret | None, revision: int) -> None:
         earlier, added_numbers = None, []
         if before:
             now = after.items if after else {}
-            changed = [item._asdict() for item in before.items.values() if item != now.get(item.number)]
-            earlier, added_numbers = before._asdict() | {"items": changed}, sorted(now.keys() - before.items.keys())
+            changed = (item._asdict() for item in before.items.values() if item != now.get(item.number))
+            earlier = before._asdict() | {"items": None if before.is_plain else list(changed)}
+            added_numbers = sorted(now.keys() - before.items.keys())
         self._write_undo(tx, revision, json.dumps([earlier, added_numbers], ensure_ascii=False))
         if after is None:
             writes.forget_deleted(tx, self.project, DELETED_KEPT)
@@ -159,5 +161,5 @@ class SealedSecret:
             self._write_undo(tx, undo.revision, self._unseal(undo, "undo of "))
         row, secret = reads.secret(tx, self.project, self.name), self.load(tx)
         if row and secret:
-            self._write(tx, None, secret, row.last_number is not None, row.updated_at_ms)
+            self._write(tx, None, secret, has_rows=row.last_number is not None, at_ms=row.updated_at_ms)
         return row is not None

@@ -63,7 +63,7 @@ def _parse(content: bytes, allowed: list[str]) -> tuple[dict[str, str], list[str
         if name.strip() not in allowed:
             names = ", ".join(allowed) or "it has none"
             refusals.append(f"Line {number} of $QINGLONG_SECRETS sets no name in the step's writes ({names}).")
-        elif not value.strip():
+        elif not value.replace(SEPARATOR, "").strip():
             # A request that failed gives an empty value, which must not wipe out a good one.
             refusals.append(f"Line {number} of $QINGLONG_SECRETS has an empty value.")
         else:

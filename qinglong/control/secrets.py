@@ -9,6 +9,7 @@ from qinglong.model.errors import ConflictError, InputError, NotFoundError, sugg
 from qinglong.model.secret import EMPTY_SECRET, Item, NewItem, Secret, check_item, joined
 from qinglong.model.variables import check_name, check_size, check_text
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.reads import access as access_reads
 from qinglong.store.reads import secrets as reads
 from qinglong.store.writes import access
 from qinglong.store.writes import secrets as writes
@@ -134,7 +135,11 @@ class Editor:
 
     def _delete(self, before: Secret) -> None:
         writes.delete_secret(self._tx, self._project, self._name)
-        self._sealed.save_undo(self._tx, before, None, self._next_revision(before))
+        if access_reads.project_status(self._tx, self._project) == "archived":
+            # Nothing can be undone there, so nothing is kept.
+            writes.delete_undo(self._tx, self._project, self._name)
+        else:
+            self._sealed.save_undo(self._tx, before, None, self._next_revision(before))
 
     def _commit(self, before: Secret | None, after: Secret) -> None:
         # Disabled items count too, so that enabling one can never be refused.

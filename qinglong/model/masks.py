@@ -42,18 +42,29 @@ def _long_enough(texts: Iterable[str], shortest: int) -> set[str]:
 
 
 def _parts(text: str) -> Iterator[str]:
-    """The values in JSON, URLs, cookies, query strings and NAME=value lines, without their names."""
-    if text.lstrip().startswith(("{", "[")) and '"' in text:
-        for match in re.finditer(_JSON_STRING, text):
-            if match[1] and not match[2]:
-                yield match[1][1:-1]
-                with suppress(ValueError):
-                    yield (string := json.loads(match[1]))
-                    yield from string.splitlines()
-                    yield from _plain_parts(string)
-        yield from re.findall("[0-9]+", re.sub(_JSON_STRING, " ", text))
+    """The values in JSON, URLs, cookies, query strings, headers and NAME=value lines, without their names."""
+    if _is_json(text):
+        for value in _json_values(text):
+            yield value
+            yield from value.splitlines()
+            yield from _plain_parts(value)
     else:
         yield from _plain_parts(text)
+
+
+def _is_json(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[")) and '"' in text
+
+
+def _json_values(text: str) -> Iterator[str]:
+    """No parser is used, as the text may be several documents, or only a part of one."""
+    for match in re.finditer(_JSON_STRING, text):
+        if match[1] and not match[2]:
+            yield match[1][1:-1]
+            with suppress(ValueError):
+                # An escape can stand for half a character, which no log can hold.
+                yield json.loads(match[1]).encode(errors="replace").decode()
+    yield from re.findall("[0-9]+", re.sub(_JSON_STRING, " ", text))
 
 
 def _plain_parts(text: str) -> Iterator[str]:
@@ -61,18 +72,21 @@ def _plain_parts(text: str) -> Iterator[str]:
         yield from (match[1] or "").split(":")
         for segment in match[2].split("/"):
             yield from filter(_is_no_word, (segment, *segment.split(":")))
-    # A URL's host stays readable, since errors name it. Its query is read like any other.
-    for line in re.sub(_URL, ";", text).splitlines():
+    for line in text.splitlines():
+        line = re.sub(r"^\s*+[\w-]++:\s", "", line)
         if not re.search("[;&]", line):
             yield _without_name(line)
-        for field in re.split("[;&?]", line):
+        # A URL's host stays readable, since errors name it. Its query is read like any other.
+        for field in re.split("[;&?]", re.sub(rf"(?<![\w+])[\w+]++{_URL}", ";", line)):
             yield (value := _without_name(field))
-            if value.startswith(("{", "[")):
-                yield from (match[1][1:-1] for match in re.finditer(_JSON_STRING, value) if match[1] and not match[2])
-            # People join an account's name and its password with one of these signs.
-            for piece in re.split(r"[#|,:]|-{3,}|@(?![\w-]++\.[a-z])", value):
-                yield (piece := _without_name(piece))
-                yield from filter(_is_no_word, map(_without_name, piece.split()))
+            yield from _json_values(value) if _is_json(value) else _joined_parts(value)
+
+
+def _joined_parts(value: str) -> Iterator[str]:
+    """People join an account's name and its password with one of these signs."""
+    for piece in re.split(r"[#|,:]|-{3,}|@(?![\w-]++\.[a-z])", value):
+        yield _without_name(piece)
+        yield from (_without_name(word) for word in piece.split() if "=" in word or _is_no_word(word))
 
 
 def _without_name(field: str) -> str:

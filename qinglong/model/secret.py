@@ -45,6 +45,12 @@ class Secret(NamedTuple):
     #: Nobody but the owner has had a hand in its value.
     by_owner: bool = True
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether `text` says all that there is to say about its items."""
+        has_labels = any(item.label for item in self.items.values())
+        return self.text is not None and self.last_number == len(self.items) and not has_labels
+
     def enabled(self, now: int, pick: str | None = None) -> list[Item]:
         """Raises IndexError if `pick` names an item that is not there."""
         items: Iterable[Item] = self.items.values()

@@ -2,11 +2,15 @@
 
 import pytest
 
+from qinglong.control import attempts
 from qinglong.model.errors import ConflictError
 from qinglong.model.states import SUCCEEDED, Outcome
 
 FAILED = Outcome("failed", "exit_nonzero")
-ACCOUNTS = '[tasks.t]\nrun = "x"\nfor_each = { secret = "C", split = "&" }\nparallel = 1'
+
+
+def apply_accounts(site, reference=""):
+    site.apply(f'[tasks.t]\nrun = "x"\nfor_each = {{ secret = "C"{reference} }}\nparallel = 1')
 
 
 def work(stepper, failing=(), outputs=None):
@@ -26,13 +30,14 @@ def retry(stepper, run_id):
 @pytest.mark.parametrize(
     ("edited", "repeated"), [("u1&fresh&u3&u4", ["fresh"]), ("u1&u3&u4&u5", ["u3", "u4", "u5"]), ("u1", [])]
 )
-def test_a_retry_skips_only_the_items_that_succeeded_in_their_place(stepper, edited, repeated):
+@pytest.mark.parametrize("split", ["&", "@"])
+def test_a_retry_skips_only_the_items_that_succeeded_in_their_place(stepper, split, edited, repeated):
     site = stepper.site
-    site.secret("C", "u1&bad&u3&u4")
-    site.apply(ACCOUNTS)
+    site.secret("C", "u1&bad&u3&u4".replace("&", split))
+    apply_accounts(site, f', split = "{split}"')
     run_id = site.start("t")
     work(stepper, ["bad"])
-    site.secret("C", edited)
+    site.secret("C", edited.replace("&", split))
     again = retry(stepper, run_id)
     assert (work(stepper), site.run(again)["status"]) == (repeated, "succeeded")
 
@@ -41,13 +46,14 @@ def test_a_retry_skips_only_the_items_that_succeeded_in_their_place(stepper, edi
     ("edited", "rest", "repeated"),
     [("u1&fresh&u3", ["fresh", "u3"], None), ("u0&u1&u2&u3", [], ["u0", "u1", "u2", "u3"])],
 )
-def test_items_that_move_in_mid_run_fail_and_are_never_missed_in_silence(stepper, edited, rest, repeated):
+@pytest.mark.parametrize("split", ["&", "@"])
+def test_items_that_move_in_mid_run_fail_and_are_never_missed_in_silence(stepper, split, edited, rest, repeated):
     site = stepper.site
-    site.secret("C", "u1&u2&u3")
-    site.apply(ACCOUNTS)
+    site.secret("C", "u1&u2&u3".replace("&", split))
+    apply_accounts(site, f', split = "{split}"')
     run_id = site.start("t")
     stepper.finish(stepper.claim())
-    site.secret("C", edited)
+    site.secret("C", edited.replace("&", split))
     assert work(stepper) == rest
     assert site.steps(run_id)["main.3"]["resultCode"] == ("items_changed" if repeated else None)
     if repeated:
@@ -96,3 +102,70 @@ def test_outputs_that_are_too_large_together_fail_the_step_that_needs_them(stepp
     run_id = stepper.site.start("t")
     work(stepper, outputs={str(n): {f"V{n}": "x" * 60_000} for n in range(10)})
     assert "512 KiB" in stepper.site.attempts(run_id)[-1]["detail"]
+
+
+def labels(site, run_id):
+    sql = "SELECT step_key, label FROM steps JOIN runs ON seq = run_seq WHERE runs.id = ? AND parent_id IS NOT NULL"
+    return dict(site.store.rows(sql, (run_id,)))
+
+
+def test_children_go_by_number_through_edits_and_a_retry(stepper):
+    site = stepper.site
+    site.secret("C", "u1&u2&u3&u4&u5&u6")
+    site.perform("secret.item.label", {"label": "home"}, name="C", item="1")
+    site.perform("secret.item.label", {"label": "work"}, name="C", item="4")
+    apply_accounts(site, ', pick = "home 2 4-max"')
+    run_id = site.start("t")
+    stepper.finish(stepper.claim())
+    site.perform("secret.item.delete", name="C", item="5")
+    site.perform("secret.item.switch", {"enabled": False}, name="C", item="2")
+    assert work(stepper, ["u4"]) == ["u4", "u6"]
+    statuses = [(key, step["status"]) for key, step in site.steps(run_id).items() if step["status"] != "succeeded"]
+    assert statuses == [("main", "failed"), ("main.2", "skipped"), ("main.4", "failed"), ("main.5", "skipped")]
+    site.perform("secret.put", {"value": "fresh", "item": 4}, name="C")
+    again = site.retry(run_id)
+    assert (work(stepper), site.run(again)["status"]) == (["fresh"], "succeeded")
+    assert labels(site, again) == {"main.1": "home", "main.4": "work", "main.6": None}
+
+
+@pytest.mark.parametrize("stored", ["&a&&b&", "&", " a &\n"])
+def test_a_value_reaches_jobs_byte_for_byte_also_after_a_fan_out_and_a_label(stepper, stored):
+    site = stepper.site
+    site.secret("C", stored)
+    apply_accounts(site)
+    site.start("t")
+    if done := work(stepper):
+        site.perform("secret.item.label", {"label": "first"}, name="C", item="1")
+    site.apply('[tasks.whole]\nrun = "x"\nsecrets = ["C"]')
+    site.start("whole")
+    assert (done, stepper.claim().variables) == ([item for item in stored.split("&") if item], {"C": stored})
+
+
+def test_a_child_reads_only_its_own_item(stepper, monkeypatch):
+    site = stepper.site
+    site.secret("C", "&".join(f"account-{number}" for number in range(1, 51)))
+    site.apply('[tasks.t]\nrun = "x"\nsecrets = ["*"]\nfor_each = { secret = "C" }\nparallel = 1')
+    site.start("t")
+    stepper.finish(stepper.claim())
+    read, unseal = [], site.keys.unseal
+    monkeypatch.setattr(site.keys, "unseal", lambda *args: read.append(unseal(*args)) or read[-1])
+    assert (stepper.claim().masks, read) == ({"account-2"}, [b"account-2"])
+
+
+def test_an_item_is_its_childs_label_unless_it_is_a_secret_and_a_retry_keeps_it(stepper):
+    site = stepper.site
+    site.apply("""
+        [tasks.t.steps]
+        list = { run = "x" }
+        listed = { run = "x", for_each = ["etc\\n\\u001b[1m"] }
+        open = { run = "x", for_each = { output = "list.OPEN" } }
+        closed = { run = "x", for_each = { output = "list.CLOSED" } }
+    """)
+    run_id = site.start("t")
+    claim = stepper.claim()
+    result = attempts.Result(claim.place, claim.number, SUCCEEDED, {"OPEN": "a", "CLOSED": "x-hush"}, ("hush",))
+    site.change(attempts.finish, site.keys, result, 0)
+    work(stepper, ["x-hush"])
+    again = site.retry(run_id)
+    work(stepper)
+    assert labels(site, run_id) == labels(site, again) == {"listed.1": "etc", "open.1": "a", "closed.1": None}
