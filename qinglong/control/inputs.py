@@ -11,7 +11,7 @@ from qinglong.model.secret import Secret
 from qinglong.model.states import StepFault
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Reader, Transaction
-from qinglong.store.reads import alerts, secrets
+from qinglong.store.reads import alerts, secrets, sources
 from qinglong.store.writes import runs
 
 # Notes are kept among a run's outputs, under a step's key with one of these endings. They hold no secret value.
@@ -49,6 +49,7 @@ class StoredInputs:
     def __init__(self, tx: Transaction, keys: KeyRing, workflow: Workflow) -> None:
         self._tx, self._keys, self._run = tx, keys, workflow.run
         self.project, self.now = workflow.run.project_id, workflow.journal.clock_ms
+        self._names: dict[str, list[str]] = {}
 
     def secret(self, name: str, only: int | None = None) -> Secret | None:
         try:
@@ -56,10 +57,13 @@ class StoredInputs:
         except KeyRingError as error:
             raise StepFault("secret_unreadable", f"The secret {name} cannot be read. {error.message}") from None
 
-    def names_for_patterns(self) -> list[str]:
-        names = secrets.secret_names(self._tx, self.project)
-        withheld = service_secret_names(self._tx, self.project) if names else set()
-        return [name for name in names if name not in withheld]
+    def names_for_patterns(self, source: str) -> list[str]:
+        if source not in self._names:
+            names = set(secrets.secret_names(self._tx, self.project)) - service_secret_names(self._tx, self.project)
+            if source:
+                names.intersection_update(sources.granted_secrets(self._tx, self.project, source))
+            self._names[source] = sorted(names)
+        return self._names[source]
 
     def outputs(self, step_key: str) -> tuple[dict[str, str], list[str]]:
         if (row := runs.outputs(self._tx, self._run.seq, step_key)) is None:

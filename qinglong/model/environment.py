@@ -34,7 +34,8 @@ class Sources(Protocol):
 
     def secret(self, name: str, only: int | None = None) -> Secret | None: ...
 
-    def names_for_patterns(self) -> list[str]: ...
+    def names_for_patterns(self, source: str) -> list[str]:
+        """Of the whole project, if `source` is empty."""
 
     def outputs(self, step_key: str) -> tuple[dict[str, str], list[str]]:
         """A step's own outputs, and the secret values inside them."""
@@ -118,10 +119,12 @@ class Environment:
         declared = step.parent if step.is_item and step.parent else step
         # A child's item replaces that variable, so the whole secret need not be read.
         replaced = spec.item_secret if step.is_item else None
-        values = {name: self._referenced({"secret": name}) for name in self._names(spec.secrets) if name != replaced}
+        values = self._named(spec.secrets, replaced)
         for name, value in spec.env.items():
-            if name != replaced:
-                values[name] = value if isinstance(value, str) else self._referenced(value)
+            if isinstance(value, str):
+                values[name] = value
+            elif name != replaced:
+                values[name] = self._referenced(self.secret(value["secret"]), value)
         params = declared.scope.task.params if declared.scope.task else {}
         # A sub-workflow's caller sets its params, as a start does for the run's own task.
         given = self._declared(declared.parent) if declared.parent else self._start_params
@@ -134,18 +137,25 @@ class Environment:
             values |= dict.fromkeys(filter(None, ("QINGLONG_ITEM", replaced)), self._item(declared, int(step.name)))
         return values
 
-    def _names(self, listed: list[str]) -> list[str]:
-        patterns = list(filter(is_pattern, listed))
+    def _named(self, listed: list[str], replaced: str | None) -> dict[str, str]:
+        """The values for a step's `secrets`. A pattern like "SOURCE:*" matches only what that source has brought."""
         matched = [
             name
-            for name in (self._sources.names_for_patterns() if patterns else ())
-            if any(matches(pattern, name) for pattern in patterns) and not changes_loading(name)
+            for source, _, pattern in (each.rpartition(":") for each in listed if is_pattern(each))
+            for name in self._sources.names_for_patterns(source)
+            if matches(pattern, name) and not changes_loading(name)
         ]
-        return list(dict.fromkeys([*matched, *(name for name in listed if not is_pattern(name))]))
+        values = {}
+        for name in dict.fromkeys([*matched, *(each for each in listed if not is_pattern(each))]):
+            if name != replaced:
+                secret = self.secret(name)
+                is_switched_off = secret.last_number and not secret.enabled(self._sources.now)
+                if name in listed or not is_switched_off:
+                    values[name] = self._referenced(secret, {"secret": name})
+        return values
 
-    def _referenced(self, reference: Json) -> str:
+    def _referenced(self, secret: Secret, reference: Json) -> str:
         name, split = reference["secret"], reference.get("split", SEPARATOR)
-        secret = self.secret(name)
         if split == SEPARATOR:
             items = self.picked_items(secret, reference)
             value = joined(items) if "pick" in reference else secret.value(self._sources.now)
