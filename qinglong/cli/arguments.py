@@ -38,6 +38,15 @@ def take_settings(argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
     return flags, words
 
 
+def take_own_flags(flags: dict[str, Any], parser: "Parser") -> list[str]:
+    """Move back to words those that the command has a meaning of its own for, as `secret add` has for --label."""
+    words = []
+    for flag in _SETTING_FLAGS.keys() & parser.family_flags().keys():
+        given = flags.pop(_SETTING_FLAGS[flag].name, [])
+        words += [f"{flag}={value}" for value in (given if isinstance(given, list) else [given])]
+    return words
+
+
 def whole_number(least: int, most: int) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not (text.strip().isdecimal() and len(text) < 20 and least <= int(text) <= most):

@@ -69,8 +69,9 @@ def _dispatch(argv: Sequence[str]) -> int:
             return 0
         words = [*topic, "--help"]
     name = words.pop(_place_of_command(words))
+    parser = arguments.command_parser(name)
     try:
-        args = arguments.command_parser(name).parse(words)
+        args = parser.parse([*arguments.take_own_flags(flags, parser), *words])
     except SystemExit:  # argparse has printed the help.
         return 0
     args.command, args.json = name, bool(flags.pop("json", False))

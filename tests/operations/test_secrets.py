@@ -59,7 +59,7 @@ def test_items_keep_their_numbers_through_every_change(any_api):
     api.put("secrets/CK/items/2/label", {"label": "HOME"}, 409, "label_in_use")
     api.put("secrets/CK/items/2/label", {"label": "4"}, 400)
     api.put("secrets/CK/items/2/enabled", {"enabled": True})
-    api.delete("secrets/CK/items/%E5%B7%A5%E4%BD%9C")
+    api.delete("secrets/CK/items/4")
     assert value(site) == "hush5&hush2"
     pages = api.pages("secrets/CK/items?limit=1", {"after_number": "number"})
     assert len(pages) == 2 and "hush" not in f"{pages}{api.audit()}"
