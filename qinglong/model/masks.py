@@ -44,7 +44,7 @@ def _long_enough(texts: Iterable[str], shortest: int) -> set[str]:
 def _parts(text: str) -> Iterator[str]:
     """The values in JSON, URLs, cookies, query strings, headers and NAME=value lines, without their names."""
     if _is_json(text):
-        for value in _json_values(text):
+        for value in set(_json_values(text)):
             yield value
             yield from value.splitlines()
             yield from _plain_parts(value)
@@ -72,19 +72,19 @@ def _plain_parts(text: str) -> Iterator[str]:
         yield from (match[1] or "").split(":")
         for segment in match[2].split("/"):
             yield from filter(_is_no_word, (segment, *segment.split(":")))
-    for line in text.splitlines():
+    for line in set(text.splitlines()):
         line = re.sub(r"^\s*+[\w-]++:\s", "", line)
         if not re.search("[;&]", line):
             yield _without_name(line)
         # A URL's host stays readable, since errors name it. Its query is read like any other.
-        for field in re.split("[;&?]", re.sub(rf"(?<![\w+])[\w+]++{_URL}", ";", line)):
+        for field in set(re.split("[;&?]", re.sub(rf"(?<![\w+])[\w+]++{_URL}", ";", line))):
             yield (value := _without_name(field))
             yield from _json_values(value) if _is_json(value) else _joined_parts(value)
 
 
 def _joined_parts(value: str) -> Iterator[str]:
     """People join an account's name and its password with one of these signs."""
-    for piece in re.split(r"[#|,:]|-{3,}|@(?![\w-]++\.[a-z])", value):
+    for piece in set(re.split(r"[#|,:]|-{3,}|@(?![\w-]++\.[a-z])", value)):
         yield _without_name(piece)
         yield from (_without_name(word) for word in piece.split() if "=" in word or _is_no_word(word))
 

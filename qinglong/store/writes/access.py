@@ -36,8 +36,8 @@ def was_revoked(tx: Transaction, project: str, name: str) -> bool:
 
 
 def delete_credentials_ended_before(tx: Transaction, moment: int) -> None:
-    """Only those that lived a day at most: a wrong clock must not cost anyone a token that still stands."""
-    sql = (
-        "DELETE FROM credentials WHERE revoked_at_ms < ? OR (expires_at_ms < ? AND expires_at_ms - created_at_ms <= ?)"
-    )
-    tx.execute(sql, (moment, moment, DAY))
+    """Only those that lived a day at most.
+
+    A wrong clock must not cost anyone a token that still stands, and a restore must still learn what was revoked.
+    """
+    tx.execute("DELETE FROM credentials WHERE expires_at_ms < ? AND expires_at_ms - created_at_ms <= ?", (moment, DAY))
