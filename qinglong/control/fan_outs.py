@@ -15,6 +15,7 @@ from qinglong.model.limits import STEPS
 from qinglong.model.masks import masks_in_outputs
 from qinglong.model.run import Run, Step
 from qinglong.model.secret import SEPARATOR
+from qinglong.model.states import Actor
 from qinglong.model.text import one_line
 from qinglong.model.variables import LABEL_LENGTH
 from qinglong.model.workflow import Workflow
@@ -92,6 +93,6 @@ def carry_over(tx: Transaction, earlier_seq: int, retry: Run) -> None:
         secret_writes.copy_labels(tx, earlier_seq, retry.seq)
     kept = [key for key in runs.output_keys(tx, earlier_seq) if key in carried or key.endswith(ITEMS)]
     if copied := runs.copy_outputs(tx, earlier_seq, retry.seq, kept):
-        workflow = workflows.open_workflow(tx, retry.seq, retry.id, "user")
+        workflow = workflows.open_workflow(tx, retry.seq, retry.id, Actor.USER)
         workflow.run.bytes += copied
         workflows.save(tx, workflow)

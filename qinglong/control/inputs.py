@@ -11,7 +11,7 @@ from qinglong.model.secret import Secret
 from qinglong.model.states import StepFault
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Reader, Transaction
-from qinglong.store.reads import alerts, secrets, sources
+from qinglong.store.reads import alerts, secrets
 from qinglong.store.writes import runs
 
 # Notes are kept among a run's outputs, under a step's key with one of these endings. They hold no secret value.
@@ -61,7 +61,7 @@ class StoredInputs:
         if source not in self._names:
             names = set(secrets.secret_names(self._tx, self.project)) - service_secret_names(self._tx, self.project)
             if source:
-                names.intersection_update(sources.granted_secrets(self._tx, self.project, source))
+                names.clear()  # TEMPORARY
             self._names[source] = sorted(names)
         return self._names[source]
 

@@ -73,11 +73,6 @@ class Environment:
             self._sources.note_shares(step, {name: self._share(name, values) for name in step.spec.writes})
         return values
 
-    def count_items(self, fan_out: Step) -> int:  # TEMPORARY
-        if isinstance(reference := fan_out.spec.for_each, dict) and "secret" in reference:
-            return len(self.picked_pieces(self.secret(reference["secret"]), reference))
-        return len(self.listed_items(fan_out))
-
     def listed_items(self, fan_out: Step) -> list[str]:
         """Of a fan-out over a list or an output."""
         source = fan_out.spec.for_each or []
