@@ -9,7 +9,7 @@ from typing import Any
 
 from qinglong.model import fields, limits, zones
 from qinglong.model.errors import InputError, suggestion
-from qinglong.model.expansion import check_expansion, refuse_cycle
+from qinglong.model.expansion import measure, refuse_cycle
 from qinglong.model.fields import DefinitionError
 from qinglong.model.shapes import NEW_ID, Json
 from qinglong.model.task import ACTIONS, Task, full_path
@@ -27,6 +27,24 @@ def normalise_task(task_id: str, raw: Any, workdir: str | None, timezone: str) -
 
 def encode(definition: Json) -> str:
     return json.dumps(definition, ensure_ascii=False, separators=(",", ":"))
+
+
+def with_unix_line_ends(definition: Json, stored: Json) -> Json:
+    """For a definition that came as JSON: its commands as they would come from a task file saved with CRLF.
+
+    A command that is already stored stays as it is, as its file may have spelled out the carriage return.
+    """
+    meant = [step.get("run") for step in (stored, *stored.get("steps", {}).values())]
+
+    def converted(step: Json) -> Json:
+        if (run := step.get("run")) is None or run in meant:
+            return step
+        words = [word.replace("\r\n", "\n") for word in ([run] if isinstance(run, str) else run)]
+        return step | {"run": words[0] if isinstance(run, str) else words}
+
+    if "steps" in definition:
+        return definition | {"steps": {key: converted(step) for key, step in definition["steps"].items()}}
+    return converted(definition)
 
 
 def default_zone(timezone: str) -> str:
@@ -56,7 +74,7 @@ def _normalise(raw: Any, workdir: str, timezone: str) -> Json:
     if (size := len(encode(task).encode())) > limits.DEFINITION_BYTES:
         raise InputError(f"takes {size:,} bytes; the limit for one task is 60 KiB. Move long commands into scripts.")
     if not (parsed := Task(task)).calls:
-        check_expansion(parsed, {})
+        measure(parsed, {})
     return task
 
 

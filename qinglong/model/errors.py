@@ -39,10 +39,19 @@ class StoreError(QinglongError):
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message about a mistyped name, or nothing."""
-    from difflib import get_close_matches
+    from difflib import SequenceMatcher, get_close_matches
+    from heapq import nlargest
 
+    word = word[:256].casefold()
     by_folded = {choice.casefold(): choice for choice in choices}
-    matches = get_close_matches(word.casefold(), by_folded, n=1)
+    matcher = SequenceMatcher(b=word)
+
+    def shared_letters(choice: str) -> float:
+        matcher.set_seq1(choice)
+        return matcher.quick_ratio()
+
+    # Comparing the order of letters can take milliseconds for one long name, so only the likeliest get that far.
+    matches = get_close_matches(word, nlargest(32, by_folded, key=shared_letters), n=1)
     return f" Did you mean '{by_folded[matches[0]]}'?" if matches else ""
 
 

@@ -23,17 +23,18 @@ _LITERAL = r"""(?as)'[^']*'?|"(?:\\.|[^"\\])*+"?|\\.|(?<!\S)#[^\n]*|<<.*"""
 _LAST_CHARACTERS = f"{{0,{limits.ID_LENGTH - 1}}}"
 _STEP_KEY = Word(f"[A-Za-z0-9][A-Za-z0-9_-]{_LAST_CHARACTERS}", "a step key")
 _SECRET_PATTERN = Word(f"[A-Za-z_*][A-Za-z0-9_*]{_LAST_CHARACTERS}", "a secret's name, in which * stands for any text")
-_DURATION_SCHEMA = {"type": ["string", "number"], "pattern": r"^[0-9][0-9. dhms]*$", "minimum": 0}
+_DURATION_TEXT, _PICK_TEXT = fields.prose(256), fields.prose(8000)
+_DURATION_SCHEMA = _DURATION_TEXT.schema | {"type": ["string", "number"], "pattern": "^[0-9][0-9. dhms]*$", "minimum": 0}
 
 
 def _check_duration(value: Any) -> str:
-    return exact_duration(parse_duration(value))
+    return exact_duration(parse_duration(_DURATION_TEXT.check(value) if isinstance(value, str) else value))
 
 
 def _check_time_limit(value: Any) -> str:
-    if not parse_duration(value):
+    if (duration := _check_duration(value)) == "0s":
         raise InputError("must be longer than zero. Leave it out for no time limit.")
-    return _check_duration(value)
+    return duration
 
 
 def _check_variable_name(value: Any) -> str:
@@ -61,7 +62,7 @@ def _check_separator(value: Any) -> str:
 
 
 def _check_pick(value: Any) -> str:
-    variables.parse_pick(selector := fields.check_scalar(value).strip())
+    variables.parse_pick(selector := _PICK_TEXT.check(fields.check_scalar(value)))
     return selector
 
 
@@ -86,7 +87,7 @@ _SECRET_KEYS = {
         "Cut the secret's value at this text, in place of using its items.",
     ),
     "pick": Key(
-        ValueType(_check_pick, {"type": ["string", "integer"], "minimum": 1}),
+        ValueType(_check_pick, _PICK_TEXT.schema | {"type": ["string", "integer"], "minimum": 1}),
         "Items",
         'Only these items, by number or label, like "1 3-max work".',
     ),

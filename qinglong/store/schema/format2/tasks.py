@@ -1,2 +1,13 @@
+# switches: how often the task was enabled or disabled since its revision was stored. The ETag needs it.
+# edited: its definition was changed over HTTP since a file last stored it. Format 1 knew that only in its audit.
+# own_folders: its sandbox may write to a folder that the owner named.
 STATEMENTS = """
+ALTER TABLE tasks ADD COLUMN own_folders INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE tasks ADD COLUMN switches BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tasks ADD COLUMN edited INTEGER NOT NULL DEFAULT 0;
+UPDATE tasks SET edited = 1 WHERE deleted = 0 AND (source IS NULL OR (project_id, id, revision) IN (
+    SELECT revisions.project_id, revisions.task_id, revisions.revision FROM audit
+    JOIN revisions ON revisions.project_id = audit.project_id AND revisions.task_id = audit.target
+    WHERE audit.operation_id = 'task.definition.put' AND audit.outcome = 'allowed'
+    AND revisions.created_at_ms BETWEEN audit.occurred_at_ms AND audit.occurred_at_ms + 10000))
 """
