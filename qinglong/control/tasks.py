@@ -1,23 +1,35 @@
 """Store, switch and delete tasks."""
 
-import json
 from collections.abc import Collection, Iterable, Mapping
+from enum import StrEnum
 from typing import NamedTuple
 
-from qinglong.control import alerts, firing, runs, workflows
+from qinglong.control import alerts, firing, runs, task_links
+from qinglong.control.task_folders import own_folders
+from qinglong.model.confinement import is_confined, is_relative, key_for_owner
 from qinglong.model.definition import encode
-from qinglong.model.errors import ConflictError, InputError, suggestion
-from qinglong.model.expansion import check_expansion, refuse_cycle
-from qinglong.model.fields import DefinitionError
+from qinglong.model.errors import ConflictError, InputError, StoreError
+from qinglong.model.fields import DefinitionError, OwnerOnlyError
 from qinglong.model.limits import TASKS
 from qinglong.model.schedule import BOOT
 from qinglong.model.shapes import Json
-from qinglong.model.task import Task, changed_keys
-from qinglong.store.base import Transaction
-from qinglong.store.reads import owners
+from qinglong.model.states import Actor
+from qinglong.model.task import DamagedTaskError, Task, changed_keys, load_definition, load_task
+from qinglong.store.base import Reader, Transaction
+from qinglong.store.reads import definitions, owners
 from qinglong.store.reads import tasks as task_reads
+from qinglong.store.reads.tasks import TaskRow
 from qinglong.store.wakeups import SCHEDULES
 from qinglong.store.writes import access, tasks
+
+_CHANGED_KEYS_KEPT = 32
+_OWNER_ONLY = {
+    "sandbox": "only the owner may store a step with no sandbox.",
+    "sandbox.read": "only the owner may widen a sandbox.",
+    "sandbox.write": "only the owner may widen a sandbox.",
+    "user": "only the owner may choose the user.",
+    "workdir": "only the owner may name a folder outside the project's. Leave it out, or give a relative path.",
+}
 
 
 class Submitted(NamedTuple):
@@ -29,10 +41,18 @@ class Submitted(NamedTuple):
     stays_off: bool = False
 
 
+class Action(StrEnum):
+    CREATED = "created"
+    UPDATED = "updated"
+    ENABLED = "enabled"
+    DISABLED = "disabled"
+    UNCHANGED = "unchanged"
+    DELETED = "deleted"
+
+
 class Change(NamedTuple):
     task_id: str
-    #: created, updated, enabled, disabled, unchanged or deleted
-    action: str
+    action: Action
     revision: int
     changed_keys: list[str]
     enabled: bool
@@ -40,105 +60,156 @@ class Change(NamedTuple):
 
 
 def apply(
-    tx: Transaction, project: str, submitted: Mapping[str, Submitted], prune: Collection[str] = ()
+    tx: Transaction,
+    project: str,
+    submitted: Mapping[str, Submitted],
+    prune: Collection[str] = (),
+    by_owner: bool = True,
 ) -> list[Change]:
-    """All or nothing. `prune` names files: their tasks that are not submitted are deleted."""
+    """Store the submitted tasks and delete those that `prune` names, all or nothing.
+
+    Whoever is not the owner may store only confined tasks, and replace no others.
+    """
     access.lock_project(tx, project)
-    stale = (
-        [row[0] for row in tasks.sources(tx, project) if row[1] in prune and row[0] not in submitted] if prune else []
-    )
     # A @boot task that arrives under a running server has missed this boot.
     boot = next((server.boot for server in owners.servers(tx)), "")
-    changes = [_put(tx, project, task_id, each, boot) for task_id, each in submitted.items()]
-    changes += [_delete(tx, project, task_id) for task_id in stale]
-    if any(change.action == "created" for change in changes) and tasks.count(tx) > TASKS:
+    changes = [_put(tx, project, task_id, each, boot, by_owner) for task_id, each in submitted.items()]
+    changes += [_delete(tx, project, task_id, by_owner) for task_id in prune]
+    if any(change.action == Action.CREATED for change in changes) and tasks.count(tx) > TASKS:
         raise InputError(f"That would pass the limit of {TASKS:,} tasks. Delete some first.")
-    _check_calls(tx, project, {change.task_id for change in changes if change.action != "unchanged"})
+    changed = {change.task_id for change in changes if change.action in (Action.CREATED, Action.UPDATED)}
+    task_links.check(tx, project, changed.union(prune), by_owner)
     tx.wake(SCHEDULES)
     return changes
 
 
-def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot: str) -> Change:
-    definition = {key: value for key, value in submitted.definition.items() if key != "enabled"}
-    task, text = Task(definition), encode(definition)
+def text_to_store(definition: Json) -> str:
+    """The switch is no part of a revision."""
+    return encode({key: value for key, value in definition.items() if key != "enabled"})
+
+
+def stored_text(db: Reader, project: str, task_id: str, revision: int) -> str:
+    """Empty if the revision is lost, so that applying the task again repairs it."""
+    try:
+        return task_reads.definition_text(db, project, task_id, revision)
+    except StoreError as error:
+        if error.code != DamagedTaskError.code:
+            raise
+    return ""
+
+
+def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot: str, by_owner: bool) -> Change:
+    task, text = Task(submitted.definition), text_to_store(submitted.definition)
+    tasks.lock(tx, project, task_id)
+    row = task_reads.find(tx, project, task_id) or tasks.insert(tx, project, task_id)
+    before = "" if row.deleted else stored_text(tx, project, task_id, row.revision)
+    if not (by_owner or row.deleted):
+        _require_confined(task_id, before)
+    _check_steps(task_id, submitted.definition, task, by_owner)
     if BOOT in task.schedule and tx.store.clustered:
         raise DefinitionError(("tasks", task_id, "schedule"), "@boot has no meaning in a Cluster. Remove it.")
-    tasks.lock(tx, project, task_id)
-    while (row := task_reads.find(tx, project, task_id)) is None:
-        tasks.insert(tx, project, task_id)
-    before = "{}" if row.deleted else task_reads.definition_text(tx, project, task_id, row.revision)
-    columns: Json = {"stays_off": int(submitted.stays_off), "deleted": 0} if row.deleted else {}
 
-    wanted = submitted.definition.get("enabled", True)
-    if submitted.source is None:
-        enabled = submitted.definition.get("enabled", bool(row.deleted or row.enabled))
-    else:
-        enabled = wanted if row.deleted or wanted != row.file_enabled else bool(row.enabled)
-        if (submitted.source, wanted) != (row.source, row.file_enabled):
-            columns |= {"source": submitted.source, "file_enabled": int(wanted)}
-
+    enabled = _is_enabled(row, submitted)
+    action = Action.UNCHANGED
     revision, keys = row.revision, []
     if text != before:
-        revision += 1
-        keys = [] if row.deleted else changed_keys(json.loads(before), definition)
-        tasks.insert_revision(tx, project, task_id, revision, keys[:32], task.secret_names(), text)
-        columns |= {
-            "revision": revision,
-            "name": definition.get("name") or task_id,
-            "kind": "workflow" if "steps" in definition else "task",
-            "calls": " ".join(task.calls) or None,
-            "boot": (boot if row.boot is None else row.boot) if BOOT in task.schedule else None,
-        }
+        action = Action.CREATED if row.deleted else Action.UPDATED
+        revision, keys = revision + 1, _changed_keys(before, text)
+        tasks.insert_revision(tx, project, task_id, revision, keys[:_CHANGED_KEYS_KEPT], task.secret_names(), text)
+        _set_revision(tx, project, task_id, row, submitted, task, boot)
+    elif enabled != row.enabled:
+        action = Action.ENABLED if enabled else Action.DISABLED
+        tasks.update(tx, project, task_id, {"switches": 1}, updated_at_ms=tx.now())
+    if submitted.source is not None:
+        tasks.set_source(tx, project, task_id, submitted.source, submitted.definition.get("enabled", True))
+
     schedule, next_at = "\n".join(task.schedule) or None, row.next_at_ms
     # An edit that leaves the schedule alone must not lose a firing that is due.
     if row.deleted or (enabled, schedule, task.timezone) != (row.enabled, row.schedule, row.timezone):
-        columns |= {"enabled": int(enabled), "schedule": schedule, "timezone": task.timezone}
-        columns |= firing.plan(schedule if enabled else None, task.timezone, tx.now())
-        next_at = columns["next_at_ms"]
-    if text != before:
-        action = "created" if row.deleted else "updated"
-    else:
-        action = "unchanged" if enabled == row.enabled else "enabled" if enabled else "disabled"
-    if action != "unchanged":
-        columns["updated_at_ms"] = tx.now()
-    if columns:
-        tasks.update(tx, project, task_id, **columns)
-    if text != before:
-        notify = None if task.uses_default_alerts else task.notify
-        alerts.set_rules(tx, project, task_id, notify, task.alert_after, task.expect_ms)
-    return Change(task_id, action, revision, keys, enabled, next_at)
+        planned = firing.plan(schedule if enabled else None, task.timezone, tx.now())
+        tasks.update(tx, project, task_id, enabled=int(enabled), schedule=schedule, timezone=task.timezone, **planned)
+        next_at = planned["next_at_ms"]
+    return Change(
+        task_id=task_id, action=action, revision=revision, changed_keys=keys, enabled=enabled, next_at_ms=next_at
+    )
 
 
-def _check_calls(tx: Transaction, project: str, changed: set[str]) -> None:
-    """Every sub-workflow must exist, and every task that reaches a changed one must still fit a run."""
-    calls = tasks.callers(tx, project)
-    refuse_cycle(calls, "tasks call")
-    affected, count = set(changed), -1
-    while count != len(affected):
-        count = len(affected)
-        affected |= {caller for caller, called in calls.items() if not affected.isdisjoint(called)}
-    for caller in sorted(affected & calls.keys()):
-        try:
-            for name in calls[caller]:
-                if (row := task_reads.find(tx, project, name)) is None or row.deleted:
-                    hint = suggestion(name, task_reads.ids(tx, project)) if name not in changed else ""
-                    raise InputError(f"calls the task '{name}', which would not exist.{hint}")
-            task = workflows.task_at(tx, project, caller, task_reads.require(tx, project, caller).revision)
-            pins = runs.current_revisions(tx, project, task)
-            check_expansion(task, workflows.pinned_tasks(tx, project, pins))
-        except (InputError, ConflictError) as error:
-            raise DefinitionError(("tasks", caller), error.message) from None
+def _require_confined(task_id: str, stored: str) -> None:
+    if not is_confined(load_task(stored)):
+        raise OwnerOnlyError(
+            (), f"Task {task_id} has no sandbox, or one that reaches past the project. Only the owner may change it."
+        )
+
+
+def _check_steps(task_id: str, definition: Json, task: Task, by_owner: bool) -> None:
+    for step_key, step in task.steps.items():
+        if not by_owner and (key := key_for_owner(step)):
+            is_own_key = key.partition(".")[0] in definition.get("steps", {}).get(step_key, ())
+            place = ("steps", step_key) if is_own_key else ()
+            raise OwnerOnlyError(("tasks", task_id, *place, key), _OWNER_ONLY[key])
+        if step.run and step.sandbox is None and is_relative(step.workdir):
+            raise DefinitionError(
+                ("tasks", task_id, "workdir"),
+                "admins and sandboxed jobs may write to the project's folder, so a step with no sandbox cannot work "
+                "there. Name another folder.",
+            )
+
+
+def _is_enabled(row: TaskRow, submitted: Submitted) -> bool:
+    written: bool = submitted.definition.get("enabled", True)
+    if row.deleted:
+        return written
+    if submitted.source is None:
+        return written if "enabled" in submitted.definition else bool(row.enabled)
+    # A file's value counts only when it has changed, so that applying the file again undoes no enable or disable.
+    return written if written != row.file_enabled else bool(row.enabled)
+
+
+def _changed_keys(before: str, after: str) -> list[str]:
+    """None for a task that is new, or whose stored text is damaged."""
+    try:
+        return changed_keys(load_definition(before), load_definition(after))
+    except DamagedTaskError:
+        return []
+
+
+def _set_revision(
+    tx: Transaction, project: str, task_id: str, row: TaskRow, submitted: Submitted, task: Task, boot: str
+) -> None:
+    """Make the revision after the row's the current one."""
+    if row.deleted:
+        tasks.update(tx, project, task_id, deleted=0, stays_off=int(submitted.stays_off))
+    last_boot = boot if row.boot is None else row.boot
+    tasks.update(
+        tx,
+        project,
+        task_id,
+        revision=row.revision + 1,
+        switches=0,
+        edited=int(submitted.source is None),
+        updated_at_ms=tx.now(),
+        name=task.name or task_id,
+        kind="workflow" if "steps" in submitted.definition else "task",
+        calls=" ".join(task.calls) or None,
+        own_folders=int(bool(own_folders(task))),
+        boot=last_boot if BOOT in task.schedule else None,
+    )
+    notify = None if task.uses_default_alerts else task.notify
+    alerts.set_rules(tx, project, task_id, notify, task.alert_after, task.expect_ms)
 
 
 def switch(tx: Transaction, project: str, task_id: str, enabled: bool) -> Json:
     tasks.lock(tx, project, task_id)
-    row, word = task_reads.require(tx, project, task_id), "enabled" if enabled else "disabled"
+    row = task_reads.require(tx, project, task_id)
+    action = Action.ENABLED if enabled else Action.DISABLED
     if row.enabled == enabled:
-        return {"status": f"already_{word}", "taskId": task_id}
+        return {"status": f"already_{action}", "taskId": task_id}
     planned = firing.plan(row.schedule if enabled else None, row.timezone, tx.now())
-    tasks.update(tx, project, task_id, enabled=int(enabled), stays_off=0, updated_at_ms=tx.now(), **planned)
+    tasks.update(
+        tx, project, task_id, {"switches": 1}, enabled=int(enabled), stays_off=0, updated_at_ms=tx.now(), **planned
+    )
     tx.wake(SCHEDULES)
-    return {"status": word, "taskId": task_id}
+    return {"status": action.value, "taskId": task_id}
 
 
 def enable_all(tx: Transaction, project: str) -> Iterable[Json]:
@@ -146,19 +217,24 @@ def enable_all(tx: Transaction, project: str) -> Iterable[Json]:
     return [switch(tx, project, task_id, True) for task_id in tasks.ids_to_enable(tx, project)]
 
 
-def delete(tx: Transaction, project: str, task_id: str) -> None:
+def delete(tx: Transaction, project: str, task_id: str, by_owner: bool = True) -> None:
     """Its history stays, its waiting runs are cancelled, and a run under way carries on."""
     access.lock_project(tx, project)
-    if users := sorted(caller for caller, called in tasks.callers(tx, project).items() if task_id in called):
-        raise ConflictError(f"Task {users[0]} calls {task_id}. Change or delete that first.", "task_in_use")
-    _delete(tx, project, task_id)
+    if callers := sorted(caller for caller, called in definitions.calls(tx, project).items() if task_id in called):
+        raise ConflictError(f"Task {callers[0]} calls {task_id}. Change or delete that first.", "task_in_use")
+    _delete(tx, project, task_id, by_owner)
 
 
-def _delete(tx: Transaction, project: str, task_id: str) -> Change:
+def _delete(tx: Transaction, project: str, task_id: str, by_owner: bool) -> Change:
     tasks.lock(tx, project, task_id)
     row = task_reads.require(tx, project, task_id)
+    if not by_owner:
+        _require_confined(task_id, stored_text(tx, project, task_id, row.revision))
     cleared = dict.fromkeys(("source", "file_enabled", "calls", "boot", "skip_reason", "alert_state"))
-    tasks.update(tx, project, task_id, None, deleted=1, enabled=0, **cleared, **firing.plan(None, None, tx.now()))
+    unplanned = firing.plan(None, None, tx.now())
+    tasks.update(tx, project, task_id, None, deleted=1, enabled=0, own_folders=0, **cleared, **unplanned)
     alerts.forget_task(tx, project, task_id)
-    runs.cancel_all(tx, project, task_id, "task_deleted", "user", running=False)
-    return Change(task_id, "deleted", row.revision, [], False, None)
+    runs.cancel_all(tx, project, task_id, "task_deleted", Actor.USER, running=False)
+    return Change(
+        task_id=task_id, action=Action.DELETED, revision=row.revision, changed_keys=[], enabled=False, next_at_ms=None
+    )

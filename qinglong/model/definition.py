@@ -12,15 +12,18 @@ from qinglong.model.errors import InputError, suggestion
 from qinglong.model.expansion import measure, refuse_cycle
 from qinglong.model.fields import DefinitionError
 from qinglong.model.shapes import NEW_ID, Json
-from qinglong.model.task import ACTIONS, Task, full_path
+from qinglong.model.task import ACTIONS, PROJECT_FOLDER, Task, full_path
 from qinglong.model.task_keys import COMMAND_KEYS, INHERITED_KEYS, STEP_KEYS, TASK_KEYS
 
 
-def normalise_task(task_id: str, raw: Any, workdir: str | None, timezone: str) -> Json:
-    """`workdir` and `timezone` are the defaults, fixed here so that a revision means the same on any host."""
+def normalise_task(task_id: str, raw: Any, workdir: str | None, timezone: str, sandbox: bool = False) -> Json:
+    """`workdir`, `timezone` and `sandbox` are the defaults, fixed here so that a revision means the same on any host.
+
+    With no `workdir`, a task with a sandbox works in the project's folder, and any other in its user's home.
+    """
     try:
         NEW_ID.check(task_id, "a task id")
-        return _normalise(raw, workdir or "~", timezone)
+        return _normalise(raw, workdir, timezone, sandbox)
     except InputError as error:
         raise fields.within(("tasks", task_id), error) from None
 
@@ -29,12 +32,12 @@ def encode(definition: Json) -> str:
     return json.dumps(definition, ensure_ascii=False, separators=(",", ":"))
 
 
-def with_unix_line_ends(definition: Json, stored: Json) -> Json:
+def with_unix_line_ends(definition: Json, stored: Task | None) -> Json:
     """For a definition that came as JSON: its commands as they would come from a task file saved with CRLF.
 
     A command that is already stored stays as it is, as its file may have spelled out the carriage return.
     """
-    meant = [step.get("run") for step in (stored, *stored.get("steps", {}).values())]
+    meant = [step.run for step in stored.steps.values()] if stored else []
 
     def converted(step: Json) -> Json:
         if (run := step.get("run")) is None or run in meant:
@@ -57,8 +60,11 @@ def default_zone(timezone: str) -> str:
     return zones.canonical_zone(timezone)
 
 
-def _normalise(raw: Any, workdir: str, timezone: str) -> Json:
+def _normalise(raw: Any, workdir: str | None, timezone: str, sandbox: bool) -> Json:
     task = fields.check_table(raw, TASK_KEYS)
+    if sandbox:
+        task.setdefault("sandbox", True)
+    workdir = workdir or (PROJECT_FOLDER if task.get("sandbox") else "~")
     if "steps" in task:
         task["steps"] = fields.check_at("steps", _linked_steps, task["steps"])
         _check_keys_beside_steps(task)

@@ -40,6 +40,13 @@ class DefinitionError(InputError):
         return ".".join(part[:130] if part.isprintable() else ascii(part[:130]) for part in self.path)
 
 
+class OwnerOnlyError(DefinitionError):
+    """The definition is sound, but the caller is not the owner."""
+
+    status = 403
+    code = "forbidden"
+
+
 def within(path: tuple[str, ...], error: InputError) -> DefinitionError:
     if isinstance(error, DefinitionError):
         return DefinitionError((*path, *error.path), error.problem)

@@ -24,7 +24,11 @@ _LAST_CHARACTERS = f"{{0,{limits.ID_LENGTH - 1}}}"
 _STEP_KEY = Word(f"[A-Za-z0-9][A-Za-z0-9_-]{_LAST_CHARACTERS}", "a step key")
 _SECRET_PATTERN = Word(f"[A-Za-z_*][A-Za-z0-9_*]{_LAST_CHARACTERS}", "a secret's name, in which * stands for any text")
 _DURATION_TEXT, _PICK_TEXT = fields.prose(256), fields.prose(8000)
-_DURATION_SCHEMA = _DURATION_TEXT.schema | {"type": ["string", "number"], "pattern": "^[0-9][0-9. dhms]*$", "minimum": 0}
+_DURATION_SCHEMA = _DURATION_TEXT.schema | {
+    "type": ["string", "number"],
+    "pattern": "^[0-9][0-9. dhms]*$",
+    "minimum": 0,
+}
 
 
 def _check_duration(value: Any) -> str:
@@ -62,7 +66,8 @@ def _check_separator(value: Any) -> str:
 
 
 def _check_pick(value: Any) -> str:
-    variables.parse_pick(selector := _PICK_TEXT.check(fields.check_scalar(value)))
+    selector: str = _PICK_TEXT.check(fields.check_scalar(value))
+    variables.parse_pick(selector)
     return selector
 
 
@@ -182,7 +187,7 @@ def _check_user(value: Any) -> str:
     return fields.check_word(fields.check_scalar(value))
 
 
-_COMMAND_LIST_SCHEMA = {"type": "array", "minItems": 1, "prefixItems": [WORD.schema], "items": SCALAR.schema}
+_COMMAND_LIST_SCHEMA = {"type": "array", "minItems": 1, "items": SCALAR.schema}
 _ITEM_LIST_SCHEMA = {"type": "array", "items": SCALAR.schema}
 
 STEP_KEYS = {

@@ -11,13 +11,28 @@ from qinglong.model.shapes import NEW_ID, Json
 from qinglong.model.task_keys import definition_schema
 from qinglong.model.toml import parse_toml as parse_toml
 
+STDIN = "/dev/stdin"
+
+
+def is_stream(source: str) -> bool:
+    """A pipe has no folder, and its name says nothing of which file it carries."""
+    return source == STDIN or source.startswith("/proc/")
+
 
 def parse_task_file(content: bytes, workdir: str | None, timezone: str) -> dict[str, Json]:
     """The file's tasks by id, in their stored form."""
+    return {task_id: normalise_task(task_id, table, workdir, timezone) for task_id, table in _tables(content).items()}
+
+
+def task_ids_in(content: bytes) -> set[str]:
+    return set(_tables(content))
+
+
+def _tables(content: bytes) -> Json:
     if len(content) > TASK_FILE_BYTES:
         raise InputError("is larger than the limit of 8 MiB for a task file. Split it into several.")
-    tasks = check_table(parse_toml(content), _FILE_KEYS).get("tasks", {})
-    return {task_id: normalise_task(task_id, table, workdir, timezone) for task_id, table in tasks.items()}
+    tables: Json = check_table(parse_toml(content), _FILE_KEYS).get("tasks", {})
+    return tables
 
 
 def _check_task_tables(value: Any) -> Json:

@@ -1,9 +1,11 @@
 import json
 import subprocess
+import tomllib
 
+import jsonschema
 import pytest
 
-from tests.support.site import QINGLONG
+from tests.support.site import QINGLONG, ROOT
 
 ONE = '[tasks.one]\nrun = "true"\nschedule = "0 3 * * *"\n'
 TWO = '[tasks.two]\nrun = "true"\n'
@@ -106,4 +108,74 @@ def test_next_needs_no_store(site):
     assert site.cli(*line, "2027-03-27T02:30").stdout == "2027-03-28T03:00:00+02:00\n2027-03-29T02:30:00+02:00\n"
     assert json.loads(site.cli(*line, "2027-03-27T01:29:59Z", "--json").stdout)["firings"][0] == 1806111000000
     assert "--after" in site.cli(*line, "tomorrow", code=2).stderr
+    assert not site.data.exists()
+
+
+def command_of(site, task_id):
+    return site.read("task.definition.get", taskId=task_id)["run"]
+
+
+def test_a_second_file_cannot_silently_take_a_task(any_site):
+    site = any_site
+    site.write("a.toml", TWO)
+    site.write("b.toml", TWO.replace("true", "false"))
+    site.cli("apply", "a.toml")
+    refusal = site.cli("apply", "b.toml", code=1).stderr
+    assert f"already defined by {site.root}/a.toml" in refusal and "--force" in refusal
+    assert command_of(site, "two") == "true"
+    assert changes(site, "b.toml", "--force") == {"two": "updated"}
+    assert "b.toml" in site.cli("apply", "a.toml", code=1).stderr
+
+
+def test_moving_a_task_or_renaming_its_file_needs_no_force(site):
+    site.write("a.toml", ONE + TWO)
+    site.cli("apply", "a.toml")
+    site.write("a.toml", ONE)
+    moved = site.write("b.toml", TWO.replace("true", "moved"))
+    assert changes(site, "b.toml") == {"two": "updated"}
+    moved.unlink()
+    site.write("c.toml", TWO.replace("true", "renamed"))
+    assert changes(site, "c.toml") == {"two": "updated"}
+
+
+def test_an_edit_in_the_console_is_not_silently_lost(any_site):
+    site = any_site
+    file = site.write("a.toml", TWO)
+    site.cli("apply", file)
+    site.perform("task.definition.put", {"run": "edited", "workdir": str(site.root)}, taskId="two")
+    site.write("a.toml", ONE + TWO)
+    refusal = site.cli("apply", file, code=1).stderr
+    assert '-run = "edited"' in refusal and '+run = "true"' in refusal and task_ids(site) == ["two"]
+    log = site.serve("--headless", "--apply", file).log
+    assert "Task two was last stored from the console" in log and "edited" not in log
+    assert (task_ids(site), command_of(site, "two")) == (["one", "two"], "edited")
+    assert changes(site, file, "--force") == {"one": "unchanged", "two": "updated"}
+    site.write("a.toml", TWO.replace("true", "later"))
+    assert changes(site, file) == {"two": "updated"}
+
+
+def test_a_file_that_takes_up_the_edit_owns_the_task_again(site):
+    site.perform("task.definition.put", {"run": "true", "workdir": str(site.root)}, taskId="two")
+    assert site.apply(TWO)[0]["status"] == "unchanged"
+    assert site.apply(TWO.replace("true", "later"))[0]["status"] == "updated"
+
+
+def test_prune_reaches_the_tasks_of_files_that_are_gone(site):
+    files = [site.write(f"{name}.toml", TWO.replace("two", name[-1])) for name in ("jobs/a", "jobs/b", "jobs2/c", "d")]
+    site.write("jobs/settings.toml", "max_jobs = 2")
+    assert changes(site, "jobs", "jobs2/", "d.toml") == dict.fromkeys("abcd", "created")
+    for file in files[1:]:
+        file.unlink()
+    files[2].parent.rmdir()
+    assert site.perform("task.missing_files")["files"] == {str(file): [file.stem] for file in files[1:]}
+    assert changes(site, "--prune", "jobs") == {"a": "unchanged", "b": "deleted"}
+    assert "Cannot read job" in site.cli("apply", "--prune", "job", code=2).stderr
+    assert changes(site, "--prune", "jobs2", "d.toml") == {"c": "deleted", "d": "deleted"}
+
+
+def test_the_schema_needs_no_store_and_accepts_the_examples(site):
+    schema = json.loads(site.cli("schema").stdout)
+    for path in (ROOT / "docs/examples").glob("*.toml"):
+        jsonschema.validate(tomllib.loads(path.read_text()), schema)
+    assert not jsonschema.Draft202012Validator(schema).is_valid({"tasks": {"a": {"run": "x", "retrys": 1}}})
     assert not site.data.exists()

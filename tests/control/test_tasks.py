@@ -2,8 +2,9 @@
 
 import pytest
 
-from qinglong.control import runs
+from qinglong.control import runs, task_links
 from qinglong.model.errors import ConflictError, InputError, QinglongError
+from qinglong.model.task import load_task
 
 
 def applied(site, toml):
@@ -81,3 +82,21 @@ def test_past_the_limit_of_waiting_runs_a_start_is_refused_and_a_firing_says_why
     assert stepper.site.read("overview")["tasks"][0]["lastNotRun"]["reason"] == "too_many_waiting"
     stepper.claim()
     assert stepper.site.run(stepper.site.start("t"))["status"] == "queued"
+
+
+def test_each_called_task_is_read_once_however_many_paths_lead_to_it(site, monkeypatch):
+    # With no items, a call adds no step, so no limit on steps cuts the 200 ** 4 paths short.
+    calls = [
+        f'tasks.t{n}.steps.s{step} = {{ task = "t{n + 1}", for_each = [] }}' for n in range(4) for step in range(200)
+    ]
+    read = []
+    monkeypatch.setattr(task_links, "load_task", lambda text: read.append(text) or load_task(text))
+    site.apply("\n".join([*calls, 'tasks.t4.run = "true"']))
+    assert len(read) == 5
+
+
+@pytest.mark.parametrize("damage", ["UPDATE revisions SET definition = '[]'", "DELETE FROM revisions"])
+def test_applying_a_damaged_task_again_repairs_it(site, damage):
+    site.apply('tasks.t.run = "true"')
+    site.change(lambda tx: tx.execute(damage))
+    assert applied(site, 'tasks.t.run = "true"') == [("updated", 2, True)]

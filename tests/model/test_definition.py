@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from qinglong.model.definition import normalise_task
@@ -33,6 +35,7 @@ REFUSALS = [
     ({"run": "x", "enabled": "1"}, "enabled", "true or false"),
     ({"run": "x", "timeout": "0s"}, "timeout", "longer than zero"),
     ({"run": "x", "timeout": "soon"}, "timeout", "not a duration"),
+    ({"run": "x", "timeout": "1s" * 200}, "timeout", "limit of 256"),
     ({"run": "x", "parallel": 2}, "parallel", "only with for_each"),
     ({"run": "x", "env": {"A-B": "1"}}, "env.A-B", "variable name"),
     ({"run": "x", "env": {"QINGLONG_STEP": "1"}}, "env.QINGLONG_STEP", "set by qinglong"),
@@ -106,3 +109,20 @@ def test_a_host_zone_without_a_name_is_refused_only_when_it_is_needed():
     assert normalised({"run": "x", "schedule": "@daily", "timezone": "utc"}, timezone="")["timezone"] == "UTC"
     with pytest.raises(DefinitionError, match="--timezone"):
         normalised({"run": "x", "schedule": "@daily"}, timezone="")
+
+
+def test_no_refusal_quotes_a_command():
+    for run in ("curl -u me:hunter2\xa0x", "hunter2\0", ["hunter2", 1.5], {"hunter": 2}, "hunter2" * 9000):
+        with pytest.raises(DefinitionError) as refusal:
+            normalised({"run": run})
+        assert "hunter" not in refusal.value.message
+
+
+def test_the_tasks_variables_are_not_copied_for_each_step():
+    raw = steps(**{f"s{n}": {"env": {"A": ""}} for n in range(800)}) | {"env": {f"V{n}": "" for n in range(2500)}}
+    tracemalloc.start()
+    try:
+        normalised(raw)
+        assert tracemalloc.get_traced_memory()[1] < 4 * 2**20
+    finally:
+        tracemalloc.stop()

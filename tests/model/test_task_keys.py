@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 
 from qinglong.model.definition import encode, normalise_task
 from qinglong.model.errors import InputError
+from qinglong.model.fields import check_word
 from qinglong.model.task_keys import STEP_KEYS, TASK_KEYS, definition_schema
 from qinglong.model.taskfile import task_file_schema
 from tests.support.site import ROOT
@@ -49,7 +50,9 @@ def test_each_keys_schema_agrees_with_its_check(name):
     validator = Draft202012Validator(value_type.schema)
     assert any(map(validator.is_valid, VALUES))
     for value in VALUES:
-        assert_agreement(validator, value_type.check, value)
+        # Tools that read OpenAPI mishandle prefixItems, so the schema does not say that a program must be a word.
+        if not (name == "run" and isinstance(value, list) and value and refusal(check_word, value[0])):
+            assert_agreement(validator, value_type.check, value)
 
 
 def tables(keys, **more):
@@ -84,7 +87,7 @@ def test_the_manual_has_every_key():
 
 def test_what_format_1_stored_is_stored_the_same_today():
     database = sqlite3.connect(":memory:")
-    database.executescript((ROOT / "tests/store/format1/qinglong.sql").read_text())
+    database.executescript((ROOT / "tests/store/format1/local/qinglong.sql").read_text())
     stored = [text for (text,) in database.execute("SELECT definition FROM revisions")]
     every_key = (
         '{"name":"n","description":"d","schedule":"@daily","timezone":"UTC","jitter":"1s","overlap":"skip",'

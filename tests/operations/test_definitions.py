@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -86,3 +87,41 @@ def test_switching_makes_no_revision_and_a_called_task_cannot_be_deleted(any_api
     any_api.put("tasks/none/enabled", {"enabled": True}, 404)
     any_api.put("tasks/caller/definition", {"steps": {"call": {"task": "job"}}})
     any_api.delete(PATH, 409, "task_in_use")
+
+
+def test_a_write_cannot_undo_a_switch_that_it_has_not_seen(any_api):
+    any_api.put(PATH, {"run": "true", "enabled": False})
+    for switches in ([True], [True, False, True]):
+        any_api.put("tasks/job/enabled", {"enabled": False})
+        stale = any_api.get(PATH)
+        for enabled in switches:
+            any_api.put("tasks/job/enabled", {"enabled": enabled})
+        any_api.put(PATH, stale.json, 412, headers={"If-Match": stale.headers["ETag"]})
+    fresh = any_api.get(PATH)
+    assert "enabled" not in fresh.json
+    reply = any_api.put(PATH, fresh.json | {"enabled": False}, headers={"If-Match": fresh.headers["ETag"]})
+    assert (reply.json["status"], reply.headers["ETag"]) == ("disabled", any_api.get(PATH).headers["ETag"])
+    # A client that makes its If-Match from the revision can still edit.
+    assert any_api.put(PATH, {"run": "false"}, headers={"If-Match": '"1"'}).headers["ETag"] == '"2"'
+
+
+@pytest.mark.parametrize("command", ["date > out\r\ncat <<E\r\nx\r\nE\r\n", ["sh", "-c", "date > out\r\n"]])
+def test_a_command_with_crlf_is_stored_as_from_a_crlf_task_file(api, command):
+    expected = json.loads(json.dumps(command).replace("\\r", ""))
+    api.put(PATH, {"run": command})
+    assert api.get(PATH).json["run"] == expected
+    api.put(PATH, {"steps": {"a": {"run": command}}})
+    assert api.get(PATH).json["steps"]["a"]["run"] == expected
+
+
+def test_a_carriage_return_that_a_file_spelled_out_survives_an_edit(api):
+    api.site.apply(r"""tasks.job = { run = "printf 'PING\r\n'", sandbox = true, workdir = "@project" }""")
+    api.put(PATH, api.get(PATH).json | {"name": "Ping"})
+    assert api.get(PATH).json["run"] == "printf 'PING\r\n'"
+
+
+@pytest.mark.parametrize(
+    "toml", ["a." * 10_000 + "a = 1", "".join(f"k{n}.a.b.c.d.e=1\n" for n in range(9000))], ids=len
+)
+def test_the_check_refuses_costly_toml(api, toml):
+    assert "the limit of" in api.post(f"{PATH}/check", {"toml": toml}, 200).json["problem"]["message"]

@@ -13,7 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
-
     task_id = find_task(context, context.args.task)
     return answer(
         context, context.perform(tasks.DELETE, taskId=task_id), f"Task {task_id} is deleted. Its history stays."

@@ -2,16 +2,16 @@
 
 from qinglong.model.shapes import Integer, Json, Record, Table, Text
 from qinglong.operations.operation import TASK, Call, Operation
-from qinglong.store.reads import tasks
+from qinglong.store.reads import definitions, tasks
 
 DEFINITION = Table("A task, with the keys that it has in a task file.")
 PARAMS = Table("Parameters by name.", Text(131072))
 
 
 def _definition(call: Call) -> Json:
-    revision, definition = tasks.current_definition(call.db, call.project, call.args["taskId"])
-    call.etag = f'"{revision}"'
-    return definition
+    # The ETag is read first. If the task changes in between, a write with it is then refused, and not let through.
+    call.etag = definitions.etag(call.db, call.project, call.args["taskId"])
+    return tasks.current_definition(call.db, call.project, call.args["taskId"])[1]
 
 
 def _params(call: Call) -> Json:
@@ -35,7 +35,7 @@ GET_PARAMS = Operation(
 )
 GET = Operation(
     name="task.definition.get",
-    summary="Get a task's definition. The ETag is its revision.",
+    summary="Get a task's definition. Its ETag changes with each edit, and when it is enabled or disabled.",
     permission="task.write",
     handler=_definition,
     path=f"{TASK}/definition",

@@ -1,30 +1,34 @@
 """Store, switch and delete tasks. Many servers never do, so what the handlers need loads on first use."""
 
 import re
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import cast
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from qinglong.model.errors import InputError, QinglongError
+from qinglong.model.errors import ConflictError, InputError, QinglongError
 from qinglong.model.limits import REPLY_BYTES
 from qinglong.model.schedule import firings
-from qinglong.model.shapes import (
-    BOOLEAN,
-    ID,
-    TIME,
-    Choice,
-    Integer,
-    Json,
-    ListOf,
-    Record,
-    Text,
-)
-from qinglong.model.task import Task
+from qinglong.model.shapes import BOOLEAN, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
+from qinglong.model.task import DamagedTaskError, Task, load_task
 from qinglong.operations.operation import TASK, Call, Operation, status_reply
 from qinglong.operations.reads.tasks import DEFINITION
 from qinglong.projection.pages import encode, present
-from qinglong.store.base import Rollback, Store
+from qinglong.store.base import Rollback, Store, Transaction
+from qinglong.store.reads import definitions
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes import access
+from qinglong.store.writes import tasks as task_writes
+
+if TYPE_CHECKING:
+    from qinglong.control.task_files import Conflict
+    from qinglong.control.tasks import Change, Submitted
+
+UNCONFINE = "task.unconfine"
+# Enough for a task of 1,024 steps, each with its own variables, needs and sandbox.
+_DRAFT_TABLES = 12_000
+# For how many conflicts the difference is worked out.
+_DIFFERENCES = 10
 
 STORED = Record(
     {"status": Choice("created", "updated", "enabled", "disabled", "unchanged"), "taskId": ID, "revision": Integer(1)}
@@ -44,10 +48,17 @@ CHECKED = Record(
 )
 
 
-def _check_precondition(call: Call) -> None:
+def _check_precondition(call: Call, enabled: bool | None = None) -> None:
+    """`enabled` is what the write would set the switch to."""
+    task_id = call.args["taskId"]
     access.lock_project(call.tx, call.project)
-    row = task_reads.find(call.db, call.project, call.args["taskId"])
-    matching = {"*", f'"{row.revision}"'} if row and not row.deleted else set()
+    task_writes.lock(call.tx, call.project, task_id)
+    matching = set()
+    if etag := definitions.etag(call.db, call.project, task_id):
+        matching = {"*", etag}
+        # A client may make its If-Match from the revision. That is enough for a write that leaves the switch alone.
+        if enabled in (None, (row := task_reads.require(call.db, call.project, task_id)).enabled):
+            matching.add(f'"{row.revision}"')
     wanted, unwanted = (call.args.get(header) for header in ("If-Match", "If-None-Match"))
     if wanted is not None and matching.isdisjoint(map(str.strip, wanted.split(","))):
         raise QinglongError("The task has changed since it was read. Read it again.", "precondition_failed", 412)
@@ -56,22 +67,41 @@ def _check_precondition(call: Call) -> None:
 
 
 def _normalised(call: Call, raw: Json) -> Json:
-    from qinglong.model.definition import normalise_task
+    from qinglong.model.definition import normalise_task, with_unix_line_ends
 
-    return normalise_task(call.args["taskId"], raw, None, call.installation.timezone)
+    task_id, stored = call.args["taskId"], None
+    definition = normalise_task(task_id, raw, None, call.installation.timezone, sandbox=not call.may(UNCONFINE))
+    if (row := task_reads.find(call.db, call.project, task_id)) and not row.deleted:
+        from qinglong.control.tasks import stored_text
+
+        with suppress(DamagedTaskError):
+            stored = load_task(stored_text(call.db, call.project, task_id, row.revision))
+    return with_unix_line_ends(definition, stored)
+
+
+def _store(
+    call: Call, tx: Transaction, submitted: Mapping[str, "Submitted"], prune: Collection[str] = ()
+) -> list["Change"]:
+    from qinglong.control import task_folders, tasks
+
+    changes = tasks.apply(tx, call.project, submitted, prune, by_owner=call.may(UNCONFINE))
+    stored = (tasks.Action.CREATED, tasks.Action.UPDATED)
+    revisions = {change.task_id: change.revision for change in changes if change.action in stored}
+    # A confined task names no folder.
+    if revisions and call.may(UNCONFINE):
+        task_folders.check(tx, call.installation.folder, call.keys.path, call.project, revisions)
+    call.touch("task", *(change.task_id for change in changes if change.action != tasks.Action.UNCHANGED))
+    return changes
 
 
 def _put(call: Call) -> Json:
-    from qinglong.control import tasks
+    from qinglong.control.tasks import Submitted
 
-    task_id = call.args["taskId"]
-    submitted = tasks.Submitted(_normalised(call, call.body), None)
-    _check_precondition(call)
-    (change,) = tasks.apply(call.tx, call.project, {task_id: submitted})
-    call.etag = f'"{change.revision}"'
-    if change.action != "unchanged":
-        call.touch("task", task_id)
-    return {"status": change.action, "taskId": task_id, "revision": change.revision}
+    task_id, definition = call.args["taskId"], _normalised(call, call.body)
+    _check_precondition(call, definition.get("enabled"))
+    (change,) = _store(call, call.tx, {task_id: Submitted(definition, source=None)})
+    call.etag = definitions.etag(call.db, call.project, task_id)
+    return {"status": change.action.value, "taskId": task_id, "revision": change.revision}
 
 
 def _delete(call: Call) -> Json:
@@ -79,7 +109,7 @@ def _delete(call: Call) -> Json:
 
     task_reads.require(call.db, call.project, call.args["taskId"])
     _check_precondition(call)
-    tasks.delete(call.tx, call.project, call.args["taskId"])
+    tasks.delete(call.tx, call.project, call.args["taskId"], by_owner=call.may(UNCONFINE))
     call.touch("task", call.args["taskId"])
     return {"status": "deleted", "taskId": call.args["taskId"]}
 
@@ -101,26 +131,89 @@ def _enable_all(call: Call) -> Json:
     return {"tasks": replies}
 
 
+class OnConflict(StrEnum):
+    """What `task.apply` does with a stored task that the file does not own."""
+
+    REFUSE = "refuse"
+    REPLACE = "replace"
+    #: For an apply that nobody watches. It also holds back what a sandboxed job may have written.
+    KEEP = "keep"
+
+
+class ApplyConflictError(ConflictError):
+    def __init__(self, conflicts: list[Json]) -> None:
+        super().__init__("Nothing was stored. To replace what is there with the files' version, add --force.")
+        self.conflicts = conflicts
+
+
+class _Files(NamedTuple):
+    """What the disk says, which is asked before the transaction begins."""
+
+    submitted: dict[str, "Submitted"]
+    moved: dict[str, str]
+
+
+def _read_other_files(call: Call) -> _Files:
+    from qinglong.control import task_files, tasks
+
+    submitted = {task_id: tasks.Submitted(*each) for task_id, each in call.args["tasks"].items()}
+    return _Files(submitted=submitted, moved=task_files.moved_tasks(call.db, call.project, submitted))
+
+
 def _apply(call: Call) -> Json:
     """`tasks` holds each task's checked definition and the file that it came from, by id. `prune` names files."""
-    from qinglong.control import tasks
+    from qinglong.control import task_files
 
-    call.is_dry_run = call.args["dryRun"]
-    submitted = {task_id: tasks.Submitted(*each) for task_id, each in call.args["tasks"].items()}
-    changes = tasks.apply(call.tx, call.project, submitted, call.args["prune"])
-    call.touch("task", *(change.task_id for change in changes if change.action != "unchanged"))
-    replies = [
+    call.is_dry_run, on_conflict = call.args["dryRun"], call.args.get("onConflict", OnConflict.REFUSE)
+    submitted, moved = call.prepared
+    access.lock_project(call.tx, call.project)
+    task_files.check_sources(call.installation.folder, submitted)
+    found = task_files.conflicts(call.db, call.project, submitted, moved)
+    if on_conflict == OnConflict.KEEP:
+        found += task_files.escapes(call.db, call.project, submitted)
+    conflicts = [_conflict_reply(call, conflict, shown=at < _DIFFERENCES) for at, conflict in enumerate(found)]
+    if conflicts and on_conflict == OnConflict.REFUSE:
+        raise ApplyConflictError(conflicts)
+    prune = task_files.left_behind(call.db, call.project, set(call.args["prune"]), submitted)
+    if on_conflict == OnConflict.KEEP:
+        kept = {conflict.task_id for conflict in found}
+        submitted = {task_id: each for task_id, each in submitted.items() if task_id not in kept}
+    changes = [
         present(
             taskId=change.task_id,
-            status=change.action,
+            status=change.action.value,
             revision=change.revision,
             changedKeys=change.changed_keys,
             enabled=change.enabled,
             nextFiringAtMs=change.next_at_ms,
         )
-        for change in changes
+        for change in _store(call, call.tx, submitted, prune)
     ]
-    return {"dryRun": call.is_dry_run, "changes": replies}
+    exposed = task_files.exposed_files(call.db, {each.source for each in submitted.values()})
+    return present(
+        dryRun=call.is_dry_run,
+        changes=changes,
+        conflicts=conflicts or None,
+        exposedFiles={source: task_id for source, (task_id, _) in exposed.items()} or None,
+    )
+
+
+def _conflict_reply(call: Call, conflict: "Conflict", shown: bool) -> Json:
+    from qinglong.control.task_files import difference
+
+    given = call.prepared.submitted[conflict.task_id]
+    return present(
+        taskId=conflict.task_id,
+        cause=conflict.cause.value,
+        other=conflict.other,
+        difference=difference(call.db, call.project, conflict.task_id, given) if shown else None,
+    )
+
+
+def _missing_files(call: Call) -> Json:
+    from qinglong.control import task_files
+
+    return {"files": task_files.missing_files(call.db, call.project)}
 
 
 def _check(call: Call) -> Json:
@@ -131,11 +224,11 @@ def _check(call: Call) -> Json:
         raise InputError("The body needs exactly one of definition and toml.")
     try:
         as_toml = "toml" in call.body
-        raw = parse_toml(call.body["toml"].encode()) if as_toml else call.body["definition"]
+        raw = parse_toml(call.body["toml"].encode(), _DRAFT_TABLES) if as_toml else call.body["definition"]
         definition = _normalised(call, raw)
         _rehearse(call, definition)
     except InputError as error:
-        return {"valid": False, "problem": _problem(error), "firings": []}
+        return {"valid": False, "problem": _problem(error, call.args["taskId"]), "firings": []}
     task = Task(definition)
     result: Json = {"valid": True, "firings": firings(task.schedule, task.timezone or "UTC", call.db.now(), 5)}
     result |= {"timezone": task.timezone} if task.timezone else {}
@@ -145,17 +238,17 @@ def _check(call: Call) -> Json:
 
 def _rehearse(call: Call, definition: Json) -> None:
     """Some mistakes show only among the other tasks, such as a call to one that does not exist."""
-    from qinglong.control import tasks
+    from qinglong.control.tasks import Submitted
 
     with suppress(Rollback), cast(Store, call.db).transaction() as tx:
-        tasks.apply(tx, call.project, {call.args["taskId"]: tasks.Submitted(definition, None)})
+        _store(call, tx, {call.args["taskId"]: Submitted(definition, source=None)})
         raise Rollback
 
 
-def _problem(error: InputError) -> Json:
+def _problem(error: InputError, task_id: str) -> Json:
     from qinglong.model.fields import DefinitionError
 
-    if isinstance(error, DefinitionError):
+    if isinstance(error, DefinitionError) and error.path[1:2] in ((), (task_id,)):
         key = DefinitionError(error.path[2:], "").key
         return {"message": error.problem} | ({"key": key} if key else {})
     line = re.search(r"line ([0-9]+)", error.message)
@@ -224,6 +317,13 @@ APPLY = Operation(
     summary="Store the tasks of some task files, all or nothing.",
     permission="store.manage",
     handler=_apply,
+    prepare=_read_other_files,
     changes=True,
     creates_store=True,
+)
+MISSING_FILES = Operation(
+    name="task.missing_files",
+    summary="List the task files that are gone, each with the tasks that came from it.",
+    permission="store.manage",
+    handler=_missing_files,
 )

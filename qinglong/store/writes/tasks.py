@@ -4,28 +4,39 @@ from collections.abc import Sequence
 from typing import Any
 
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.reads.tasks import TaskRow, find
 from qinglong.store.sql import Row
-
-_THIS = "project_id = ? AND id = ?"
 
 
 def lock(tx: Transaction, project: str, task_id: str, wait: bool = True) -> bool:
     """A task's row is the lock for all its runs, so no two changes can start a second run or miss a join."""
-    return tx.lock(f"SELECT 1 FROM tasks WHERE {_THIS}", (project, task_id), wait)
+    return tx.lock("SELECT 1 FROM tasks WHERE project_id = ? AND id = ?", (project, task_id), wait)
 
 
-def insert(tx: Transaction, project: str, task_id: str) -> None:
+def insert(tx: Transaction, project: str, task_id: str) -> TaskRow:
     """A task begins as a deleted one with no revision."""
     sql = """INSERT INTO tasks (project_id, id, revision, name, kind, updated_at_ms, deleted)
         VALUES (?, ?, 0, '', '', 0, 1)"""
     tx.execute(sql, (project, task_id))
+    row = find(tx, project, task_id)
+    assert row is not None
+    return row
+
+
+def set_source(tx: Transaction, project: str, task_id: str, source: str, file_enabled: bool) -> None:
+    """Note the file that now holds its definition. Applying the same file again writes nothing."""
+    tx.execute(
+        """UPDATE tasks SET source = ?, file_enabled = ?, edited = 0 WHERE project_id = ? AND id = ?
+        AND NOT (coalesce(source, '') = ? AND coalesce(file_enabled, -1) = ? AND edited = 0)""",
+        (source, int(file_enabled), project, task_id, source, int(file_enabled)),
+    )
 
 
 def update(tx: Transaction, project: str, task_id: str, add: dict[str, int] | None = None, **columns: Any) -> None:
     """Set `columns`, and increase those in `add`."""
     add = add or {}
     assignments = [*(f"{name} = ?" for name in columns), *(f"{name} = {name} + ?" for name in add)]
-    sql = f"UPDATE tasks SET {', '.join(assignments)} WHERE {_THIS}"
+    sql = f"UPDATE tasks SET {', '.join(assignments)} WHERE project_id = ? AND id = ?"
     tx.execute(sql, (*columns.values(), *add.values(), project, task_id))
 
 
@@ -40,15 +51,6 @@ def insert_revision(
 
 def count(db: Reader) -> int:
     return int(db.rows("SELECT count(*) FROM tasks WHERE deleted = 0")[0][0])
-
-
-def callers(db: Reader, project: str) -> dict[str, list[str]]:
-    rows = db.rows("SELECT id, calls FROM tasks WHERE project_id = ? AND calls IS NOT NULL", (project,))
-    return {task_id: calls.split() for task_id, calls in rows}
-
-
-def sources(db: Reader, project: str) -> Sequence[Row]:
-    return db.rows("SELECT id, source FROM tasks WHERE project_id = ? AND deleted = 0 ORDER BY id", (project,))
 
 
 def ids_to_enable(db: Reader, project: str) -> list[str]:
