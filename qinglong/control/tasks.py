@@ -1,6 +1,6 @@
 """Store, switch and delete tasks."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -212,9 +212,10 @@ def switch(tx: Transaction, project: str, task_id: str, enabled: bool) -> Json:
     return {"status": action.value, "taskId": task_id}
 
 
-def enable_all(tx: Transaction, project: str) -> Iterable[Json]:
+def enable(tx: Transaction, project: str, task_ids: Collection[str]) -> list[Json]:
+    """With no ids, all but those that were imported as switched off."""
     access.lock_project(tx, project)
-    return [switch(tx, project, task_id, True) for task_id in tasks.ids_to_enable(tx, project)]
+    return [switch(tx, project, task_id, True) for task_id in task_ids or tasks.ids_to_enable(tx, project)]
 
 
 def delete(tx: Transaction, project: str, task_id: str, by_owner: bool = True) -> None:

@@ -22,7 +22,11 @@ _LITERAL = r"""(?as)'[^']*'?|"(?:\\.|[^"\\])*+"?|\\.|(?<!\S)#[^\n]*|<<.*"""
 
 _LAST_CHARACTERS = f"{{0,{limits.ID_LENGTH - 1}}}"
 _STEP_KEY = Word(f"[A-Za-z0-9][A-Za-z0-9_-]{_LAST_CHARACTERS}", "a step key")
-_SECRET_PATTERN = Word(f"[A-Za-z_*][A-Za-z0-9_*]{_LAST_CHARACTERS}", "a secret's name, in which * stands for any text")
+# A prefix like "qinglong2:" keeps a pattern to the secrets that an import of that name brought.
+_SECRET_PATTERN = Word(
+    f"(?:[a-z0-9][a-z0-9_.-]{_LAST_CHARACTERS}:(?=.*[*]))?[A-Za-z_*][A-Za-z0-9_*]{_LAST_CHARACTERS}",
+    "a secret's name, in which * stands for any text",
+)
 _DURATION_TEXT, _PICK_TEXT = fields.prose(256), fields.prose(8000)
 _DURATION_SCHEMA = _DURATION_TEXT.schema | {
     "type": ["string", "number"],

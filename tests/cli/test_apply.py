@@ -98,6 +98,8 @@ def test_enable_disable_and_delete(site):
     assert site.cli_json("disable", "one") == {"status": "disabled", "taskId": "one"}
     assert site.cli("disable", "one").stdout == "Task one is already disabled.\n"
     assert site.cli_json("enable", "--all") == {"tasks": [{"status": "enabled", "taskId": "one"}]}
+    site.switch("two", False)
+    assert site.cli("enable", "one", "two").stdout == "Enabled 1 task.\n"
     assert "Did you mean 'two'?" in site.cli("delete", "Two", code=2).stderr
     assert site.cli_json("delete", "two") == {"status": "deleted", "taskId": "two"}
     assert task_ids(site) == ["one"]

@@ -19,6 +19,7 @@ from tests.support.site import ROOT
 VALIDATOR = Draft202012Validator(definition_schema())
 # Properly spelled: the checks also take " Queue" and "3", and the schema does not advertise those.
 ATOMS = [None, True, False, -1, 0, 1, 2.5, 64, 1025, "", "a", "A_1", "a-b", "a.B", "JD_*", "*", "1h30m", "two words"]
+ATOMS += ["old:*", "old:A"]
 ATOMS += ["QINGLONG_STEP", "skip", "queue", "once", "always", "@daily", "UTC", "/srv", "x" * 129, "x" * 2001]
 INNER_KEYS = ["A", "a-b", "QINGLONG_STEP", "secret", "split", "output", "read", "write", "network", "run"]
 TABLES = [{}, *({key: atom} for key in INNER_KEYS for atom in ATOMS)]

@@ -11,21 +11,23 @@ from qinglong.operations.writes import tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", nargs="?", metavar="TASK")
+    parser.add_argument("tasks", nargs="*", metavar="TASK")
     parser.add_argument("--all", action="store_true", help="all but those that were imported as switched off")
 
 
 def run(context: Context) -> int:
-    if context.args.all == (context.args.task is not None):
-        raise InputError("Name one task, or give --all.")
-    if not context.args.all:
-        return switch(context, True)
+    words = context.args.tasks
+    if context.args.all == bool(words):
+        raise InputError("Name the tasks, or give --all.")
+    if len(words) == 1:
+        return switch(context, words[0], True)
+    task_ids = [find_task(context, word) for word in words]
+    reply = context.perform(tasks.ENABLE_MANY, taskIds=task_ids, target=None if words else "*")
+    enabled = sum(each["status"] == "enabled" for each in reply["tasks"])
+    return answer(context, reply, f"Enabled {counted(enabled, 'task')}.")
 
-    reply = context.perform(tasks.ENABLE_ALL, target="*")
-    return answer(context, reply, f"Enabled {counted(len(reply['tasks']), 'task')}.")
 
-
-def switch(context: Context, enabled: bool) -> int:
-    task_id = find_task(context, context.args.task)
+def switch(context: Context, word: str, enabled: bool) -> int:
+    task_id = find_task(context, word)
     reply = context.perform(tasks.SWITCH, {"enabled": enabled}, taskId=task_id)
     return answer(context, reply, f"Task {task_id} is {reply['status'].replace('_', ' ')}.")

@@ -123,11 +123,11 @@ def _switch(call: Call) -> Json:
     return reply
 
 
-def _enable_all(call: Call) -> Json:
+def _enable_many(call: Call) -> Json:
     from qinglong.control import tasks
 
-    replies = list(tasks.enable_all(call.tx, call.project))
-    call.touch("task", *(reply["taskId"] for reply in replies))
+    replies = tasks.enable(call.tx, call.project, call.args.get("taskIds", ()))
+    call.touch("task", *(reply["taskId"] for reply in replies if reply["status"] == tasks.Action.ENABLED))
     return {"tasks": replies}
 
 
@@ -305,11 +305,11 @@ SWITCH = Operation(
     output=status_reply("taskId", "enabled", "disabled", "already_enabled", "already_disabled"),
     body=Record({"enabled": BOOLEAN}),
 )
-ENABLE_ALL = Operation(
+ENABLE_MANY = Operation(
     name="task.switch",
-    summary="Enable every task but those that were imported as switched off.",
+    summary="Enable the tasks in taskIds, or else all but those that were imported as switched off.",
     permission="store.manage",
-    handler=_enable_all,
+    handler=_enable_many,
     changes=True,
 )
 APPLY = Operation(
