@@ -6,10 +6,10 @@ This goes by the text of paths, and so refuses a plain mistake early. The execut
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from qinglong.model.commands import named_scripts
 from qinglong.model.confinement import is_relative
 from qinglong.model.fields import DefinitionError
 from qinglong.model.task import DamagedTaskError, StepSpec, Task, full_path, load_task
+from qinglong.process.scripts import named_scripts
 from qinglong.store.base import Reader
 from qinglong.store.folder import DataFolder
 from qinglong.store.places import projects_folder
@@ -75,7 +75,7 @@ def _check_scripts(db: Reader, folder: DataFolder, rows: Iterable[Row]) -> None:
         for step in task.steps.values():
             if step.sandbox or not step.run:
                 continue
-            for script in _paths(step, *named_scripts(step.run)):
+            for script in _paths(step, *(script.name for script in named_scripts(step.run))):
                 if place := enclosing(script, writable):
                     raise DefinitionError(
                         ("tasks", task_id),

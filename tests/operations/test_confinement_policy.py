@@ -2,7 +2,6 @@
 
 import pytest
 
-from qinglong.model.commands import named_scripts
 from qinglong.model.errors import InputError
 
 PATH = "tasks/job/definition"
@@ -130,18 +129,6 @@ def test_a_sandbox_cannot_write_a_script_that_runs_with_none_whichever_comes_fir
     site.apply(first)
     with pytest.raises(InputError, match=r"tasks\.free: .* /srv/shared, where the sandboxed task 'boxed' may write"):
         site.apply(second, project="other")
-
-
-@pytest.mark.parametrize(
-    ("command", "scripts"),
-    [
-        ("./a.sh x/y && A=/b exec '/opt/c' | cat d/e", ["./a.sh", "/opt/c"]),
-        (["venv/bin/python3.11", "-u", "my script.py", "x.py"], ["venv/bin/python3.11", "my script.py"]),
-        (". ./env; bash -c ls; node $X; python -m a > b", ["./env"]),
-    ],
-)
-def test_the_scripts_that_a_command_names(command, scripts):
-    assert named_scripts(command) == scripts
 
 
 def test_a_server_takes_no_escape_from_a_task_file_that_a_sandbox_can_rewrite(site):

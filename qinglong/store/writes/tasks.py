@@ -1,11 +1,9 @@
-"""Tasks, their revisions and their schedules' marks."""
+"""Tasks and their revisions."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads.tasks import TaskRow, find
-from qinglong.store.sql import Row
 
 
 def lock(tx: Transaction, project: str, task_id: str, wait: bool = True) -> bool:
@@ -56,25 +54,3 @@ def count(db: Reader) -> int:
 def ids_to_enable(db: Reader, project: str) -> list[str]:
     sql = "SELECT id FROM tasks WHERE project_id = ? AND deleted = 0 AND enabled = 0 AND stays_off = 0 ORDER BY id"
     return [task_id for (task_id,) in db.rows(sql, (project,))]
-
-
-def soonest(db: Reader, most: int) -> Sequence[Row]:
-    sql = "SELECT project_id, id, next_at_ms FROM tasks WHERE next_at_ms IS NOT NULL ORDER BY next_at_ms LIMIT ?"
-    return db.rows(sql, (most,))
-
-
-def planned_after(db: Reader, moment: int) -> Sequence[Row]:
-    return db.rows("SELECT project_id, id FROM tasks WHERE next_at_ms > ? AND planned_at_ms > ?", (moment, moment))
-
-
-def scheduled_zones(db: Reader) -> Sequence[Row]:
-    sql = "SELECT DISTINCT timezone, CASE WHEN schedule_error IS NULL THEN 0 ELSE 1 END FROM tasks WHERE next_at_ms > 0"
-    return db.rows(sql)
-
-
-def in_zone(db: Reader, zone: str) -> Sequence[Row]:
-    return db.rows("SELECT project_id, id FROM tasks WHERE next_at_ms > 0 AND timezone = ?", (zone,))
-
-
-def awaiting_boot(db: Reader, boot: str) -> Sequence[Row]:
-    return db.rows("SELECT project_id, id FROM tasks WHERE boot <> ? AND deleted = 0 ORDER BY project_id, id", (boot,))
