@@ -73,7 +73,7 @@ def waiting_for(db: Reader, run: RunRow, with_details: bool) -> Json | None:
         return _waits(WaitReason.STOPPING, "The run has been told to stop, and waits for its processes to end.", [])
     if run.held:
         return _turn(db, run)
-    if not (queued := runs.queued_steps(db, run.seq, _LISTED)):
+    if not (queued := runs.queued_steps(db, run, _LISTED)):
         return None
     if waits := _in_the_queue(db, run, queued, executors):
         return waits

@@ -17,7 +17,7 @@ def steps_at_fault(db: Reader, run: RunRow, count: int) -> list[StepRow]:
         # Failures inside an optional sub-workflow may have crowded out the one that matters.
         steps = _as_the_run_needs(db, run, runs.faulty_steps(db, run.seq, STEPS))
     if run.finished_at_ms is None:
-        queued = (runs.step(db, run.seq, each.step_key) for each in runs.queued_steps(db, run.seq, _RETRIED))
+        queued = (runs.step(db, run.seq, each.step_key) for each in runs.queued_steps(db, run, _RETRIED))
         steps += _as_the_run_needs(db, run, [step for step in queued if step and _awaits_retry(step)])
     return sorted(steps, key=lambda step: not step.required)[:count]
 

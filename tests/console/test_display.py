@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from qinglong.model import reasons
 from qinglong.model.states import RECENT_RUNS
 from tests.console.test_files import CHINESE
+from tests.projection.play import execute
 from tests.support.broken_tasks import BROKEN, write_broken_tasks
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script></textarea>\"'&amp;{0}$&"
@@ -125,3 +126,37 @@ def test_the_theme_follows_the_system_until_it_is_switched(open_tab):
     tab.button("Light or dark", "#bar").click()
     tab.page.reload()
     expect(body).to_have_css("background-color", "rgb(244, 246, 247)")
+
+
+def test_the_task_page_says_what_needs_attention_in_both_languages(site, open_tab):
+    site.apply("""
+        [tasks.job]
+        for_each = ["work"]
+        run = '''echo "Error: Cannot find module 'axios'"; exit 1'''
+        [tasks.slow]
+        steps.ask.approval = "Go on?"
+    """)
+    english, chinese = open_tab(role="owner"), open_tab(role="viewer", locale="zh-CN")
+    failed, stuck = site.execute("job"), site.start("slow")
+    skips = json.dumps([{"reason": "overlap", "firstAtMs": 60_000, "atMs": 180_000, "count": 3, "runId": failed}])
+    execute(site, "UPDATE tasks SET skip_reason = 'overlap', skip_at_ms = 180000, recent_skips = ?", skips)
+    execute(site, "UPDATE runs SET stuck_at_ms = 1 WHERE id = ?", stuck)
+    for tab in (english, chinese):
+        tab.go("tasks/job")
+    english.shows("owner", "#bar")
+    english.shows("Step main.1 (work) failed", ".diagnosis")
+    english.shows(f"00:03:00× 3run {failed} was still active", ".skips")
+    chinese.shows("npm install axios。", ".diagnosis")
+    chinese.shows(f"运行 {failed} 当时尚未结束", ".skips")
+    english.go(f"runs/{failed}")
+    english.shows("main.1 (work)", ".timeline")
+    chinese.go("tasks")
+    chinese.shows(f"运行 {stuck[:8]} 似乎卡住了。", ".tasks")
+
+
+def test_a_cancelled_run_leaves_its_task_failing(site, open_tab):
+    site.apply("tasks.broken.run = 'false'\ntasks.fine.run = 'true'")
+    site.execute("broken")
+    site.apply("tasks.broken.steps.ask.approval = 'Go on?'")
+    site.cancel(site.start("broken"))
+    expect(open_tab("tasks?filter=failing").page.locator(".tasks a.name")).to_have_text(["broken"])

@@ -113,3 +113,34 @@ def test_many_tolerated_failures_do_not_hide_the_one_that_matters(any_site):
     diagnosis = any_site.read("run.diagnose", runId=any_site.execute("build"))
     assert [cause["required"] for cause in diagnosis["causes"]] == [True] + [False] * 7
     assert diagnosis["summary"].startswith("Step make failed") and diagnosis["moreCauses"]
+
+
+def test_the_script_and_the_variable_that_changed_are_named(any_site):
+    def apply(host):
+        any_site.apply(f"[tasks.sync]\nrun = 'sh same.sh && sh sync.sh'\nenv = {{ HOST = '{host}', PORT = '22' }}")
+
+    any_site.write("same.sh", "true")
+    any_site.write("sync.sh", "exit 0")
+    apply("old")
+    any_site.execute("sync")
+    any_site.write("sync.sh", "exit 1")
+    run = any_site.execute("sync")
+    assert ask(any_site, run=run)["summary"].endswith("Changed since the last success: the script sync.sh.")
+    observed = ask(any_site, run=run, role="observer")
+    assert observed["summary"].endswith("the last success: a script.") and "sync.sh" not in str(observed)
+    apply("new")
+    summary = any_site.read("run.diagnose", runId=any_site.execute("sync"))["summary"]
+    assert summary.endswith("the definition (env.HOST); the script sync.sh.")
+
+
+def test_a_child_is_named_by_its_label_and_a_retried_run_says_so(site):
+    site.apply("[tasks.check]\nfor_each = ['home', 'work']\nrun = '[ $QINGLONG_ITEM = home ]'")
+    run = site.execute("check")
+    assert ask(site, run=run)["summary"].startswith("Step main.2 (work) failed")
+    assert "main.1 (home)" in site.cli("show", run).stdout
+    assert [node.get("label") for node in site.read("run.graph", runId=run)["steps"]] == [None, "home", "work"]
+    for operation in ("run.graph", "run.diagnose", "run.steps.list"):
+        assert "work" not in str(site.read(operation, role="observer", runId=run))
+    retry = site.retry(run)
+    assert ask(site, run=run)["summary"].endswith(f"It has been retried, as run {retry}.")
+    assert f"run {run}" in site.cli("why", retry).stdout

@@ -80,7 +80,7 @@ def test_no_false_alarm(tmp_path, monkeypatch, step):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "tool").touch(0o755)
     task = Task({"workdir": str(tmp_path), **step})
-    assert list(programs.check(task, task.steps["main"], lambda path: None)) == []
+    assert list(programs.check(task, task.steps["main"], "/scripts", lambda path: None)) == []
 
 
 def test_a_node_is_not_blamed_for_the_tasks_of_others(cluster_site):

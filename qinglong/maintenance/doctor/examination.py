@@ -19,6 +19,6 @@ def examine(installation: Installation) -> Iterator[Finding]:
         db = installation.open_store("audit")
         yield from store.check(db, keys)
         yield from service.check(db, settings.project)
-        yield from tasks.check(db, keys, settings.project, settings.labels)
+        yield from tasks.check(db, installation)
     except QinglongError as error:
         yield problem_from_sentences("integrity", error.message, "Put that right, then run doctor again.")

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from qinglong.maintenance.doctor.findings import Finding, Severity, problem
 from qinglong.model.shapes import Json
+from qinglong.process.mounts import is_within
 
 HUNG_MOUNT = "mounts"
 # Long enough for most sleeping disks to spin up.
@@ -65,11 +66,7 @@ def _mount_of(path: str) -> str:
     with open("/proc/self/mounts", errors="surrogateescape") as file:
         # The kernel writes a space in a name as \040.
         mounts = [re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), line.split()[1]) for line in file]
-    return max((mount for mount in mounts if _is_within(path, mount)), key=len, default=path)
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder}/")
+    return max((mount for mount in mounts if mount != "/" and is_within(path, mount)), key=len, default=path)
 
 
 def _messages_of_child(checks: Sequence[Check], hung_mounts: list[str]) -> Iterator[Json]:
@@ -97,7 +94,7 @@ def _be_the_child(parent: socket.socket, checks: Sequence[Check], hung_mounts: l
 
     def announce(path: str) -> None:
         for mount in hung_mounts:
-            if _is_within(path, mount):
+            if is_within(path, mount):
                 raise _KnownToHangError(mount)
         send(path=path)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from qinglong.maintenance.doctor.findings import Finding, problem, problem_from_sentences
 from qinglong.maintenance.doctor.mounts import Visit
-from qinglong.model.states import StepFault
 from qinglong.model.task import StepSpec, Task
-from qinglong.process.scripts import script_fault
-from qinglong.process.spawn import account, expand_home
+from qinglong.process.launch import StartError
+from qinglong.process.scripts import inspect_scripts, named_scripts
+from qinglong.process.users import expand_home, find_user, service_user
 
 # A word that the shell takes as it stands, and that neither assigns a variable nor defines a function.
 _FIRST_WORD = re.compile(r"\s*(?:exec +)?((?:~/)?[\w./][\w./+-]*)(?=[\s;&|]|$)(?!\s*\()")
@@ -18,40 +18,34 @@ _SHELL_WORDS = (
     " getopts hash if jobs kill let local printf pwd read readonly return select set shift shopt source test time"
     " times trap true type typeset ulimit umask unalias unset until wait while "
 )
-_PATHS_VISITED = 8
 
 
-def check(task: Task, step: StepSpec, visit: Visit) -> Iterator[Finding]:
+def check(task: Task, step: StepSpec, script_folder: str, visit: Visit) -> Iterator[Finding]:
+    """A relative workdir starts at `script_folder`, which is its project's."""
     try:
-        user = account(step.user) if step.user else None
-    except StepFault as fault:
-        yield problem("users", str(fault), "Create the user, or change 'user'.")
+        user = find_user(step.user) if step.user else service_user()
+    except StartError as error:
+        yield problem("users", str(error), "Create the user, or change 'user'.")
         return
-    if user and os.geteuid() not in (0, user.pw_uid):
+    if os.geteuid() not in (0, user.uid):
         fix = "Run the service as root, or remove 'user'."
         yield problem("users", f"Only root can run a job as {step.user}.", fix)
-    home = user.pw_dir if user else os.path.expanduser("~")
-    workdir = expand_home(step.workdir, home)
+    workdir = os.path.normpath(os.path.join(script_folder, expand_home(step.workdir, user.home)))
     visit(workdir)
-    if not os.path.isdir(workdir):
+    # The script folder itself is made when the first job starts there.
+    if workdir != script_folder and not os.path.isdir(workdir):
         yield problem("folders", f"The folder {workdir} does not exist.", "Create it, or change 'workdir'.")
         return
-    for path in _paths_named(step.run or [])[:_PATHS_VISITED]:
-        visit(os.path.join(workdir, expand_home(path, home)))
-    program = _program(step.run, home)
+    program = _program(step.run, user.home)
     if program and "/" in program:
-        finding = _check_file(os.path.join(workdir, program))
+        visit(path := os.path.join(workdir, program))
+        finding = _check_file(path)
     else:
         finding = _check_search_path(task, step, program, workdir, visit) if program else None
     if finding:
         yield finding
-    elif fault_in_script := script_fault(step.run or [], workdir):
+    elif fault_in_script := inspect_scripts(named_scripts(step.run or []), workdir, user.home, visit).fault:
         yield problem_from_sentences("commands", fault_in_script, "Install it, or change that line.")
-
-
-def _paths_named(run: str | list[str]) -> list[str]:
-    words = run if isinstance(run, list) else re.findall(r"""[^\s;&|()<>"']+""", run)
-    return [word for word in words if "/" in word or "." in word]
 
 
 def _program(run: str | list[str] | None, home: str) -> str | None:

@@ -1,12 +1,13 @@
 """What tasks need and do not have. Each missing thing is one finding, however many tasks need it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from qinglong.alerts.kinds import url_problem
 from qinglong.control import secrets
 from qinglong.control.workflows import task_at
+from qinglong.installation import Installation
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.maintenance.doctor import programs
 from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, some_of, task_name
@@ -18,6 +19,7 @@ from qinglong.model.task import Task
 from qinglong.model.text import command, counted
 from qinglong.model.zones import load_zone
 from qinglong.store.base import Reader, Store
+from qinglong.store.places import script_folder
 from qinglong.store.reads import alerts, tasks
 
 _CHECKS = ("zones", "secrets", "notify", "users", "folders", "commands", HUNG_MOUNT)
@@ -33,7 +35,8 @@ class _StepCheck(NamedTuple):
     check: Check
 
 
-def check(store: Store, keys: KeyRing, current_project: str, labels: Collection[str]) -> Iterator[Finding]:
+def check(store: Store, installation: Installation) -> Iterator[Finding]:
+    keys, settings = installation.keys, installation.settings
     # The inner dictionary serves as a set that keeps its order.
     needed_by: dict[Finding, dict[str, None]] = {}
 
@@ -43,7 +46,7 @@ def check(store: Store, keys: KeyRing, current_project: str, labels: Collection[
     step_checks, count = [], 0
     for project, task_id in _active_tasks(store):
         count += 1
-        row, name = tasks.require(store, project, task_id), task_name(project, task_id, current_project)
+        row, name = tasks.require(store, project, task_id), task_name(project, task_id, settings.project)
         enabled = bool(row.enabled)
         try:
             task = task_at(store, project, task_id, row.revision)
@@ -52,9 +55,15 @@ def check(store: Store, keys: KeyRing, current_project: str, labels: Collection[
             continue
         for finding in (*missing_zone(task), *missing_secrets(store, keys, project, task)):
             note(finding, name, enabled)
-        if not store.clustered or set(task.runs_on) <= set(labels):
+        if not store.clustered or set(task.runs_on) <= set(settings.labels):
+            scripts = script_folder(installation.folder, project)
             step_checks += [
-                _StepCheck(name, enabled, has_earlier_steps=bool(step.needs), check=partial(programs.check, task, step))
+                _StepCheck(
+                    name,
+                    enabled,
+                    has_earlier_steps=bool(step.needs),
+                    check=partial(programs.check, task, step, scripts),
+                )
                 for step in task.steps.values()
                 if step.run
             ]

@@ -265,9 +265,10 @@ class QueuedStep(NamedTuple):
     runs_on: str
 
 
-def queued_steps(db: Reader, seq: int, count: int) -> list[QueuedStep]:
-    sql = "SELECT step_key, since_ms, due_at_ms, runs_on FROM queue WHERE run_seq = ? ORDER BY position LIMIT ?"
-    return [QueuedStep(*row) for row in db.rows(sql, (seq, count))]
+def queued_steps(db: Reader, run: RunRow, count: int) -> list[QueuedStep]:
+    sql = """SELECT step_key, since_ms, due_at_ms, runs_on FROM queue
+        WHERE project_id = ? AND task_id = ? AND run_seq = ? ORDER BY position LIMIT ?"""
+    return [QueuedStep(*row) for row in db.rows(sql, (run.project_id, run.task_id, run.seq, count))]
 
 
 class RunningAttempt(NamedTuple):
