@@ -13,7 +13,7 @@ from qinglong.operations.writes import runs
 from qinglong.service import Report, engine_config
 from qinglong.store.base import Transaction
 from qinglong.store.reads import runs as run_reads
-from qinglong.store.writes.queue import Scope
+from qinglong.store.writes.queue import RunRange
 
 #: Registers this executor in the transaction that creates its run, and returns its id.
 Join = Callable[[Transaction], str]
@@ -36,7 +36,8 @@ def execute(
 
         run = run_reads.require(store, project, start(join))
         # Earlier runs of the task that wait for a server would otherwise hold this one up for ever.
-        engine.confine(Scope(project, run.task_id, 0 if run.held else run.seq, run.seq))
+        first_seq = 0 if run.held else run.seq
+        engine.take_only(RunRange(project_id=project, task_id=run.task_id, first_seq=first_seq, last_seq=run.seq))
 
         def follow_then_stop() -> None:
             try:
@@ -52,14 +53,17 @@ def execute(
 
         def on_signal() -> None:
             if interrupted.is_set():
-                engine.stop()
-                engine.stop()
+                engine.kill()
             else:
                 interrupted.set()
                 report("Cancelling. Interrupt again to kill its processes at once.")
 
+        def cancel_when_interrupted() -> None:
+            interrupted.wait()
+            cancel()
+
         # Started now: by the time of the signal, the job may have taken every PID.
-        threading.Thread(target=lambda: cancel() if interrupted.wait() else None, daemon=True).start()
+        threading.Thread(target=cancel_when_interrupted, daemon=True).start()
         follower = threading.Thread(target=follow_then_stop, daemon=True)
         engine.run(on_signal, follower.start)
         follower.join(2)

@@ -12,6 +12,7 @@ from qinglong.engine.deliveries import DeliveryTimer
 from qinglong.engine.dispatcher import Dispatcher
 from qinglong.engine.executor import Executor
 from qinglong.engine.membership import RENEWALS_A_LEASE, Membership
+from qinglong.engine.overdue import Overdue
 from qinglong.engine.retention import Retention
 from qinglong.engine.scheduler import Scheduler
 from qinglong.engine.shipping import LogShipper
@@ -57,7 +58,7 @@ class Engine:
             timers.append(Chore(scheduler.refresh, topics=(SCHEDULES,)))
         timers += [self._work, Chore(self._dispatcher.reconcile, topics=(CANCELS,)), shipper]
         if config.serves:
-            timers.append(Chore(lambda: check_runs(store, clock, config.wait_alert_ms)))
+            timers += [Chore(lambda: check_runs(store, clock, config.wait_alert_ms)), Overdue(store)]
         timers += [DeliveryTimer(store, keys, config, start=executor.supervisor.start, ring=self._bell.ring), retention]
         self._coordinator = Coordinator(
             timers=timers,
@@ -82,8 +83,6 @@ class Engine:
 
     def take_only(self, runs: RunRange) -> None:
         self._dispatcher.only = runs
-
-    confine = take_only
 
     def wind_down(self) -> None:
         """Any thread. Start no more jobs, and end when those under way have."""

@@ -18,7 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context) -> int:
     run_id, project = find_run(context, context.args.run), context.project()
-    if (diagnosis := context.perform(runs.DIAGNOSE, runId=run_id)).get("editedSince"):
+    diagnosis = context.perform(runs.DIAGNOSE, runId=run_id)
+    if earlier := diagnosis.get("retriedBy"):
+        explain(f"It was already retried, as run {earlier}. This starts another, which asks again for any approval.")
+    if diagnosis.get("editedSince"):
         afresh = command(f"run {diagnosis['taskId']}", project)
         explain(f"A retry repeats the task as it was. For its edits since, use '{afresh}'.")
     return launch(context, run_writes.RETRY, {}, runId=run_id)

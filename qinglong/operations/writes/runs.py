@@ -3,19 +3,13 @@
 from typing import Any
 
 from qinglong.control import runs
-from qinglong.model.shapes import (
-    EMPTY,
-    ID,
-    Choice,
-    Integer,
-    Json,
-    Record,
-    Shape,
-    Word,
-)
+from qinglong.model.limits import BODY_BYTES
+from qinglong.model.shapes import EMPTY, ID, Choice, Integer, Json, Record, Shape, Table, Text, Word
 from qinglong.operations.operation import RUN, TASK, Call, Operation, status_reply
-from qinglong.operations.reads.tasks import PARAMS
 from qinglong.store.reads import runs as run_reads
+
+# The start itself refuses a value that is too long for a variable, and names it.
+_PARAMS = Table("Parameters by name.", Text(BODY_BYTES))
 
 
 class _Revision(Shape):
@@ -62,7 +56,13 @@ def _cancel(call: Call) -> Json:
 
 
 def _retry(call: Call) -> Json:
-    reply = runs.retry(call.tx, call.project, call.args["runId"], owner_id=_foreground_executor(call))
+    reply = runs.retry(
+        call.tx,
+        call.project,
+        call.args["runId"],
+        mutation_id=call.body.get("mutationId"),
+        owner_id=_foreground_executor(call),
+    )
     return _touching_run(call, reply)
 
 
@@ -81,7 +81,7 @@ START = Operation(
     path=f"{TASK}/runs",
     route="run_start",
     output=status_reply("runId", "accepted", "existing"),
-    body=Record({"mutationId?": ID, "expectedRevision?": _Revision(), "params?": PARAMS}),
+    body=Record({"mutationId?": ID, "expectedRevision?": _Revision(), "params?": _PARAMS}),
     body_optional=True,
     statuses=(202, 409),
 )
@@ -101,15 +101,16 @@ CANCEL = Operation(
 )
 RETRY = Operation(
     name="run.retry",
-    summary="Start a new run of the same revision that repeats only the steps that did not succeed.",
+    summary="Start a new run of the same revision that repeats only the steps that did not succeed. "
+    "The same mutationId again returns that run. A second retry of a run asks for its approvals again.",
     permission="run.retry",
     handler=_retry,
     changes=True,
     method="POST",
     path=f"{RUN}/retry",
     route="run_retry",
-    output=status_reply("runId", "accepted"),
-    body=EMPTY,
+    output=status_reply("runId", "accepted", "existing"),
+    body=Record({"mutationId?": ID}),
     body_optional=True,
     statuses=(202, 409),
 )

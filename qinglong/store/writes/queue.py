@@ -35,9 +35,6 @@ class RunRange(NamedTuple):
     last_seq: int
 
 
-Scope = RunRange
-
-
 def claimable(
     db: Reader, owner: Owner, only: RunRange | None, now: int, count: int, after: TaskKey = BEFORE_ALL_TASKS
 ) -> list[Place]:
