@@ -16,7 +16,7 @@ from qinglong.store.retention.runs import trim_runs
 from qinglong.store.wakeups import GROWTH, SCHEDULES
 
 # The rest is for growth between two bouts.
-RUN_SHARE, LOG_SHARE, AUDIT_SHARE = 0.38, 0.45, 0.10
+RUN_SHARE, LOG_SHARE, AUDIT_SHARE = 0.35, 0.45, 0.10
 _GROWTH_BETWEEN_BOUTS = 1 / 32
 
 
@@ -69,7 +69,3 @@ class Retention(Timer):
         yield from self._audit.trim()
         remove_leftovers(store, self._folder)
         store.keep_reserve()
-
-
-def tidy(store: Store, max_storage: int, running_log_bytes: int = 0) -> Iterator[None]:
-    return Retention(store, DataFolder(store.location), max_storage, lambda: running_log_bytes).bout()

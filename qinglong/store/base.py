@@ -64,8 +64,6 @@ class Transaction(Reader):
         self.after_commit: list[Callable[[], None]] = []
         # Objects that mirror this transaction's uncommitted rows, and so must die with it.
         self.loaded: dict[str, Any] = {}
-        #: No fewer than the store's active runs, once something has counted them.
-        self.active_runs = 0
 
     def execute(self, sql: str, params: Params = ()) -> int:
         """Returns the number of rows changed."""

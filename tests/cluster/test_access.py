@@ -94,7 +94,7 @@ def test_the_mcp_role_serves_every_tool_and_can_do_nothing_else(cluster_site, po
     assert answers[0] == answers[1]
     assert not [answer for answer in answers[0] if "code" in answer]
     assert "KEY" in str(answers[0][-2]) and "broken" in str(answers[0][3])
-    assert site.store.rows("SELECT count(*) FROM audit") == [(2 * len(calls),)]
+    assert site.store.rows("SELECT count(*) FROM audit WHERE subject LIKE 'token:%'") == [(2 * len(calls),)]
 
     store = PostgresStore(limited, "audit")
     tables = [table for (table,) in site.store.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")]
@@ -102,6 +102,7 @@ def test_the_mcp_role_serves_every_tool_and_can_do_nothing_else(cluster_site, po
     forbidden += [f"INSERT INTO {table} DEFAULT VALUES" for table in tables if table != "audit"]
     forbidden += ["UPDATE credentials SET role = 'admin'", "UPDATE audit SET outcome = ''", "SELECT * FROM audit"]
     forbidden += ["SELECT sealed FROM secrets", "SELECT definition FROM revisions", "SELECT content FROM outputs"]
+    forbidden += ["SELECT sealed FROM secret_items", "SELECT sealed FROM secret_undo", "SELECT payload FROM alerts"]
     for statement in forbidden:
         with pytest.raises(StoreError, match="lacks a privilege"):
             store.rows(statement)

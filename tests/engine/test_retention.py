@@ -7,6 +7,7 @@ import pytest
 from qinglong.control import tasks
 from qinglong.engine import retention
 from qinglong.model.limits import KIB, MIB
+from qinglong.store.audit import AuditRecord
 from qinglong.store.folder import FifoWakeups
 from qinglong.store.reads.tasks import changed_keys
 from qinglong.store.retention.shares import fair_level
@@ -63,9 +64,9 @@ def folder_bytes(site):
 
 
 def audit(site, count, project="default", target=None, outcome="allowed", is_change=0):
-    table = "audit (project_id, request_id, operation_id, subject, outcome, reasons, target, occurred_at_ms, is_change)"
-    row = (project, "0" * 16, "run.steps.list", "token:reader", outcome, "role_admin", target, 1 << 40, is_change)
-    site.change(lambda tx: tx.insert(table, [row] * count))
+    record = AuditRecord(project, "0" * 16, "run.steps.list", "token:reader", outcome, "role_admin", target, 1 << 40)
+    for start in range(0, count, 50):
+        site.store.append_audit(*[record._replace(is_change=is_change)] * min(50, count - start))
 
 
 def audit_counts(site):

@@ -178,6 +178,23 @@ def test_into_a_cluster(filled, backup, cluster_site):
     assert [row[0] for row in cluster.store.rows("SELECT seq FROM runs ORDER BY seq")] == [1, 2, 3]
 
 
+def test_every_table_reaches_a_cluster(filled, cluster_site):
+    site = filled.site
+    site.cli("secret", "add", "WORD", "--label", "second", input="another-account")
+    site.apply("tasks.watched = {run = 'true', notify = ['WORD'], expect = '1d'}")
+    site.start("watched")
+    site.cli("backup", "b.tgz")
+    cluster_site.cli("restore", site.root / "b.tgz")
+    tables = {name for (name,) in site.store.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    counts = [
+        {table: each.store.rows(f"SELECT count(*) FROM {table}")[0][0] for table in tables - {"log_chunks"}}
+        for each in (site, cluster_site)
+    ]
+    # Each audit has one record that the other lacks: of the backup, and of the restore.
+    assert counts[0] == counts[1]
+    assert all(counts[0][table] for table in ("secret_items", "secret_undo", "alert_rules", "queue"))
+
+
 def test_a_cluster_that_cannot_take_the_keys_stays_empty(backup, cluster_site):
     refusal = cluster_site.cli("restore", backup, "--keys", cluster_site.root / "absent/keys.json", code=1)
     assert "Cannot write the keys" in refusal.stderr

@@ -21,7 +21,7 @@ def layout(store):
     else:
         columns = """SELECT m.name, c.name, c."notnull" OR pk FROM sqlite_master AS m, pragma_table_info(m.name) AS c
             WHERE m.type = 'table' ORDER BY cid"""
-        indexes = """SELECT m.name, c.name, sql LIKE 'CREATE UNIQUE%' FROM sqlite_master AS m,
+        indexes = """SELECT m.name, coalesce(c.name, 'expr'), sql LIKE 'CREATE UNIQUE%' FROM sqlite_master AS m,
             pragma_index_info(m.name) AS c WHERE m.type = 'index' AND sql IS NOT NULL ORDER BY seqno"""
     found = {}
     for owner, *column in [*store.rows(columns), *store.rows(indexes)]:

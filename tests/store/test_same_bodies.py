@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
@@ -23,10 +24,10 @@ _CURSORS = {
 }
 
 
-def pages(store, operation, args):
+def pages(store, keys, operation, args):
     while True:
         try:
-            body = READS[operation].handler(Call(store, None, scenario.PROJECT, "admin", args))
+            body = READS[operation].handler(Call(store, SimpleNamespace(keys=keys), scenario.PROJECT, "admin", args))
         except QinglongError as error:
             assert error.status == 404, error.message
             body = {"code": error.code}
@@ -37,7 +38,7 @@ def pages(store, operation, args):
         args = args | {_CURSORS[name]: value for name, value in cursor.items()}
 
 
-def every_body(store, run_ids):
+def every_body(store, keys, run_ids):
     task_ids, bodies = tasks.ids(store, scenario.PROJECT), {}
     # The room that runs take is the one figure that depends on the database.
     for name, operation in READS.items():
@@ -47,19 +48,21 @@ def every_body(store, run_ids):
             variants = [
                 {"runId": run_id, "attemptId": attempt["id"], "offset": 1}
                 for run_id in run_ids
-                for page in pages(store, "run.attempts.list", {"runId": run_id})
+                for page in pages(store, keys, "run.attempts.list", {"runId": run_id})
                 for attempt in page["attempts"]
             ]
         elif "{runId}" in operation.path:
             variants = [{"runId": run_id} for run_id in run_ids]
         elif "{taskId}" in operation.path:
             variants = [{"taskId": task_id} for task_id in task_ids]
+        elif "secrets/{name}" in operation.path:
+            variants = [{"name": secret} for secret in scenario.SECRETS]
         elif name == "run.history":
             variants = [{"task_id": task_id} for task_id in task_ids] + [{"status": each} for each in RunStatus]
         else:
             variants = [{}]
         for args in variants:
-            bodies[name, *args.values()] = [encode(body) for body in pages(store, name, args | {"limit": 3})]
+            bodies[name, *args.values()] = [encode(body) for body in pages(store, keys, name, args | {"limit": 3})]
     return bodies
 
 
@@ -72,7 +75,7 @@ def keys(tmp_path):
 
 def test_identical_data_gives_identical_bodies(opener, keys, tmp_path):
     stores = [opener(kind)("create") for kind in ("sqlite", "postgres")]
-    local, cluster = (every_body(store, scenario.play(store, keys, tmp_path)) for store in stores)
+    local, cluster = (every_body(store, keys, scenario.play(store, keys, tmp_path)) for store in stores)
     assert {key[0] for key in local} == READS.keys() - {"metrics.read"}
     assert local.keys() == cluster.keys()
     for key in local:
@@ -83,7 +86,9 @@ def test_pages_go_by_bytes(store, keys, tmp_path):
     run_ids = scenario.play(store, keys, tmp_path)
 
     def column(operation, items, field, **args):
-        found = itertools.chain.from_iterable(page[items] for page in pages(store, operation, args | {"limit": 2}))
+        found = itertools.chain.from_iterable(
+            page[items] for page in pages(store, keys, operation, args | {"limit": 2})
+        )
         return [item[field] for item in found]
 
     assert [key for key in column("task.list", "tasks", "taskId") if key in scenario.KEYS] == sorted(scenario.KEYS)
