@@ -146,20 +146,18 @@ def left_behind(db: Reader, project: str, files: Collection[str], submitted: Col
     return [task_id for task_id, origin in origins.items() if origin.source in files and task_id not in submitted]
 
 
-def missing_files(db: Reader, project: str, shared_store: bool = False) -> dict[str, list[str]]:
-    """The task files that are gone from this host, each with the ids of its tasks. It looks at the disk.
-
-    A `shared_store` also has files of other hosts, so there a file counts only if its folder is here.
-    """
+def stored_files(db: Reader, project: str) -> dict[str, list[str]]:
+    """Each file that tasks came from, with their ids."""
     by_file: dict[str, list[str]] = {}
     for task_id, origin in definitions.origins(db, project).items():
         if origin.source and not is_stream(origin.source):
             by_file.setdefault(origin.source, []).append(task_id)
-    return {
-        source: task_ids
-        for source, task_ids in sorted(by_file.items())
-        if _is_gone(source) and not (shared_store and _is_gone(os.path.dirname(source)))
-    }
+    return dict(sorted(by_file.items()))
+
+
+def is_missing(path: str, shared_store: bool = False) -> bool:
+    """A `shared_store` also has the files of other hosts, so there a file counts only if its folder is here."""
+    return _is_gone(path) and not (shared_store and _is_gone(os.path.dirname(path)))
 
 
 def _is_gone(path: str) -> bool:

@@ -37,14 +37,14 @@ def enclosing(path: str, folders: Collection[str]) -> str | None:
     return path
 
 
-def check(db: Reader, folder: DataFolder, keys_path: str, project: str, changed: Mapping[str, int]) -> None:
-    """`changed` has the revision of each task that has just been stored."""
-    rows: Iterable[Row] = [(project, task_id, revision) for task_id, revision in changed.items()]
-    opens_folders = False
-    for task_id, task in _load(db, rows):
-        _check_store_is_hidden(task_id, task, (folder.path, os.path.abspath(keys_path)))
-        opens_folders = opens_folders or bool(own_folders(task))
-    _check_scripts(db, folder, definitions.all_current(db) if opens_folders else rows)
+def check(db: Reader, folder: DataFolder, keys_path: str, changed: Mapping[str, Task]) -> None:
+    """`changed` holds the tasks that have just been stored."""
+    private_paths = (folder.path, os.path.abspath(keys_path))
+    for task_id, task in changed.items():
+        _check_store_is_hidden(task_id, task, private_paths)
+    # A folder that becomes writable may hold the script of any task, in any project.
+    opens_folders = any(map(own_folders, changed.values()))
+    _check_scripts(db, folder, _load(db, definitions.all_current(db)) if opens_folders else changed.items())
 
 
 def _check_store_is_hidden(task_id: str, task: Task, private_paths: Collection[str]) -> None:
@@ -67,11 +67,11 @@ def writers(db: Reader) -> dict[str, tuple[str, Task]]:
     return {folder: (task_id, task) for task_id, task in found for folder in own_folders(task)}
 
 
-def _check_scripts(db: Reader, folder: DataFolder, rows: Iterable[Row]) -> None:
+def _check_scripts(db: Reader, folder: DataFolder, checked: Iterable[tuple[str, Task]]) -> None:
     """Refuse a script that runs with no sandbox, and that a sandboxed job could rewrite."""
     writable = {path: f"the sandboxed task '{task_id}'" for path, (task_id, _) in writers(db).items()}
     writable[projects_folder(folder)] = "admins and sandboxed jobs"
-    for task_id, task in _load(db, rows):
+    for task_id, task in checked:
         for step in task.steps.values():
             if step.sandbox or not step.run:
                 continue

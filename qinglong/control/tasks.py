@@ -57,6 +57,8 @@ class Change(NamedTuple):
     changed_keys: list[str]
     enabled: bool
     next_at_ms: int | None
+    #: Only if it got a new revision.
+    new_task: Task | None = None
 
 
 def apply(
@@ -77,7 +79,7 @@ def apply(
     changes += [_delete(tx, project, task_id, by_owner) for task_id in prune]
     if any(change.action == Action.CREATED for change in changes) and tasks.count(tx) > TASKS:
         raise InputError(f"That would pass the limit of {TASKS:,} tasks. Delete some first.")
-    changed = {change.task_id for change in changes if change.action in (Action.CREATED, Action.UPDATED)}
+    changed = {change.task_id for change in changes if change.new_task}
     task_links.check(tx, project, changed.union(prune), by_owner)
     tx.wake(SCHEDULES)
     return changes
@@ -109,28 +111,32 @@ def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot
     if BOOT in task.schedule and tx.store.clustered:
         raise DefinitionError(("tasks", task_id, "schedule"), "@boot has no meaning in a Cluster. Remove it.")
 
-    enabled = _is_enabled(row, submitted)
+    enabled, is_new_revision = _is_enabled(row, submitted), text != before
     action = Action.UNCHANGED
-    revision, keys = row.revision, []
-    if text != before:
+    columns = _schedule_columns(row, task, enabled, tx.now())
+    keys = _changed_keys(before, text) if before and is_new_revision else []
+    if is_new_revision:
         action = Action.CREATED if row.deleted else Action.UPDATED
-        revision, keys = revision + 1, _changed_keys(before, text)
-        tasks.insert_revision(tx, project, task_id, revision, keys[:_CHANGED_KEYS_KEPT], task.secret_names(), text)
-        _set_revision(tx, project, task_id, row, submitted, task, boot)
+        columns |= _revision_columns(task_id, row, submitted, task, boot)
+        tasks.insert_revision(
+            tx, project, task_id, row.revision + 1, keys[:_CHANGED_KEYS_KEPT], task.secret_names(), text
+        )
+        tasks.update(tx, project, task_id, updated_at_ms=tx.now(), **columns)
+        notify = None if task.uses_default_alerts else task.notify
+        alerts.set_rules(tx, project, task_id, notify, task.alert_after, task.expect_ms)
     elif enabled != row.enabled:
         action = Action.ENABLED if enabled else Action.DISABLED
-        tasks.update(tx, project, task_id, {"switches": 1}, updated_at_ms=tx.now())
+        tasks.update(tx, project, task_id, {"switches": 1}, updated_at_ms=tx.now(), **columns)
     if submitted.source is not None:
         tasks.set_source(tx, project, task_id, submitted.source, submitted.definition.get("enabled", True))
-
-    schedule, next_at = "\n".join(task.schedule) or None, row.next_at_ms
-    # An edit that leaves the schedule alone must not lose a firing that is due.
-    if row.deleted or (enabled, schedule, task.timezone) != (row.enabled, row.schedule, row.timezone):
-        planned = firing.plan(schedule if enabled else None, task.timezone, tx.now())
-        tasks.update(tx, project, task_id, enabled=int(enabled), schedule=schedule, timezone=task.timezone, **planned)
-        next_at = planned["next_at_ms"]
     return Change(
-        task_id=task_id, action=action, revision=revision, changed_keys=keys, enabled=enabled, next_at_ms=next_at
+        task_id=task_id,
+        action=action,
+        revision=columns.get("revision", row.revision),
+        changed_keys=keys,
+        enabled=enabled,
+        next_at_ms=columns.get("next_at_ms", row.next_at_ms),
+        new_task=task if is_new_revision else None,
     )
 
 
@@ -166,36 +172,35 @@ def _is_enabled(row: TaskRow, submitted: Submitted) -> bool:
 
 
 def _changed_keys(before: str, after: str) -> list[str]:
-    """None for a task that is new, or whose stored text is damaged."""
+    """Empty if the stored text is damaged."""
     try:
         return changed_keys(load_definition(before), load_definition(after))
     except DamagedTaskError:
         return []
 
 
-def _set_revision(
-    tx: Transaction, project: str, task_id: str, row: TaskRow, submitted: Submitted, task: Task, boot: str
-) -> None:
-    """Make the revision after the row's the current one."""
-    if row.deleted:
-        tasks.update(tx, project, task_id, deleted=0, stays_off=int(submitted.stays_off))
+def _schedule_columns(row: TaskRow, task: Task, enabled: bool, now: int) -> Json:
+    schedule = "\n".join(task.schedule) or None
+    # An edit that leaves the schedule alone must not lose a firing that is due.
+    if not row.deleted and (enabled, schedule, task.timezone) == (row.enabled, row.schedule, row.timezone):
+        return {}
+    planned = firing.plan(schedule if enabled else None, task.timezone, now)
+    return {"enabled": int(enabled), "schedule": schedule, "timezone": task.timezone, **planned}
+
+
+def _revision_columns(task_id: str, row: TaskRow, submitted: Submitted, task: Task, boot: str) -> Json:
     last_boot = boot if row.boot is None else row.boot
-    tasks.update(
-        tx,
-        project,
-        task_id,
-        revision=row.revision + 1,
-        switches=0,
-        edited=int(submitted.source is None),
-        updated_at_ms=tx.now(),
-        name=task.name or task_id,
-        kind="workflow" if "steps" in submitted.definition else "task",
-        calls=" ".join(task.calls) or None,
-        own_folders=int(bool(own_folders(task))),
-        boot=last_boot if BOOT in task.schedule else None,
-    )
-    notify = None if task.uses_default_alerts else task.notify
-    alerts.set_rules(tx, project, task_id, notify, task.alert_after, task.expect_ms)
+    return {
+        **({"deleted": 0, "stays_off": int(submitted.stays_off)} if row.deleted else {}),
+        "revision": row.revision + 1,
+        "switches": 0,
+        "edited": int(submitted.source is None),
+        "name": task.name or task_id,
+        "kind": "workflow" if "steps" in submitted.definition else "task",
+        "calls": " ".join(task.calls) or None,
+        "own_folders": int(bool(own_folders(task))),
+        "boot": last_boot if BOOT in task.schedule else None,
+    }
 
 
 def switch(tx: Transaction, project: str, task_id: str, enabled: bool) -> Json:

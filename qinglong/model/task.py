@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from qinglong.model.errors import InputError, StoreError
@@ -28,6 +29,8 @@ DEFAULTS: Json = {
     "retry_delay": "10s",
     "network": True,
 }
+# Every step has durations, and nearly all are the same few.
+_parse_duration = lru_cache(maxsize=16)(parse_duration)
 
 
 class DamagedTaskError(StoreError):
@@ -187,7 +190,7 @@ def _value(table: Json, key: str, *types: type) -> Any:
 def _milliseconds(table: Json, key: str) -> int | None:
     duration = _value(table, key, str, int)
     try:
-        return None if duration is None else parse_duration(duration)
+        return None if duration is None else _parse_duration(duration)
     except InputError:
         raise DamagedTaskError(key) from None
 

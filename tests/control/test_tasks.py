@@ -1,10 +1,15 @@
 """Applying tasks, and starting runs of them."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from qinglong.control import runs, task_links
 from qinglong.model.errors import ConflictError, InputError, QinglongError
 from qinglong.model.task import load_task
+from qinglong.store.reads import definitions
+from tests.support.released import load_format1
 
 
 def applied(site, toml):
@@ -100,3 +105,15 @@ def test_applying_a_damaged_task_again_repairs_it(site, damage):
     site.apply('tasks.t.run = "true"')
     site.change(lambda tx: tx.execute(damage))
     assert applied(site, 'tasks.t.run = "true"') == [("updated", 2, True)]
+
+
+def test_an_edit_that_format_1_stored_over_http_is_still_known_for_one(site):
+    load_format1(site)
+    with closing(sqlite3.connect(site.data / "qinglong.db")) as database, database:
+        database.execute(
+            """INSERT INTO audit (project_id, request_id, operation_id, outcome, reasons, target, occurred_at_ms)
+            SELECT project_id, 'r', 'task.definition.put', 'allowed', '', task_id, created_at_ms - 5
+            FROM revisions WHERE task_id = 'picky'"""
+        )
+    origins = definitions.origins(site.store, "default")
+    assert [task_id for task_id, origin in origins.items() if origin.edited] == ["picky"]

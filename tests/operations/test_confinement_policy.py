@@ -138,3 +138,19 @@ def test_a_server_takes_no_escape_from_a_task_file_that_a_sandbox_can_rewrite(si
     server = site.serve("--headless", "--apply", site.root / "jobs")
     assert "Task free would get more than the sandboxed task boxed has" in server.log
     assert [(task["taskId"], task["revision"]) for task in site.read("task.list")["tasks"]] == [("boxed", 2)]
+
+
+def test_an_admin_cannot_revive_the_owners_deleted_task_through_a_retry(api):
+    api.site.apply('tasks.job.run = "true"')
+    api.site.cancel(run_id := api.site.start("job"))
+    api.site.delete("job")
+    api.put(PATH, {"run": "true"})
+    assert "sandbox" in api.post(f"runs/{run_id}/retry", None, 409).json["message"]
+
+
+def test_an_admins_job_works_in_the_projects_folder_and_cannot_read_the_keys(api):
+    site = api.site
+    api.put(PATH, {"run": f"echo made > here; cat {site.data}/keys.json"})
+    run_id = site.execute("job")
+    assert (site.data / "projects/default/scripts/here").read_text() == "made\n"
+    assert site.run(run_id)["status"] == "failed" and "keys.json: " in site.log(run_id)

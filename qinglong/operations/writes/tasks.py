@@ -67,13 +67,12 @@ def _check_precondition(call: Call, enabled: bool | None = None) -> None:
 
 
 def _normalised(call: Call, raw: Json) -> Json:
+    from qinglong.control.tasks import stored_text
     from qinglong.model.definition import normalise_task, with_unix_line_ends
 
     task_id, stored = call.args["taskId"], None
     definition = normalise_task(task_id, raw, None, call.installation.timezone, sandbox=not call.may(UNCONFINE))
     if (row := task_reads.find(call.db, call.project, task_id)) and not row.deleted:
-        from qinglong.control.tasks import stored_text
-
         with suppress(DamagedTaskError):
             stored = load_task(stored_text(call.db, call.project, task_id, row.revision))
     return with_unix_line_ends(definition, stored)
@@ -85,11 +84,10 @@ def _store(
     from qinglong.control import task_folders, tasks
 
     changes = tasks.apply(tx, call.project, submitted, prune, by_owner=call.may(UNCONFINE))
-    stored = (tasks.Action.CREATED, tasks.Action.UPDATED)
-    revisions = {change.task_id: change.revision for change in changes if change.action in stored}
+    changed = {change.task_id: change.new_task for change in changes if change.new_task}
     # A confined task names no folder.
-    if revisions and call.may(UNCONFINE):
-        task_folders.check(tx, call.installation.folder, call.keys.path, call.project, revisions)
+    if changed and call.may(UNCONFINE):
+        task_folders.check(tx, call.installation.folder, call.keys.path, changed)
     call.touch("task", *(change.task_id for change in changes if change.action != tasks.Action.UNCHANGED))
     return changes
 
@@ -213,7 +211,8 @@ def _conflict_reply(call: Call, conflict: "Conflict", shown: bool) -> Json:
 def _missing_files(call: Call) -> Json:
     from qinglong.control import task_files
 
-    return {"files": task_files.missing_files(call.db, call.project)}
+    files = task_files.stored_files(call.db, call.project)
+    return {"files": {path: task_ids for path, task_ids in files.items() if task_files.is_missing(path)}}
 
 
 def _check(call: Call) -> Json:
