@@ -3,8 +3,9 @@
 import json
 from typing import NamedTuple
 
-from qinglong.keys.ring import SEAL_BYTES, KeyRing
+from qinglong.keys.ring import KeyRing
 from qinglong.model.secret import EMPTY_SECRET, SEPARATOR, Item, Secret, joined, pieces
+from qinglong.model.variables import check_value_bytes
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import secrets as reads
 from qinglong.store.reads.secrets import ItemRow, SecretRow, UndoRow
@@ -73,16 +74,18 @@ class SealedSecret:
             for row in rows
         ]
 
-    def bytes_beside(self, db: Reader, number: int) -> int:
-        """What the other items that have rows add to the joined value."""
-        count, sealed_bytes = reads.size_of_other_items(db, self.project, self.name, number)
-        return sealed_bytes + count * (len(SEPARATOR) - SEAL_BYTES)
-
     def save(self, tx: Transaction, before: Secret | None, after: Secret) -> None:
         """Write what differs. A secret that is only ever set whole stays one row."""
         row = reads.secret(tx, self.project, self.name)
-        had_rows = row is not None and row.last_number is not None
-        self._write(tx, before if had_rows else None, after, has_rows=had_rows or not after.is_plain, at_ms=tx.now())
+        stored = before if row and row.last_number is not None else None
+        unread_bytes = row.item_bytes - _item_bytes(stored) if row and stored else 0
+        # Disabled items count too, so that enabling one can never be refused.
+        value_bytes = unread_bytes + _item_bytes(after) - 1 if after.text is None else len(after.text.encode())
+        check_value_bytes(self.name, value_bytes)
+        has_rows = stored is not None or not after.is_plain
+        self._write_secret(tx, after, has_rows=has_rows, at_ms=tx.now(), unread_bytes=unread_bytes)
+        if has_rows:
+            self._write_items(tx, stored or EMPTY_SECRET, after)
 
     def give_items_rows(self, tx: Transaction) -> None:
         """So that each child of a fan-out reads only its own. A claim holds a task's lock, so it must not wait here."""
@@ -90,9 +93,10 @@ class SealedSecret:
         if row and row.last_number is None and writes.lock_secret(tx, self.project, self.name, wait=False):
             row, secret = reads.secret(tx, self.project, self.name), self.load(tx)
             if row and secret:
-                self._write(tx, None, secret, has_rows=True, at_ms=row.updated_at_ms)
+                self._write_secret(tx, secret, has_rows=True, at_ms=row.updated_at_ms)
+                self._write_items(tx, EMPTY_SECRET, secret)
 
-    def _write(self, tx: Transaction, stored: Secret | None, secret: Secret, has_rows: bool, at_ms: int) -> None:
+    def _write_secret(self, tx: Transaction, secret: Secret, has_rows: bool, at_ms: int, unread_bytes: int = 0) -> None:
         if secret.text is None or (has_rows and secret.text == joined(secret.items.values())):
             key_id, sealed = self._keys.active_id(), b""
         else:
@@ -102,15 +106,17 @@ class SealedSecret:
             revision=secret.revision,
             by_owner=int(secret.by_owner),
             last_number=secret.last_number if has_rows else None,
+            item_bytes=unread_bytes + _item_bytes(secret) if has_rows else 0,
             key_id=key_id,
             sealed=sealed,
         )
         writes.put_secret(tx, self.project, self.name, row)
-        stored_items = stored.items if stored else {}
-        for number in stored_items.keys() - secret.items.keys():
+
+    def _write_items(self, tx: Transaction, stored: Secret, secret: Secret) -> None:
+        for number in stored.items.keys() - secret.items.keys():
             writes.delete_item(tx, self.project, self.name, number)
-        for item in secret.items.values() if has_rows else ():
-            if item != stored_items.get(item.number):
+        for item in secret.items.values():
+            if item != stored.items.get(item.number):
                 self._write_item(tx, item)
 
     def _write_item(self, tx: Transaction, item: Item) -> None:
@@ -161,5 +167,11 @@ class SealedSecret:
             self._write_undo(tx, undo.revision, self._unseal(undo, "undo of "))
         row, secret = reads.secret(tx, self.project, self.name), self.load(tx)
         if row and secret:
-            self._write(tx, None, secret, has_rows=row.last_number is not None, at_ms=row.updated_at_ms)
+            self._write_secret(tx, secret, has_rows=row.last_number is not None, at_ms=row.updated_at_ms)
+            if row.last_number is not None:
+                self._write_items(tx, EMPTY_SECRET, secret)
         return row is not None
+
+
+def _item_bytes(secret: Secret) -> int:
+    return sum(len(item.value.encode()) + len(SEPARATOR) for item in secret.items.values())

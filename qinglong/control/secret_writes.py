@@ -7,7 +7,6 @@ from qinglong.control.sealed_secrets import SealedSecret
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.environment import Share
 from qinglong.model.errors import InputError
-from qinglong.model.limits import VARIABLE_BYTES
 from qinglong.model.masks import masks_in_outputs, masks_in_secrets_file
 from qinglong.model.run import Step
 from qinglong.model.secret import EMPTY_SECRET, SEPARATOR, Secret, joined, pieces
@@ -81,9 +80,6 @@ def _write(tx: Transaction, sealed: SealedSecret, share: Share, value: str, by_o
         return False
     secret = before or EMPTY_SECRET._replace(revision=now)
     after = _with_items(secret, share, value) if share.split is None else _with_pieces(secret, share, value, now)
-    size = len(f"{sealed.name}={after.text or joined(after.items.values())}".encode())
-    if size + (sealed.bytes_beside(tx, only) if only else 0) >= VARIABLE_BYTES:
-        raise InputError("The secret would pass the limit of 128 KiB.")
     changed = [item for item in after.items.values() if item != secret.items.get(item.number)]
     if changed or after.items.keys() != secret.items.keys():
         stamped = [item._replace(updated_at_ms=now, revision=item.revision or secret.revision) for item in changed]

@@ -7,7 +7,7 @@ from qinglong.control.sealed_secrets import SealedSecret
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.errors import ConflictError, InputError, NotFoundError, suggestion
 from qinglong.model.secret import EMPTY_SECRET, Item, NewItem, Secret, check_item, joined
-from qinglong.model.variables import check_name, check_size, check_text
+from qinglong.model.variables import check_name, check_text
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import access as access_reads
 from qinglong.store.reads import secrets as reads
@@ -142,10 +142,7 @@ class Editor:
             self._sealed.save_undo(self._tx, before, None, self._next_revision(before))
 
     def _commit(self, before: Secret | None, after: Secret) -> None:
-        # Disabled items count too, so that enabling one can never be refused.
-        whole = joined(after.items.values()) if after.text is None else after.text
-        check_text(whole, f"The value of {self._name}")
-        check_size(self._name, whole)
+        check_text(joined(after.items.values()), f"The value of {self._name}")
         after.check_labels()
         revision = self._next_revision(before)
         after = _stamped(before, after, self._tx.now(), revision)._replace(by_owner=after.by_owner and self._by_owner)

@@ -11,9 +11,6 @@ if TYPE_CHECKING:
 
     from nacl.secret import Aead
 
-#: What sealing adds: a nonce and a tag.
-SEAL_BYTES = 24 + 16
-
 
 class KeyRingError(QinglongError):
     code = "keys_unavailable"

@@ -120,14 +120,15 @@ class Environment:
                 values[name] = value
             elif name != replaced:
                 values[name] = self._referenced(self.secret(value["secret"]), value)
+        fixed = set(values) if step.runs_command and not spec.sandbox else set()
         params = declared.scope.task.params if declared.scope.task else {}
         # A sub-workflow's caller sets its params, as a start does for the run's own task.
         given = self._declared(declared.parent) if declared.parent else self._start_params
         values |= {name: given.get(name, default) for name, default in params.items()}
         if declared.parent:
-            values |= self._inputs(declared.parent)
+            values |= self._inputs(declared.parent, fixed)
             values |= {name: given[name] for name in ("QINGLONG_ITEM",) if name in given}
-        values |= self._inputs(declared)
+        values |= self._inputs(declared, fixed)
         if step is not declared:
             values |= dict.fromkeys(filter(None, ("QINGLONG_ITEM", replaced)), self._item(declared, int(step.name)))
         return values
@@ -203,9 +204,18 @@ class Environment:
         items = secret.enabled(self._sources.now) if secret else []
         return Share(revision=secret.revision if secret else -1, numbers=[item.number for item in items])
 
-    def _inputs(self, step: Step) -> dict[str, str]:
+    def _inputs(self, step: Step, fixed: set[str]) -> dict[str, str]:
+        """No sandboxed step may replace a `fixed` variable, which could be the path of a script that the owner runs."""
+
+        def outputs_of(need: Step) -> dict[str, str]:
+            values = self._outputs(need)
+            if (names := fixed & values.keys()) and _is_sandboxed(need):
+                detail = f"The sandboxed step {need.key} has an output {min(names)}, which this step sets itself."
+                raise StepFault("unsafe_variable", f"{detail} Rename one of them.")
+            return values
+
         needs = step.parent.needs if step.is_item and step.parent else step.needs
-        return _merged(map(self._outputs, needs), joins=False)
+        return _merged(map(outputs_of, needs), joins=False)
 
     def _outputs(self, step: Step) -> dict[str, str]:
         """Of a step that has ended."""
@@ -220,12 +230,17 @@ class Environment:
             values, masks = step.children.outputs
         self.masks.update(masks)
         for name in filter(changes_loading, values):
-            if any(each.runs_command and each.spec.sandbox for each in (step, *step.descendants())):
+            if _is_sandboxed(step):
                 self._untrusted[values[name]] = f"It is an output of {step.key}, which is sandboxed. Rename it."
             # A line in a secret becomes an output of its own when a script writes the secret to $QINGLONG_OUTPUT.
             elif any(f"{name}={line}" in masks for line in values[name].split("\n")):
                 self._untrusted[values[name]] = f"The step {step.key} copied it from a secret. Set it with env."
         return values
+
+
+def _is_sandboxed(step: Step) -> bool:
+    """In any part."""
+    return any(each.runs_command and each.spec.sandbox for each in (step, *step.descendants()))
 
 
 def _merged(outputs: Iterable[dict[str, str]], joins: bool) -> dict[str, str]:

@@ -46,7 +46,11 @@ def check_name(name: str) -> None:
 
 
 def check_size(name: str, value: str) -> None:
-    size = len(f"{name}={value}".encode(errors="surrogateescape")) + 1
+    check_value_bytes(name, len(value.encode(errors="surrogateescape")))
+
+
+def check_value_bytes(name: str, value_bytes: int) -> None:
+    size = len(f"{name}=\0") + value_bytes
     if size > VARIABLE_BYTES:
         raise InputError(
             f"{name} takes {size:,} bytes with its name; Linux allows {VARIABLE_BYTES:,} (128 KiB) for one variable. "

@@ -100,7 +100,8 @@ def test_only_a_near_flag_that_would_work_is_suggested(line, guess):
 def test_a_parser_knows_each_of_its_flags_and_none_is_taken_for_a_setting(command):
     for parser in command_parser(command).family():
         assert set(re.findall(r"^  (?:-\w[^-\n]*)?(--[\w-]+)", parser.format_help(), re.M)) <= parser.flags().keys()
-        assert parser.flags().keys().isdisjoint(setting.flag for setting in SETTINGS.values())
+        shared = parser.flags().keys() & {setting.flag for setting in SETTINGS.values()}
+        assert shared == ({"--label"} if parser.prog == "qinglong secret add" else set())
 
 
 def test_help_reaches_a_sub_command(site):

@@ -1,10 +1,13 @@
 """What steps are given when secrets and outputs change under a run or its retry."""
 
+import json
+
 import pytest
 
 from qinglong.control import attempts
 from qinglong.model.errors import ConflictError
 from qinglong.model.states import SUCCEEDED, Outcome
+from qinglong.store.writes import runs
 
 FAILED = Outcome("failed", "exit_nonzero")
 
@@ -169,3 +172,28 @@ def test_an_item_is_its_childs_label_unless_it_is_a_secret_and_a_retry_keeps_it(
     again = site.retry(run_id)
     work(stepper)
     assert labels(site, run_id) == labels(site, again) == {"listed.1": "etc", "open.1": "a", "closed.1": None}
+
+
+def test_a_child_that_waits_to_retry_is_skipped_once_its_item_is_disabled(stepper):
+    site = stepper.site
+    site.secret("C", "banned")
+    site.apply('[tasks.t]\nrun = "x"\nfor_each = { secret = "C" }\nretries = 1')
+    run_id = site.start("t")
+    work(stepper, ["banned"])
+    site.perform("secret.item.switch", {"enabled": False}, name="C", item="1")
+    stepper.now += 60_000
+    assert (work(stepper), site.steps(run_id)["main.1"]["resultCode"]) == ([], "item_removed")
+    assert site.run(run_id)["finishedAtMs"] and site.read("run.diagnose", runId=run_id)
+
+
+def test_a_run_from_format_1_and_its_retry_keep_their_children_by_place(stepper):
+    site = stepper.site
+    site.secret("C", "u1&u2&u3")
+    apply_accounts(site, ', split = "&", pick = "3 2"')
+    run_id, key_id = site.start("t"), site.keys.active_id()
+    note = json.dumps([key_id, [site.keys.fingerprint(key_id, item) for item in ("u3", "u2")]]).encode()
+    (seq,) = site.store.row("SELECT seq FROM runs")
+    site.change(runs.put_outputs, seq, "main:items", None, note)
+    assert work(stepper, ["u2"]) == ["u3", "u2"]
+    again = site.retry(run_id)
+    assert (work(stepper), list(site.steps(again))) == (["u2"], ["main", "main.1", "main.2"])

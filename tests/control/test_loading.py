@@ -75,3 +75,15 @@ def test_a_line_in_a_secret_does_not_become_a_loader_variable_through_an_output(
     result = attempts.Result(claim.place, claim.number, SUCCEEDED, outputs, masks_in_outputs(outputs, claim.masks))
     site.change(attempts.finish, site.keys, result, 0)
     assert stepper.claim().fault.code == "unsafe_variable"
+
+
+@pytest.mark.parametrize(("output", "code"), [("SCRIPT", "unsafe_variable"), ("COUNT", None)])
+def test_a_sandboxed_step_cannot_replace_what_the_next_one_sets_itself(stepper, output, code):
+    stepper.site.apply("""
+        tasks.t.steps.first = { run = "x", sandbox = true }
+        tasks.t.steps.next = { run = "$SCRIPT", env.SCRIPT = "/opt/mine", needs = ["first"] }
+    """)
+    stepper.site.start("t")
+    stepper.finish(stepper.claim(), outputs={output: "/tmp/theirs"})
+    fault = stepper.claim().fault
+    assert (fault and fault.code) == code

@@ -8,6 +8,7 @@ from qinglong.control import secrets
 from qinglong.control.sealed_secrets import DELETED_KEPT
 from qinglong.keys.ring import KeyRingError
 from qinglong.model.errors import InputError, NotFoundError
+from qinglong.model.limits import VARIABLE_BYTES
 from qinglong.model.secret import NewItem
 from qinglong.model.units import DAY
 from qinglong.store.reads.access import keys_in_use
@@ -168,3 +169,13 @@ def test_an_item_cannot_be_moved_to_another_number(site):
         tx.execute("UPDATE secret_items SET number = 2")
     with pytest.raises(KeyRingError, match="cannot be decrypted"):
         value(site)
+
+
+def test_the_limit_is_exact_after_any_changes_to_items(site):
+    site.secret("CK", "é&b&c")
+    site.perform("secret.item.delete", name="CK", item="2")
+    site.perform("keys.rotate")
+    room = VARIABLE_BYTES - len("CK=é&c&\0".encode())
+    with pytest.raises(InputError, match="128 KiB"):
+        site.perform("secret.item.add", {"value": "x" * (room + 1)}, name="CK")
+    assert site.perform("secret.item.add", {"value": "x" * room}, name="CK")["number"] == 4

@@ -13,6 +13,8 @@ class SecretRow(NamedTuple):
     by_owner: int
     #: None while its items have no rows.
     last_number: int | None
+    #: Of the items that have rows, each with a separator. A change to one item need not read the others to know it.
+    item_bytes: int
     key_id: str
     sealed: bytes
 
@@ -49,7 +51,7 @@ def secrets_set_between(db: Reader, project: str, after_ms: int, until_ms: int |
 
 
 def secret(db: Reader, project: str, name: str) -> SecretRow | None:
-    sql = """SELECT updated_at_ms, revision, by_owner, last_number, key_id, sealed FROM secrets
+    sql = """SELECT updated_at_ms, revision, by_owner, last_number, item_bytes, key_id, sealed FROM secrets
         WHERE project_id = ? AND name = ?"""
     row = db.row(sql, (project, name))
     return SecretRow(*row) if row else None
@@ -66,14 +68,6 @@ def item(db: Reader, project: str, name: str, number: int) -> ItemRow | None:
         WHERE project_id = ? AND name = ? AND number = ?"""
     row = db.row(sql, (project, name, number))
     return ItemRow(*row) if row else None
-
-
-def size_of_other_items(db: Reader, project: str, name: str, number: int) -> tuple[int, int]:
-    """How many there are, and their sealed bytes."""
-    sql = """SELECT count(*), coalesce(sum(length(sealed)), 0) FROM secret_items
-        WHERE project_id = ? AND name = ? AND number <> ?"""
-    count, size = db.rows(sql, (project, name, number))[0]
-    return count, int(size)
 
 
 def undo(db: Reader, project: str, name: str) -> UndoRow | None:

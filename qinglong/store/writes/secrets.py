@@ -5,10 +5,12 @@ from qinglong.store.reads.secrets import ItemRow, SecretRow, UndoRow
 
 
 def put_secret(tx: Transaction, project: str, name: str, row: SecretRow) -> None:
-    sql = """INSERT INTO secrets (project_id, name, updated_at_ms, revision, by_owner, last_number, key_id, sealed)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (project_id, name) DO UPDATE
+    sql = """INSERT INTO secrets
+        (project_id, name, updated_at_ms, revision, by_owner, last_number, item_bytes, key_id, sealed)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (project_id, name) DO UPDATE
         SET updated_at_ms = excluded.updated_at_ms, revision = excluded.revision, by_owner = excluded.by_owner,
-        last_number = excluded.last_number, key_id = excluded.key_id, sealed = excluded.sealed"""
+        last_number = excluded.last_number, item_bytes = excluded.item_bytes, key_id = excluded.key_id,
+        sealed = excluded.sealed"""
     tx.execute(sql, (project, name, *row))
 
 

@@ -7,6 +7,7 @@ only it knows about empty items; after that `secrets.sealed` is empty.
 
 STATEMENTS = """
 ALTER TABLE secrets ADD COLUMN last_number INTEGER;
+ALTER TABLE secrets ADD COLUMN item_bytes INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE secrets ADD COLUMN revision BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE secrets ADD COLUMN by_owner INTEGER NOT NULL DEFAULT 1;
 
