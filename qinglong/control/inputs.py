@@ -11,14 +11,16 @@ from qinglong.model.secret import Secret
 from qinglong.model.states import StepFault
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Reader, Transaction
-from qinglong.store.reads import alerts, secrets
+from qinglong.store.reads import alerts, secrets, sources
 from qinglong.store.writes import runs
 
-# Notes are kept among a run's outputs, under a step's key with one of these endings. They hold no secret value.
+# Notes are kept among a run's outputs, mostly under a step's key, with these endings. They hold no secret value.
 #: What a fan-out's secret was like at its start: its revision, or the fingerprints of its pieces.
 ITEMS = ":items"
 #: The shares of the secrets that a step may write, as of its latest attempt.
 WRITES = ":writes"
+#: After a secret's name: the run's change of it is in the audit.
+AUDITED = ":audited"
 
 
 def read_note(db: Reader, run: Run, key: str) -> Any:
@@ -61,7 +63,7 @@ class StoredInputs:
         if source not in self._names:
             names = set(secrets.secret_names(self._tx, self.project)) - service_secret_names(self._tx, self.project)
             if source:
-                names.clear()  # TEMPORARY
+                names.intersection_update(sources.granted_secrets(self._tx, self.project, source))
             self._names[source] = sorted(names)
         return self._names[source]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from qinglong.control.inputs import WRITES, read_note
+from qinglong.control.inputs import AUDITED, WRITES, read_note, write_note
 from qinglong.control.sealed_secrets import SealedSecret
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.environment import Share
@@ -131,6 +131,10 @@ def _masked(detail: str, masks: set[str]) -> str:
 
 
 def _audit(tx: Transaction, workflow: Workflow, name: str) -> None:
+    """Once for each run and secret, or one wide fan-out would push people's changes out of the audit."""
+    if read_note(tx, workflow.run, name + AUDITED):
+        return
+    write_note(tx, workflow.run, name + AUDITED, True)
     record = AuditRecord(
         project_id=workflow.run.project_id,
         request_id=new_id(),

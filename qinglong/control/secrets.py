@@ -186,17 +186,6 @@ def put_items(
     Editor(tx, keys, project, name, by_owner).set_items(items)
 
 
-def delete(tx: Transaction, project: str, name: str, keys: KeyRing | None = None) -> None:
-    """Without the keys, it cannot be undone."""
-    if keys:
-        Editor(tx, keys, project, name, by_owner=True).delete()
-    elif reads.secret(tx, project, name) is None:
-        raise _not_found(tx, project, name)
-    else:
-        writes.delete_secret(tx, project, name)
-        writes.delete_undo(tx, project, name)
-
-
 def reseal_all(tx: Transaction, keys: KeyRing) -> int:
     """Move every secret that the ring can read to its newest key. Returns how many were moved."""
     moved = 0

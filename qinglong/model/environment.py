@@ -13,8 +13,6 @@ from qinglong.model.states import StepFault
 from qinglong.model.text import command
 from qinglong.model.variables import RESERVED, changes_loading, check_size, is_pattern, matches, pick_positions
 
-SHORTEST_MASK = 8  # TEMPORARY
-
 
 class Share(NamedTuple):
     """The part of a secret that a step was given, which is the part that it may replace."""

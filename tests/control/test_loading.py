@@ -32,7 +32,7 @@ def test_a_named_secret_loads_programs_only_as_the_owner_set_it(stepper, keys):
     assert claim_of(stepper, keys).fault is None
     site.change(secrets.put, site.keys, "default", "PYTHONPATH", "/admin", by_owner=False)
     assert claim_of(stepper, keys).fault.code == "unsafe_variable"
-    assert claim_of(stepper, f"{keys}\nsandbox = true").fault is None
+    assert claim_of(stepper, f"{keys}\nsandbox = true\nworkdir = '@project'").fault is None
     site.perform("secret.undo", name="PYTHONPATH")
     assert claim_of(stepper, keys).fault is None
 
@@ -52,7 +52,7 @@ def test_a_sandboxed_step_cannot_choose_for_the_next(stepper, sandbox, code, way
     first = {"fan-out": ', for_each = ["a"]', "secret": ', writes = ["BASH_ENV"]'}.get(way, "")
     site.apply(f"""
         tasks.called = {{ run = "x", params.BASH_ENV = "" }}
-        tasks.t.steps.first = {{ run = "x", sandbox = {sandbox}{first} }}
+        tasks.t.steps.first = {{ run = "x", workdir = "@project", sandbox = {sandbox}{first} }}
         tasks.t.steps.next = {{ {action}, needs = ["first"] }}
     """)
     site.start("t")
@@ -80,7 +80,7 @@ def test_a_line_in_a_secret_does_not_become_a_loader_variable_through_an_output(
 @pytest.mark.parametrize(("output", "code"), [("SCRIPT", "unsafe_variable"), ("COUNT", None)])
 def test_a_sandboxed_step_cannot_replace_what_the_next_one_sets_itself(stepper, output, code):
     stepper.site.apply("""
-        tasks.t.steps.first = { run = "x", sandbox = true }
+        tasks.t.steps.first = { run = "x", workdir = "@project", sandbox = true }
         tasks.t.steps.next = { run = "$SCRIPT", env.SCRIPT = "/opt/mine", needs = ["first"] }
     """)
     stepper.site.start("t")

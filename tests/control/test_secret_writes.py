@@ -67,6 +67,7 @@ def test_children_write_side_by_side_and_a_persons_change_wins(stepper):
     site.perform("secret.put", {"value": "mine", "item": 2}, name="CK")
     ended = [end(stepper, claim, f"CK={claim.variables['CK'].upper()}") for claim in claims]
     assert (value(site), {each["status"] for each in ended}) == ("A&mine&C", {"succeeded"})
+    assert site.store.rows("SELECT count(*) FROM audit WHERE operation_id = 'secret.write'") == [(1,)]
     assert "a person changed" in ended[1]["detail"]
 
 

@@ -6,10 +6,10 @@ from qinglong.model.access import OWNER
 from qinglong.model.errors import InputError
 from qinglong.model.limits import BODY_BYTES
 from qinglong.model.secret import FOREVER, Item
-from qinglong.model.shapes import BOOLEAN, VARIABLE, Choice, Integer, Json, Record, Shape, Text, Word
+from qinglong.model.shapes import BOOLEAN, VARIABLE, Choice, Integer, Json, Record, Shape, Text
 from qinglong.model.units import parse_duration
 from qinglong.model.variables import LABEL_LENGTH
-from qinglong.operations.operation import PATH_SHAPES, PROJECT, Call, Operation, status_reply
+from qinglong.operations.operation import PROJECT, Call, Operation, status_reply
 
 if TYPE_CHECKING:
     from qinglong.control.secrets import Editor
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 _SECRET = PROJECT + "/secrets/{name}"
 _ITEM = _SECRET + "/items/{item}"
 _VALUE, _NUMBER, _LABEL = Text(BODY_BYTES), Integer(1), Text(LABEL_LENGTH)
-PATH_SHAPES.setdefault("item", Word(r"[^\x00-\x1f]{1,64}", "an item's number or label"))  # TEMPORARY
 
 
 class _NumberOrLabel(Shape):

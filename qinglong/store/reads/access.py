@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from qinglong.store.base import Reader
 from qinglong.store.reads import secrets
-from qinglong.store.reads.secrets import secrets_set_between as secrets_set_between  # TEMPORARY
 from qinglong.store.sql import Row
 
 
