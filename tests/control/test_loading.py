@@ -52,7 +52,7 @@ def test_a_sandboxed_step_cannot_choose_for_the_next(stepper, sandbox, code, way
     first = {"fan-out": ', for_each = ["a"]', "secret": ', writes = ["BASH_ENV"]'}.get(way, "")
     site.apply(f"""
         tasks.called = {{ run = "x", params.BASH_ENV = "" }}
-        tasks.t.steps.first = {{ run = "x", workdir = "@project", sandbox = {sandbox}{first} }}
+        tasks.t.steps.first = {{ run = "x", workdir = "work", sandbox = {sandbox}{first} }}
         tasks.t.steps.next = {{ {action}, needs = ["first"] }}
     """)
     site.start("t")
