@@ -2,6 +2,9 @@
 
 import pytest
 
+from qinglong.engine.batch import Batch
+from qinglong.engine.clock import ClockWatch
+from qinglong.engine.scheduler import Scheduler
 from qinglong.model.states import Outcome
 from qinglong.model.units import DAY, HOUR, MINUTE, SECOND
 from tests.support.stepper import NEW_YEAR
@@ -131,3 +134,93 @@ def test_an_archived_project_fires_nothing_and_says_so(stepper):
     stepper.site.perform("project.archive", name="default")
     stepper.fire_at(NEW_YEAR + 3 * HOUR)
     assert (fired(stepper), overview(stepper)["lastNotRun"]["reason"]) == ([], "project_archived")
+
+
+def skips(stepper):
+    """Newest first, with times counted from the new year."""
+    return [
+        (skip["reason"], skip["count"], skip["firstAtMs"] - NEW_YEAR, skip["atMs"] - NEW_YEAR)
+        for skip in overview(stepper).get("recentSkips", [])
+    ]
+
+
+@pytest.mark.parametrize("late", [75 * SECOND, 20 * HOUR])
+def test_a_running_server_that_is_late_still_fires(stepper, late):
+    task(stepper, "0 3 * * *")
+    stepper.wait(3 * HOUR + late)
+    stepper.fire_at(stepper.now)
+    assert (fired(stepper), skips(stepper)) == ([3 * HOUR], [])
+
+
+def test_a_late_server_makes_one_run_of_many_slots_and_does_not_say_that_it_was_down(stepper):
+    task(stepper, "0 * * * *")
+    stepper.wait(4 * HOUR + 30 * MINUTE)
+    stepper.fire_at(stepper.now)
+    assert (fired(stepper), skips(stepper)) == ([4 * HOUR], [("late", 3, HOUR, 3 * HOUR)])
+
+
+def test_a_server_that_starts_and_is_then_late_runs_only_what_came_due_while_it_was_up(stepper):
+    task(stepper, "0 * * * *")
+    stepper.fire_at(NEW_YEAR + 2 * HOUR + 30 * MINUTE)
+    stepper.wait(HOUR)
+    stepper.fire_at(stepper.now)
+    assert (fired(stepper), skips(stepper)) == ([3 * HOUR], [("missed", 2, HOUR, 2 * HOUR)])
+
+
+def test_a_node_that_joins_late_servers_fires_what_they_owe(stepper):
+    task(stepper, "0 3 * * *")
+    stepper.now += 4 * HOUR
+    newcomer = Scheduler(stepper.site.store, ClockWatch(stepper.site.store), boot="")
+    newcomer.refresh()
+    with Batch(stepper.site.store) as batch:
+        newcomer.fire(batch)
+    assert fired(stepper) == [3 * HOUR]
+
+
+@pytest.mark.parametrize("missed", ["skip", "once"])
+@pytest.mark.parametrize("boots", [1, 2])
+def test_a_router_that_boots_days_behind_owes_nothing_from_before_the_task_existed(stepper, missed, boots):
+    stepper.now = NEW_YEAR + 12 * HOUR
+    task(stepper, "0 3 * * *", f'missed = "{missed}"')
+    for boot in range(boots):
+        stepper.fire_at(NEW_YEAR - (10 + boot) * DAY)
+    stepper.fire_at(NEW_YEAR + 13 * HOUR)
+    assert (fired(stepper), skips(stepper)) == ([], [])
+    stepper.fire_at(NEW_YEAR + DAY + 3 * HOUR)
+    assert fired(stepper) == [DAY + 3 * HOUR]
+
+
+@pytest.mark.parametrize("missed", ["skip", "once"])
+def test_a_router_that_boots_days_behind_has_missed_only_what_it_really_missed(stepper, missed):
+    task(stepper, "0 3 * * *", f'missed = "{missed}"')
+    for now in (3 * HOUR, DAY + 3 * HOUR, -10 * DAY, 2 * DAY + 5 * HOUR):
+        stepper.fire_at(NEW_YEAR + now)
+    lost = 2 * DAY + 3 * HOUR
+    expected = ([lost], []) if missed == "once" else ([], [("missed", 1, lost, lost)])
+    assert (fired(stepper)[2:], skips(stepper)) == expected
+
+
+def test_a_clock_that_was_years_ahead_takes_no_later_catching_up_away(stepper):
+    stepper.now = NEW_YEAR + 3650 * DAY
+    task(stepper, "0 3 * * *", 'missed = "once"')
+    for now in (3650 * DAY + 3 * HOUR, 0, 5 * HOUR):
+        stepper.fire_at(NEW_YEAR + now)
+    assert fired(stepper) == [3650 * DAY + 3 * HOUR, 3 * HOUR]
+
+
+def test_the_latest_skips_are_kept_with_their_counts_after_later_firings_have_run(stepper):
+    task_hours = range(0, 28, 4)
+    stepper.site.apply('tasks.t = { run = "true", schedule = "0 * * * *" }')
+    for first in task_hours:
+        for hour in range(first + 1, first + 5):
+            stepper.fire_at(NEW_YEAR + hour * HOUR)
+        stepper.finish_all()
+    stepper.fire_at(NEW_YEAR + 29 * HOUR)
+    assert skips(stepper) == [("overlap", 3, (hour + 2) * HOUR, (hour + 4) * HOUR) for hour in task_hours[:-6:-1]]
+
+
+def test_a_gap_too_long_to_count_says_so(stepper):
+    task(stepper, "* * * * * *")
+    stepper.fire_at(NEW_YEAR + 3650 * DAY)
+    assert skips(stepper) == [("missed", 100, SECOND, 3650 * DAY - SECOND)]
+    assert overview(stepper)["recentSkips"][0]["orMore"]

@@ -31,6 +31,12 @@ class Stepper:
         site.store.is_alive = lambda *_: True
         self.clock = ClockWatch(site.store)
 
+    def wait(self, ms):
+        """Time passes under a running server. Any other change of `now` is a step of the clock."""
+        self.clock.seconds_until_due()
+        self.now += ms
+        self.clock._offset += ms
+
     def fire_at(self, now):
         """What a server does when it wakes at that time."""
         self.now = now
