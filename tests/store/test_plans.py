@@ -28,7 +28,7 @@ HISTORY = 20_000
 LIMIT = 400
 # Each of these holds no more than a stated limit or an owner's own commands put there.
 BOUNDED = {"projects", "credentials", "secrets", "tasks", "owners", "queue", "alerts"}
-BOUNDED |= {"receivers", "alert_rules", "alerts_given_up", "secret_items", "secret_undo"}
+BOUNDED |= {"receivers", "alert_rules", "alerts_given_up", "secret_items", "secret_undo", "sources"}
 # What a parameter of that name must be for its statement to meet the history.
 VALUES = {
     "project": [scenario.PROJECT, "quiet"],
