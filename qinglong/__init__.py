@@ -1,3 +1,3 @@
 """A scheduler and workflow runner for machines with almost no memory."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
