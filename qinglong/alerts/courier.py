@@ -112,4 +112,3 @@ def deliver(url: str, alert: Json) -> Json:
 if __name__ == "__main__":
     report = deliver(os.environ["QINGLONG_ALERT_URL"], json.loads(os.environ["QINGLONG_ALERT"]))
     sys.stdout.buffer.write(b"\n" + json.dumps(report, ensure_ascii=False).encode())
-    sys.exit("failure" in report)

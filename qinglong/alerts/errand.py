@@ -35,7 +35,7 @@ def variables(url: str, alert: Json) -> dict[str, str]:
 def receipt(exit_code: int | None, output: bytes) -> Receipt:
     """Of its output, only the report is used: anything else, such as a traceback, might quote the URL."""
     last_line = output.rstrip().rpartition(b"\n")[2]
-    if exit_code in (0, 1) and last_line.startswith(b"{"):
+    if exit_code == 0 and last_line.startswith(b"{"):
         return Receipt(**json.loads(last_line))
     if exit_code is None:
         return Receipt(failure=f"The process that sends it could not start, or did not end within {TIMEOUT_SECONDS} s.")

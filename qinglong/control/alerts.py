@@ -17,7 +17,6 @@ from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
 from qinglong.store.reads import access
 from qinglong.store.reads import alerts as alert_reads
-from qinglong.store.reads.secrets import child_label
 from qinglong.store.wakeups import ALERTS
 from qinglong.store.writes import alerts, tasks
 from qinglong.store.writes.alerts import Deferral, Rules
@@ -125,8 +124,7 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
 def _about(tx: Transaction, workflow: Workflow, step: Step) -> Json:
     """In a Cluster, the host that ran the step need not be the one that sends the alert."""
     host = alerts.node_of_attempt(tx, workflow.run.seq, step.last_attempt) if step.last_attempt else None
-    label = child_label(tx, workflow.run.seq, step.key) if step.is_item else None
-    fields = {"runId": workflow.run.id, "stepKey": step.key, "label": label, "host": host}
+    fields = {"runId": workflow.run.id, "stepKey": step.key, "label": step.label, "host": host}
     return {name: value for name, value in fields.items() if value}
 
 
@@ -199,10 +197,6 @@ def run_stuck(tx: Transaction, project: str, task_id: str, run_id: str, lasted_m
     activity = "waits for an approval" if awaits_approval else "has not ended"
     text = f"Run {run_id} began {_roughly(lasted_ms)} ago and {activity}. It is left to go on."
     _warn(tx, project, task_id, Event.RUN_STUCK, text, {"runId": run_id})
-
-
-def warn(tx: Transaction, project: str, task_id: str, _: object, event: str, message: str, payload: Json) -> None:
-    _warn(tx, project, task_id, Event(event), message, payload)
 
 
 def _warn(tx: Transaction, project: str, task_id: str, event: Event, text: str, fields: Json) -> None:

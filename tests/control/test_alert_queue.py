@@ -1,6 +1,6 @@
 """No receiver and no task holds up the alerts of the others."""
 
-from qinglong.engine.scheduler import alert_long_waits
+from qinglong.engine.watchdog import check_runs
 from qinglong.store.reads.alerts import backlog
 from qinglong.store.writes import alerts
 
@@ -31,7 +31,7 @@ def test_one_tasks_long_queue_delays_no_other_tasks_alert(stepper):
         site.start(task_id)
     stepper.now += 2000
     for _ in range(2):
-        alert_long_waits(site.store, 1000)
+        check_runs(site.store, stepper.clock, 1000)
         assert [row[0] for row in site.store.rows("SELECT task_id FROM alerts")] == ["z"]
 
 
