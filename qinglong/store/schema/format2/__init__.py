@@ -1,7 +1,34 @@
 """From format 1 to format 2, by subject."""
 
-from qinglong.store.schema.format2 import alerts, attempts, audit, results, retention, runs, secrets, sources, tasks
-
-STATEMENTS = ";".join(
-    part.STATEMENTS for part in (audit, tasks, runs, attempts, alerts, secrets, results, retention, sources)
+from qinglong.store.schema.format2 import (
+    alerts,
+    attempts,
+    audit,
+    digest,
+    results,
+    retention,
+    runs,
+    secrets,
+    sources,
+    subscriptions,
+    tasks,
+    triggers,
+    turns,
 )
+
+_PARTS = (
+    audit,
+    tasks,
+    runs,
+    attempts,
+    alerts,
+    secrets,
+    results,
+    retention,
+    sources,
+    subscriptions,
+    triggers,
+    turns,
+    digest,
+)
+STATEMENTS = ";".join(part.STATEMENTS for part in _PARTS)
