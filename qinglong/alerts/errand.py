@@ -38,5 +38,5 @@ def receipt(exit_code: int | None, output: bytes) -> Receipt:
     if exit_code == 0 and last_line.startswith(b"{"):
         return Receipt(**json.loads(last_line))
     if exit_code is None:
-        return Receipt(failure=f"The process that sends it could not start, or did not end within {TIMEOUT_SECONDS} s.")
+        return Receipt(failure="The process that sends it could not start, or was ended before it had an answer.")
     return Receipt(failure=f"The process that sends it failed, with exit code {exit_code}.")

@@ -154,7 +154,7 @@ KINDS = {
     "bark": Kind(r"api\.day\.app/", _bark, _says("code", 200)),
     "ntfy": Kind(r"ntfy\.sh/", _ntfy),
     "gotify": Kind(None, _gotify),
-    "serverchan": Kind(r"(sctapi\.ftqq|[^./]+\.push\.ft07)\.com/", _serverchan, _says("code", 0)),
+    "serverchan": Kind(r"(sctapi\.ftqq|[^./]+\.(push|max)\.ft07)\.com/", _serverchan, _says("code", 0)),
     "pushplus": Kind(r"(www\.)?pushplus\.plus/", _pushplus, _says("code", 200)),
     # It refuses with 200 and "OK (not found)" or "OK (rate limited)".
     "healthchecks": Kind(r"hc-ping\.com/", _healthchecks, lambda reply: not reply.startswith("OK (")),

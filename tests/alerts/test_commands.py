@@ -1,7 +1,7 @@
 """`alerts` on the command line and over HTTP."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from qinglong.control import secrets
 from tests.alerts.services import SECRET, TOKEN, stand_in
@@ -18,7 +18,8 @@ def test_add_list_test_and_remove(any_site, receiver):
     assert "This is a test" in seen[0]
     assert secrets.reveal(site.store, site.keys, "default", "PHONE") == url
     site.apply('tasks.t.run = "false"')
-    site.cli("run", "t", code=1)
+    site.execute("t")
+    wait_for(lambda: len(seen) == 2 and not site.perform("alert.list")["receivers"][0]["waiting"])
     assert "qinglong: t failed\nStep main failed: its command reported an error." in seen[1]
     assert site.cli("alerts").stdout.splitlines()[1].split()[:2] == ["PHONE", "default"]
 
@@ -65,14 +66,16 @@ def test_over_http(any_api, receiver):
     assert site.perform("alert.list", project=site.project("other"))["receivers"] == []
 
 
-def test_a_slow_test_in_a_server_blocks_no_write_and_loads_no_tls(site, receiver):
+def test_a_slow_test_in_a_server_blocks_no_write_and_loads_no_http_client(site, receiver):
     site.secret("HOOK", receiver.url)
     site.apply('tasks.t = { run = "true", notify = "HOOK" }')
-    token, server = site.token(), site.serve()
+    token, server = site.token(), site.serve(env={"PYTHONPROFILEIMPORTTIME": "1"})
 
     def test():
         return server.post("alerts/HOOK/test", token).json
 
+    assert server.get("alerts", token).status == 200
+    loaded_before = len(server.log)
     receiver.may_answer.clear()
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(test)
@@ -81,4 +84,5 @@ def test_a_slow_test_in_a_server_blocks_no_write_and_loads_no_tls(site, receiver
         assert test()["code"] == "test_under_way"
         receiver.may_answer.set()
         assert slow.result()["status"] == "delivered"
-    assert "/_ssl." not in Path(f"/proc/{server.process.pid}/maps").read_text()
+    assert "qinglong.alerts.errand" in server.log
+    assert not re.search("urllib|ssl|qinglong.alerts.kinds", server.log[loaded_before:])

@@ -164,3 +164,14 @@ def test_the_tasks_of_a_released_store_keep_their_receivers(any_site):
     assert ["PHONE"] in named.values() and None in named.values()
     for task, notify in named.items():
         assert rules(any_site.store, *task).notify == (notify and " ".join(notify))
+
+
+def test_a_run_that_seems_stuck_is_alerted_by_name_and_left_to_go_on(site, receiver):
+    site.perform("alert.add", {"url": receiver.url}, name="PHONE")
+    site.apply('tasks.t = { name = "Sync", run = "test -e done && sleep 600; touch done" }')
+    site.serve("--headless", "--wait-alert", "300ms")
+    site.execute("t")
+    stuck = site.start("t")
+    assert receiver.events(2) == ["test", "run_stuck"]
+    assert (receiver.received[1]["title"], receiver.received[1]["runId"]) == ("qinglong: Sync seems stuck", stuck)
+    assert site.run(stuck)["status"] == "running"

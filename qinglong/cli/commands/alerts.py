@@ -7,7 +7,7 @@ from qinglong.cli.context import Context
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.notes import answer
 from qinglong.cli.output.terminal import GREEN, RED, Cell, explain, print_json, relative, say, table
-from qinglong.model.errors import InputError, NotFoundError
+from qinglong.model.errors import ConflictError, InputError
 from qinglong.model.limits import VARIABLE_BYTES
 from qinglong.model.shapes import Json
 from qinglong.model.text import command
@@ -94,7 +94,7 @@ def _test(context: Context) -> int:
         check_name(name)
     names = [name] if name else [each["name"] for each in Listing(context, alert_reads.LIST, "receivers")]
     if not names:
-        raise NotFoundError(_how_to_add(context))
+        raise ConflictError(_how_to_add(context))
     replies = []
     for each in names:
         replies.append(reply := context.perform(alerts.TEST, name=each))
