@@ -26,8 +26,11 @@ _LOADING = r"""(?x)
     | DOCKER_(CONFIG|HOST) | TAR_OPTIONS | ZIPOPT | (RSYNC|BORG|CVS)_RSH | RSYNC_CONNECT_PROG | BORG_PASSCOMMAND
     | (RESTIC|RCLONE)_PASSWORD_COMMAND | RCLONE_CONFIG | (AWS_CONFIG|ANSIBLE_CONFIG)(_FILE)?
 """
-# The families above also hold names that people give to plain credentials, such as GIT_TOKEN or NODE_AUTH_TOKEN.
-_CREDENTIAL = r"(?!LD_).*_(TOKEN|KEY|SECRET|PASSWORD|PASS|COOKIE|USER|USERNAME)"
+# The families above also hold names for plain data, such as GIT_TOKEN or GIT_SHA, and a few harmless switches.
+_HARMLESS = r"""(?x)
+    (?!LD_).*_(TOKEN|KEY|SECRET|PASSWORD|PASS|COOKIE|USER|USERNAME|EMAIL|NAME|ID|SHA|COMMIT|BRANCH|TAG)
+    | NODE_ENV | PYTHON(UNBUFFERED|IOENCODING|UTF8|DONTWRITEBYTECODE)
+"""
 
 _NUMBER = "[1-9][0-9]{0,5}|max"
 # All that reads as an item's number or as a range, also where it is mistyped. Longer digits are a phone number.
@@ -66,7 +69,7 @@ def check_variable(name: str, value: str) -> None:
 
 def changes_loading(name: str) -> bool:
     """Whether the variable can make a program load or run other code."""
-    return bool(re.fullmatch(_LOADING, name)) and not re.fullmatch(_CREDENTIAL, name)
+    return bool(re.fullmatch(_LOADING, name)) and not re.fullmatch(_HARMLESS, name)
 
 
 def is_pattern(name: str) -> bool:
