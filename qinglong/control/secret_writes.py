@@ -80,6 +80,9 @@ def _write(tx: Transaction, sealed: SealedSecret, share: Share, value: str, by_o
         return False
     secret = before or EMPTY_SECRET._replace(revision=now)
     after = _with_items(secret, share, value) if share.split is None else _with_pieces(secret, share, value, now)
+    # An item that was disabled in the meantime may be renewed, but must not come back under another number.
+    if _disabled_count(after, now) < _disabled_count(secret, now):
+        return False
     changed = [item for item in after.items.values() if item != secret.items.get(item.number)]
     if changed or after.items.keys() != secret.items.keys():
         stamped = [item._replace(updated_at_ms=now, revision=item.revision or secret.revision) for item in changed]
@@ -87,6 +90,10 @@ def _write(tx: Transaction, sealed: SealedSecret, share: Share, value: str, by_o
         sealed.save(tx, before, after)
         sealed.save_undo(tx, before, after, after.revision)
     return True
+
+
+def _disabled_count(secret: Secret, now: int) -> int:
+    return len(secret.items) - len(secret.enabled(now))
 
 
 def _is_untouched(secret: Secret | None, share: Share) -> bool:

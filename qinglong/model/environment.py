@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from qinglong.model.errors import InputError
 from qinglong.model.limits import GATHERED_OUTPUT_BYTES, OUTPUT_BYTES
-from qinglong.model.masks import maskable as maskable
+from qinglong.model.masks import maskable
 from qinglong.model.run import Step
 from qinglong.model.secret import SEPARATOR, Item, Secret, joined, pieces
 from qinglong.model.shapes import VARIABLE, Json

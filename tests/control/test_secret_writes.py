@@ -86,6 +86,15 @@ def test_a_whole_write_gives_way_to_a_person_too(stepper, stored, is_deleted):
     assert value(site) == ("mine" if not is_deleted else None if stored else "job")
 
 
+@pytest.mark.parametrize(("written", "expected"), [("CK=A&B", "A"), ("CK=A&B&C", "a")])
+def test_an_item_that_is_disabled_in_the_meantime_stays_so(stepper, written, expected):
+    stepper.site.secret("CK", "a&b")
+    claim = begin(stepper, WHOLE)
+    stepper.site.perform("secret.item.switch", {"enabled": False}, name="CK", item="2")
+    end(stepper, claim, written)
+    assert value(stepper.site) == expected
+
+
 def test_a_called_task_writes_the_item_of_its_fan_out(stepper):
     site = stepper.site
     site.secret("CK", "a&b")
