@@ -38,3 +38,16 @@ def test_a_child_renews_its_own_account_and_nothing_keeps_the_value_in_the_clear
     site.cli("run", "show")
     assert (site.root / "got").read_text() == "old-one&new-two\n"
     assert not any(b"new-two" in path.read_bytes() for path in site.data.rglob("*") if path.is_file())
+
+
+def test_items_and_undo_come_through_a_backup_into_a_cluster(site, cluster_site):
+    site.secret("CK", "a&b")
+    site.perform("secret.item.label", {"label": "work"}, name="CK", item="2")
+    site.perform("secret.item.delete", name="CK", item="work")
+    site.cli("backup", site.root / "saved")
+    cluster_site.cli("restore", site.root / "saved")
+    cluster_site.perform("secret.undo", name="CK")
+    assert [item.get("label") for item in cluster_site.perform("secret.items.list", name="CK")["items"]] == [
+        None,
+        "work",
+    ]

@@ -38,5 +38,7 @@ def test_a_mistyped_number_is_neither_a_pick_nor_a_label(text):
 
 def test_names_that_change_how_programs_load():
     loading = "LD_PRELOAD LD_AUDIT PATH BASH_ENV ENV HOME NODE_OPTIONS PYTHONPATH PERL5OPT npm_config_script_shell"
-    plain = "JD_COOKIE GIT_TOKEN GIT_SHA NODE_ENV NODE_AUTH_TOKEN GITHUB_REPO DATA_PATH HOMEPAGE ENVIRONMENT https_proxy"
+    plain = (
+        "JD_COOKIE GIT_TOKEN GIT_SHA NODE_ENV NODE_AUTH_TOKEN GITHUB_REPO DATA_PATH HOMEPAGE ENVIRONMENT https_proxy"
+    )
     assert [name for name in f"{loading} {plain}".split() if changes_loading(name)] == loading.split()
