@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from qinglong.control import secrets
+from qinglong.control import secrets, sources
 from qinglong.installation import Installation
 from qinglong.model.errors import ConflictError
 from qinglong.store.base import Transaction
@@ -34,6 +34,9 @@ def reseal(tx: Transaction, installation: Installation) -> Resealed:
     keys = installation.keys
     key_id = keys.active_id()
     lacking = installation.nodes_lacking(tx, key_id)
-    moved = 0 if lacking else secrets.reseal_all(tx, keys)
+    moved = 0
+    if not lacking:
+        moved = secrets.reseal_all(tx, keys)
+        sources.reseal_all(tx, keys)
     lost = sorted(access.keys_in_use(tx) - keys.keys().keys())
     return Resealed(key_id=key_id, secret_count=moved, nodes_lacking=lacking, lost_key_ids=lost)

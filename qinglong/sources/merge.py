@@ -1,145 +1,253 @@
-"""Fit a plan into a project: no duplicates, and nothing that the user has changed since is touched."""
+"""Fit a plan into a project: no duplicates, and whatever the user has changed since the last merge stays."""
 
+import json
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import count
+from typing import NamedTuple
 
-from qinglong.control import secrets, tasks
+from qinglong.control import tasks
 from qinglong.keys.ring import KeyRing
 from qinglong.model.definition import encode, normalise_task
 from qinglong.model.errors import ConflictError, InputError
 from qinglong.model.schedule import BOOT
 from qinglong.model.shapes import Json
-from qinglong.model.taskfile import parse_task_file, render_task_file
-from qinglong.sources.ledger import Ledger, Record, digest
+from qinglong.model.task import PROJECT_FOLDER
+from qinglong.sources.edits import with_edits
+from qinglong.sources.ledger import SourceLedger, plain_digest
 from qinglong.sources.merge_secrets import SecretMerge
-from qinglong.sources.plan import CARRIED, DIFFERENT, KEPT, NOT_CARRIED, Item, Job, Plan
-from qinglong.sources.task_text import TaskText
-from qinglong.store.base import Reader, Transaction
+from qinglong.sources.plan import EntryKind, EntryOutcome, Plan, PlannedTask, ReportEntry
+from qinglong.sources.task_text import TaskText, render_task
+from qinglong.store.base import Store, Transaction
+from qinglong.store.reads import sources as source_reads
 from qinglong.store.reads import tasks as task_reads
-from qinglong.store.writes import tasks as task_writes
+from qinglong.store.reads.sources import SourceTask
+from qinglong.store.writes import access
 
 _OTHER_PANEL = (
     "Another panel was imported into this project before, so only what is new was added. To keep two panels' tasks "
     "and variables apart, import each into a project of its own with --project."
 )
+_EDITED_HERE = "it has changed in the source, but you have edited it here. Your version stays."
+
+
+class Merged(NamedTuple):
+    """Task ids and secret names."""
+
+    changed_tasks: list[str]
+    changed_secrets: list[str]
+    turned_on: list[str]
+    #: On in the source, and off here only because nobody has turned them on yet.
+    waiting: list[str]
+    #: On in the source and off here, but the user has edited or switched them.
+    left_off: list[str]
+
+
+class _Keep(Exception):
+    """The stored task stays as it is. The argument says why."""
 
 
 class Merge:
-    """`decide` only reads, so a dry run stops there. `db` is None while there is no store."""
+    """`decide` only reads, and is the slow part. `commit` stores the result, unless something has changed since.
 
-    def __init__(self, db: Reader | None, keys: KeyRing, project: str, ledger: Ledger, home: str, zone: str) -> None:
-        self._db, self._keys, self._project = db, keys, project
-        self._ledger, self._home, self._zone = ledger, home, zone
-        if not any(map(self._row, ledger.tasks)):
-            # Even a deleted task keeps its row, so the ledger is that of a store that is gone.
-            ledger.secrets, ledger.origin = {}, ""
-        self.text = TaskText(os.path.join(home, "tasks.toml"))
-        self.secrets = SecretMerge(lambda name: secrets.reveal(db, keys, project, name) if db else None, ledger.secrets)
-        self._submitted: dict[str, tasks.Submitted] = {}
+    With a `task_file`, the tasks are written to it too, and the caller saves it before the transaction ends.
+    """
+
+    def __init__(
+        self, store: Store, keys: KeyRing, ledger: SourceLedger, zone: str, task_file: TaskText | None = None
+    ) -> None:
+        self._store, self._ledger, self._zone, self._file = store, ledger, zone, task_file
+        self._project = ledger.project
+        self._folder = os.path.dirname(task_file.path) if task_file else PROJECT_FOLDER
+        self._secrets = SecretMerge(store, keys, ledger)
         self._suffixes: dict[str, Iterator[int]] = {}
         self._revisions_seen: dict[str, int] = {}
+        self._from_source: dict[str, tasks.Submitted] = {}
+        self._with_edits: dict[str, tasks.Submitted] = {}
+        # Tasks that are off, and that nobody but this source has changed.
         self._untouched: set[str] = set()
+        #: After `decide`: the tasks that an earlier plan had, that this one lacks, and that are still stored.
+        self.vanished: list[str] = []
 
-    def decide(self, plan: Plan, clustered: bool) -> list[Item]:
-        self._ledger.origin = self._ledger.origin or plan.origin
-        if not (same_origin := self._ledger.origin == plan.origin):
+    def decide(self, plan: Plan) -> list[ReportEntry]:
+        ledger = self._ledger
+        if has_secrets(plan) or ledger.secrets:
+            ledger.add_salt()
+        ledger.origin = ledger.origin or plan.origin
+        if not (is_same_origin := ledger.origin == plan.origin):
             plan.advice.append(_OTHER_PANEL)
-        items = []
-        for job, task_id in zip(plan.jobs, self._ledger.recognise(plan.jobs), strict=True):
+        known_ids = ledger.recognise(plan.tasks)
+        self.vanished = sorted(filter(self._exists, ledger.tasks.keys() - set(known_ids)))
+        entries = []
+        for planned, known_id in zip(plan.tasks, known_ids, strict=True):
             try:
-                job = _without_boot(job) if clustered else job
-                items.append(self._task(job, task_id, may_update=same_origin and plan.complete))
+                planned = _without_boot(planned) if self._store.clustered else planned
+                entries.append(self._decide_task(planned, known_id, may_update=is_same_origin and plan.is_complete))
             except InputError as error:
-                items.append(Item("task", job.source, NOT_CARRIED, (error.message,)))
-        items += [self.secrets.share(variable, same_origin) for variable in plan.variables]
-        self.text.finish()
-        return [*items, *self.secrets.named_items()]
+                entries.append(_entry(planned, "", EntryOutcome.NOT_CARRIED, error.message))
+        entries += [self._secrets.share(variable, is_same_origin) for variable in plan.variables]
+        entries += [self._secrets.add_alert_url(url, is_same_origin) for url in plan.alert_urls]
+        return [*entries, *self._secrets.named_entries()]
 
-    def commit(self, tx: Transaction, enable: bool) -> tuple[int, list[str]]:
-        """Returns how many tasks it turned on, and those that it left off because the user has changed them."""
-        for name, value in self.secrets.new.items():
-            secrets.put(tx, self._keys, self._project, name, value)
-        records = self._ledger.tasks
-        for change in tasks.apply(tx, self._project, self._submitted):
-            if change.revision > self._revisions_seen[change.task_id] + (change.action in ("created", "updated")):
-                raise ConflictError(f"Task {change.task_id} was changed during the import. Import again.")
-            records[change.task_id] = records[change.task_id]._replace(revision=change.revision)
-        waiting = self._revisions_seen.keys() & task_writes.ids_to_enable(tx, self._project) if enable else set()
-        turned_on = waiting & self._untouched
+    def commit(self, tx: Transaction, enable: bool) -> Merged:
+        project, ledger = self._project, self._ledger
+        access.lock_project(tx, project)
+        for task_id in self._from_source:
+            row = task_reads.find(tx, project, task_id)
+            if (row.revision if row and not row.deleted else 0) != self._revisions_seen[task_id]:
+                raise ConflictError(f"Task {task_id} was changed in the meantime. Try again.")
+        changed_secrets = self._secrets.commit(tx)
+        changes = tasks.apply(tx, project, self._from_source)
+        if self._with_edits:
+            # Stored apart from the file's version, so that applying the file knows that there are edits to lose.
+            changes += tasks.apply(tx, project, self._with_edits)
+        off = self._revisions_seen.keys() & source_reads.tasks_to_enable(tx, project)
+        turned_on = off & self._untouched if enable else set()
         for task_id in sorted(self._untouched):
             if task_id in turned_on:
-                tasks.switch(tx, self._project, task_id, True)
-            since = 0 if task_id in turned_on else self._changed_at(tx, task_id)
-            records[task_id] = records[task_id]._replace(off_since_ms=since)
-        return len(turned_on), sorted(waiting - turned_on)
+                tasks.switch(tx, project, task_id, True)
+            since = None if task_id in turned_on else source_reads.changed_at(tx, project, task_id)
+            ledger.tasks[task_id] = ledger.tasks[task_id]._replace(off_since_ms=since or 0)
+        ledger.save(tx)
+        return Merged(
+            changed_tasks=sorted(
+                turned_on | {change.task_id for change in changes if change.action != tasks.Action.UNCHANGED}
+            ),
+            changed_secrets=changed_secrets,
+            turned_on=sorted(turned_on),
+            waiting=sorted((off & self._untouched) - turned_on),
+            left_off=sorted(off - self._untouched),
+        )
 
-    def _changed_at(self, db: Reader, task_id: str) -> int:
-        return next((summary[-1] for summary in task_reads.one(db, self._project, task_id, overview=False)), -1)
+    def _exists(self, task_id: str) -> bool:
+        return source_reads.changed_at(self._store, self._project, task_id) is not None
 
-    def _row(self, task_id: str) -> task_reads.TaskRow | None:
-        return task_reads.find(self._db, self._project, task_id) if self._db else None
-
-    def _task(self, job: Job, known_id: str | None, may_update: bool) -> Item:
-        table = self._with_secrets(job)
-        definition = normalise_task(known_id or job.stem, table, self._home, self._zone)
-        task_id = known_id or self._free_id(job.stem, table, definition)
-        text, row = _render(task_id, table), self._row(task_id)
-        self._revisions_seen[task_id] = revision = row.revision if row else 0
-        record = self._ledger.tasks.get(task_id) or Record([], digest(text), revision)
-        self._ledger.tasks[task_id] = record = record._replace(marks=[digest(mark) for mark in job.marks])
-        if self._db and self._changed_at(self._db, task_id) == record.off_since_ms:
+    def _decide_task(self, planned: PlannedTask, known_id: str | None, may_update: bool) -> ReportEntry:
+        table = self._with_secrets(planned)
+        definition = normalise_task(known_id or planned.stem, table, self._folder, self._zone)
+        task_id = known_id or self._find_again(table, definition) or self._free_id(planned.stem, table)
+        text = render_task(task_id, {"enabled": False, **table}) if self._file else ""
+        last = self._ledger.tasks.get(task_id) or self._new_entry(None, text)
+        last = self._ledger.tasks[task_id] = last._replace(marks=" ".join(map(self._ledger.digest, planned.marks)))
+        row = task_reads.find(self._store, self._project, task_id)
+        self._revisions_seen[task_id] = row.revision if row and not row.deleted else 0
+        if source_reads.changed_at(self._store, self._project, task_id) == last.off_since_ms:
             self._untouched.add(task_id)
-        in_file = self.text.get(task_id)
-        edited = digest(in_file) != record.text and not self.text.is_new
-        if row and (known_id or not row.deleted):
-            if reason := _reason_to_keep(row, record, text, edited, may_update):
-                if self.text.is_new and not row.deleted and (revision, digest(text)) == (record.revision, record.text):
-                    self.text.put(task_id, text)
-                return Item("task", job.source, KEPT, (reason,), task_id)
-            notes: tuple[str, ...] = ("updated from the source.",)
+
+        if row and row.deleted and known_id:
+            return _entry(planned, task_id, EntryOutcome.KEPT, "you have deleted it.")
+        if row and not row.deleted:
+            try:
+                notes = [self._update(task_id, row, last, definition, text, may_update)]
+            except _Keep as keep:
+                return _entry(planned, task_id, EntryOutcome.KEPT, str(keep))
         else:
-            notes = () if job.was_on else ("it was off, and stays off.",)
-        if edited and task_id in self.text.ids:
+            self._create(task_id, last, definition, text, planned.was_on)
+            notes = [] if planned.was_on else ["it was off, and stays off."]
+        text_digest = plain_digest(text) if text else ""
+        self._ledger.tasks[task_id] = last._replace(definition=encode(definition), text_digest=text_digest)
+        self._secrets.provide(planned.variables)
+        outcome = EntryOutcome.DIFFERENT if planned.differences else EntryOutcome.CARRIED
+        return _entry(planned, task_id, outcome, *planned.differences, *notes)
+
+    def _create(self, task_id: str, last: SourceTask, definition: Json, text: str, was_on: bool) -> None:
+        definition = {"enabled": False, **definition}
+        if self._file and self._file.get(task_id) and self._is_edited_in_file(task_id, last):
             # The file has outlived its store, and the user's version is the one to keep.
-            definition = parse_task_file(in_file.encode(), self._home, self._zone).get(task_id, definition)
-        else:
-            self.text.put(task_id, text)
-        self._submitted[task_id] = tasks.Submitted(definition, self.text.path, stays_off=not job.was_on)
-        self._ledger.tasks[task_id] = record._replace(text=digest(text))
-        self.secrets.provide(job.variables)
-        if not row or row.deleted:
-            self._untouched.add(task_id)
-        return Item("task", job.source, DIFFERENT if job.differences else CARRIED, job.differences + notes, task_id)
+            definition = normalise_task(task_id, self._file.table(task_id), self._folder, self._zone)
+        elif self._file:
+            self._file.put(task_id, text)
+        path = self._file.path if self._file else None
+        self._from_source[task_id] = tasks.Submitted(definition=definition, source=path, stays_off=not was_on)
+        self._untouched.add(task_id)
 
-    def _free_id(self, stem: str, table: Json, definition: Json) -> str:
-        """An unused id, or that of the very same task, brought by an import whose ledger is lost."""
+    def _update(
+        self, task_id: str, row: task_reads.TaskRow, last: SourceTask, definition: Json, text: str, may_update: bool
+    ) -> str:
+        """Returns a note for the report, or raises _Keep."""
+        stored = tasks.stored_text(self._store, self._project, task_id, row.revision)
+        if encode(definition) == last.definition:
+            if self._file and self._file.is_new and stored == last.definition:
+                self._file.put(task_id, text)
+            raise _Keep("already imported.")
+        if last.definition is None:
+            raise _Keep("you have edited it here. Your version stays.")
+        is_edited = stored not in ("", last.definition)
+        # What the user keeps in a file is theirs as a whole, comments and all.
+        is_in_other_file = is_edited and row.source not in (None, self._file and self._file.path)
+        if is_in_other_file or self._is_edited_in_file(task_id, last):
+            raise _Keep(_EDITED_HERE)
+        if not may_update:
+            raise _Keep("it differs in this source, which is another panel or lacks config.sh.")
+        merged = self._merged(task_id, last.definition, stored, definition) if is_edited else definition
+        if self._file:
+            self._file.put(task_id, text)
+            self._from_source[task_id] = tasks.Submitted({"enabled": False, **definition}, source=self._file.path)
+            if merged != definition:
+                self._with_edits[task_id] = tasks.Submitted(merged, source=None)
+        else:
+            self._from_source[task_id] = tasks.Submitted(merged, source=None)
+        return "updated from the source." + (" Your edits stay." if is_edited else "")
+
+    def _merged(self, task_id: str, last: str, stored: str, definition: Json) -> Json:
+        old = json.loads(last)
+        # An edit that was allowed within one sandbox must not end up in a wider one, or in none.
+        if any(old.get(key) != definition.get(key) for key in ("sandbox", "user")):
+            raise _Keep(_EDITED_HERE)
+        try:
+            return normalise_task(task_id, with_edits(old, json.loads(stored), definition), self._folder, self._zone)
+        except InputError:
+            raise _Keep(_EDITED_HERE) from None
+
+    def _is_edited_in_file(self, task_id: str, last: SourceTask) -> bool:
+        if self._file is None or self._file.is_new:
+            return False
+        return plain_digest(self._file.get(task_id)) != last.text_digest
+
+    def _new_entry(self, definition: str | None, text: str) -> SourceTask:
+        position = len(self._ledger.tasks)
+        digest = plain_digest(text) if text else ""
+        return SourceTask(position=position, marks="", definition=definition, text_digest=digest, off_since_ms=0)
+
+    def _free_id(self, stem: str, table: Json) -> str:
         suffixes = self._suffixes.setdefault(stem, count(1))
         while True:
-            task_id = f"{stem}-{suffix}" if (suffix := next(suffixes)) > 1 else stem
-            if task_id in self._ledger.tasks:
+            suffix = next(suffixes)
+            task_id = f"{stem}-{suffix}" if suffix > 1 else stem
+            if task_id in self._ledger.tasks or self._exists(task_id):
                 continue
-            if self._db and (row := self._row(task_id)) and not row.deleted:
-                if record := self._lost_record(self._db, task_id, row, table, definition):
-                    self._ledger.tasks[task_id] = record
-                    return task_id
-            elif task_id not in self.text.ids or self.text.get(task_id) == _render(task_id, table):
+            if self._file is None or task_id not in self._file.ids:
+                return task_id
+            # In a file that has outlived its store, this is the same task if it runs the same commands.
+            if all(self._file.table(task_id).get(key) == table.get(key) for key in ("run", "steps")):
                 return task_id
 
-    def _lost_record(
-        self, db: Reader, task_id: str, row: task_reads.TaskRow, table: Json, definition: Json
-    ) -> Record | None:
-        """No backup holds the ledger. A restored task may have been edited since, and may name another home."""
-        old_home = os.path.dirname(row.source or self.text.path)
-        wanted = encode({key: value for key, value in definition.items() if key != "enabled"})
-        for revision in range(row.revision, 0, -1):
-            if task_reads.definition_text(db, self._project, task_id, revision) == wanted.replace(self._home, old_home):
-                return Record([], digest(_render(task_id, table).replace(self._home, old_home)), revision)
+    def _find_again(self, table: Json, definition: Json) -> str | None:
+        """The id of the very same task, if an import brought it whose ledger is lost. It may have been edited since."""
+        for task_id, old_folder in self._unrecorded.get(_likeness(definition), ()):
+            if task_id not in self._ledger.tasks:
+                text = render_task(task_id, {"enabled": False, **table}).replace(self._folder, old_folder)
+                earlier = encode(definition).replace(_as_stored(self._folder), _as_stored(old_folder))
+                self._ledger.tasks[task_id] = self._new_entry(earlier, text)
+                return task_id
         return None
 
-    def _with_secrets(self, job: Job) -> Json:
-        table = {"enabled": False, **job.table}
-        names = {variable.name: self.secrets.name_for(variable) for variable in job.variables}
+    @cached_property
+    def _unrecorded(self) -> dict[str, list[tuple[str, str]]]:
+        """By likeness: the id of each task that may come from an import, and the folder of its task file."""
+        found: dict[str, list[tuple[str, str]]] = {}
+        for task_id, path in source_reads.task_files(self._store, self._project).items() if self._file else ():
+            old_folder, file_name = os.path.split(path)
+            if task_id not in self._ledger.tasks and old_folder and file_name == TaskText.NAME:
+                for earlier in source_reads.early_definitions(self._store, self._project, task_id):
+                    moved = json.loads(earlier.replace(_as_stored(old_folder), _as_stored(self._folder)))
+                    found.setdefault(_likeness(moved), []).append((task_id, old_folder))
+        return found
+
+    def _with_secrets(self, planned: PlannedTask) -> Json:
+        table = dict(planned.table)
+        names = {variable.name: self._secrets.name_for(variable) for variable in planned.variables}
         if same := [name for name, secret in names.items() if name == secret]:
             table["secrets"] = same
         if renamed := {name: {"secret": secret} for name, secret in names.items() if name != secret}:
@@ -147,24 +255,29 @@ class Merge:
         return table
 
 
-def _render(task_id: str, table: Json) -> str:
-    return render_task_file({task_id: table}).strip()
+def has_secrets(plan: Plan) -> bool:
+    return bool(plan.variables or plan.alert_urls or any(task.variables for task in plan.tasks))
 
 
-def _reason_to_keep(row: task_reads.TaskRow, record: Record, text: str, edited: bool, may_update: bool) -> str | None:
-    if row.deleted:
-        return "you have deleted it."
-    if digest(text) == record.text:
-        return "already imported."
-    if edited or row.revision != record.revision:
-        return "it has changed in the source, but you have edited it here. Your version stays."
-    return None if may_update else "it differs in this source, which is another panel or lacks config.sh."
+def _as_stored(text: str) -> str:
+    """As it stands within a stored definition."""
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
-def _without_boot(job: Job) -> Job:
-    written = job.table.get("schedule", [])
+def _likeness(definition: Json) -> str:
+    """Without the keys that release 0.1.0 would have filled in differently from the same source."""
+    return encode({key: value for key, value in definition.items() if key not in ("name", "jitter", "secrets")})
+
+
+def _entry(planned: PlannedTask, task_id: str, outcome: EntryOutcome, *notes: str) -> ReportEntry:
+    return ReportEntry(kind=EntryKind.TASK, source=planned.source, outcome=outcome, notes=notes, target=task_id)
+
+
+def _without_boot(planned: PlannedTask) -> PlannedTask:
+    written = planned.table.get("schedule", [])
     schedules = [written] if isinstance(written, str) else written
     if BOOT not in schedules:
-        return job
-    table = job.table | {"schedule": [schedule for schedule in schedules if schedule != BOOT]}
-    return job._replace(table=table, differences=(*job.differences, "@boot is left out: a Cluster has no one boot."))
+        return planned
+    table = planned.table | {"schedule": [schedule for schedule in schedules if schedule != BOOT]}
+    differences = (*planned.differences, "@boot is left out: a Cluster has no one boot.")
+    return planned._replace(table=table, differences=differences)

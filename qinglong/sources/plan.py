@@ -1,51 +1,91 @@
 """What a source holds, in our terms. Readers fill a plan; nothing in it has touched the store."""
 
 import re
+from enum import StrEnum
 from typing import NamedTuple
 
+from qinglong.model.secret import SEPARATOR, NewItem
 from qinglong.model.shapes import Json
 
-CARRIED, DIFFERENT, NOT_CARRIED, KEPT = "carried", "different", "not_carried", "kept"
+
+class EntryOutcome(StrEnum):
+    CARRIED = "carried"
+    DIFFERENT = "different"
+    KEPT = "kept"
+    NOT_CARRIED = "not_carried"
 
 
-class Item(NamedTuple):
-    """One entry of the report. It never holds a variable's value or a whole command, which may hold a credential."""
+class EntryKind(StrEnum):
+    """In the order of the report."""
 
-    kind: str  # task, variable, files or other
+    TASK = "task"
+    VARIABLE = "variable"
+    FILES = "files"
+    OTHER = "other"
+
+
+class ReportEntry(NamedTuple):
+    """It never holds a variable's value or a whole command, which may hold a credential."""
+
+    kind: EntryKind
     source: str
-    outcome: str
+    outcome: EntryOutcome
     notes: tuple[str, ...] = ()
-    target: str = ""  # the task id or secret name
+    #: The task's id or the secret's name.
+    target: str = ""
 
 
 class Variable(NamedTuple):
     source: str
     name: str
-    value: str
+    items: tuple[NewItem, ...]
     notes: tuple[str, ...] = ()
 
+    @property
+    def value(self) -> str:
+        """What a job gets."""
+        return SEPARATOR.join(item.value for item in self.items if item.enabled)
 
-class Job(NamedTuple):
+
+class PlannedTask(NamedTuple):
+    #: Where it stands in the source, for the report.
     source: str
-    stem: str  # the id it gets, if that is free
-    marks: tuple[str, ...]  # what recognises it in a later import, the surest first
+    #: The id that it gets, if that is free.
+    stem: str
+    #: What recognises it in a later plan, the surest first.
+    marks: tuple[str, ...]
+    #: As in a task file.
     table: Json
-    was_on: bool
-    differences: tuple[str, ...]
-    variables: tuple[Variable, ...] = ()  # those it alone declares; their secrets may take other names
+    was_on: bool = True
+    differences: tuple[str, ...] = ()
+    #: Those that it alone declares. Their secrets may take other names.
+    variables: tuple[Variable, ...] = ()
 
 
 class Plan:
     def __init__(self) -> None:
-        self.jobs: list[Job] = []
-        self.variables: list[Variable] = []  # seen by every job, so each secret must have the variable's name
-        self.items: list[Item] = []
+        self.tasks: list[PlannedTask] = []
+        #: Every task sees these, so each secret must have its variable's name.
+        self.variables: list[Variable] = []
+        #: Each becomes a secret and a default alert URL of the project.
+        self.alert_urls: list[Variable] = []
+        #: All else that the report must account for.
+        self.entries: list[ReportEntry] = []
         self.advice: list[str] = []
-        self.origin = ""  # tells one panel from another, which must not overwrite what the first one brought
-        self.complete = True  # or its jobs lack settings that an earlier import may have had
+        #: Tells one panel from another, which must not overwrite what the first one brought.
+        self.origin = ""
+        #: False if its tasks lack settings that an earlier plan may have had.
+        self.is_complete = True
 
-    def leave(self, kind: str, source: str, reason: str) -> None:
-        self.items.append(Item(kind, source, NOT_CARRIED, (reason,)))
+    def report(self, kind: EntryKind, source: str, outcome: EntryOutcome, *notes: str) -> None:
+        self.entries.append(ReportEntry(kind=kind, source=source, outcome=outcome, notes=notes))
+
+    def leave(self, kind: EntryKind, source: str, reason: str) -> None:
+        self.report(kind, source, EntryOutcome.NOT_CARRIED, reason)
+
+
+def plain_variable(source: str, name: str, value: str) -> Variable:
+    return Variable(source=source, name=name, items=(NewItem(value=value),))
 
 
 def slug(text: str) -> str:

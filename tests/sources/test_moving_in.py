@@ -23,6 +23,10 @@ def task_file(site, kind="qinglong2"):
     return site.data / "imported" / kind / "tasks.toml"
 
 
+def scripts(site):
+    return site.data / "projects/default/scripts"
+
+
 def definitions(site):
     ids = task_reads.ids(site.store, "default")
     return {task_id: task_reads.current_definition(site.store, "default", task_id)[1] for task_id in ids}
@@ -64,9 +68,9 @@ def test_a_panels_tasks_run_as_they_did(any_site, tmp_path):
     left = report.partition("Not carried")[2]
     for words in ("'ql rmlog 7'", "subscription Club tools (https://example", "app phone", "got@11", "'requests>=2'"):
         assert words in left
-    assert "1 = four, 2 = one, 3 = three" in report
+    assert "1 = four, 2 = one, 3 = three, 4 = two (off)" in report
     assert not (tmp_path / "config-sh-was-executed").exists()
-    kept = b"".join(filter(None, snapshot(site.data / "imported").values())).decode()
+    kept = b"".join(filter(None, (snapshot(site.data / "imported") | snapshot(scripts(site))).values())).decode()
     for hidden in (panel.PASSWORD, panel.APP_SECRET, panel.REPOSITORY_TOKEN, "key=k"):
         assert hidden not in report + kept
 
@@ -74,10 +78,11 @@ def test_a_panels_tasks_run_as_they_did(any_site, tmp_path):
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 def test_node_script_runs_in_its_own_folder(site, tmp_path):
     import_panel(site, make_folder(tmp_path))
-    assert output(site, "weather") == "杭州 in club_tools\n"
+    assert output(site, "weather") == "杭 州 in club_tools\n"
 
 
-def test_hooks_surround_the_script_even_when_it_fails(site, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--into", "new home's"], ["--no-sandbox"]])
+def test_hooks_surround_the_script_even_when_it_fails(site, tmp_path, flags):
     row = {
         "command": "task sub/job.sh now -- 'a b'",
         "task_before": "export WHO=$WHO-own # it's a comment\r\ncd /",
@@ -90,7 +95,7 @@ def test_hooks_surround_the_script_even_when_it_fails(site, tmp_path):
     }
     envs = [{"name": "WHO", "value": "env"}, {"name": "CODE", "value": "3"}]
     source = make_folder(tmp_path, {"Crontabs": [row], "Envs": envs}, files)
-    import_panel(site, source, "--into", tmp_path / "new home's")
+    import_panel(site, source, *flags)
     run_id = site.execute("job")
     assert site.run(run_id)["status"] == "failed"
     assert site.log(run_id) == "env-all-own [a b] sub\nsub\n"
@@ -110,10 +115,10 @@ def test_only_tasks_that_were_on_are_turned_on(site, tmp_path):
 def test_importing_again_brings_the_sources_changes_and_keeps_the_users(site, tmp_path):
     import_panel(site, make_folder(tmp_path), "--enable")
     assert enabled(site) == WERE_ON
-    path, script = task_file(site), task_file(site).parent / "data/scripts/tea.py"
+    path, script = task_file(site), scripts(site) / "tea.py"
     path.write_text(path.read_text().replace("[tasks.tea]\n", "[tasks.tea]\nretries = 2 # mine\n"))
     script.write_text("mine")
-    site.apply("[tasks.weather]\nrun = 'mine'")
+    site.cli("apply", "--force", site.write("mine.toml", "[tasks.weather]\nrun = 'mine'"))
     site.secret("CITY", "mine")
     site.perform("secret.delete", name="KEEP_DAYS")
     site.delete("tea-desi")
@@ -138,7 +143,7 @@ def test_importing_again_brings_the_sources_changes_and_keeps_the_users(site, tm
     assert "id=uno" in secret(site, "TEA_CK")
     assert "retries = 2 # mine" in path.read_text()
     assert tomllib.loads(path.read_text())["tasks"]["tea-conc"]["schedule"] == "1 2 * * *"
-    assert (script.read_text(), report["data/scripts/tea.py"]["outcome"]) == ("mine", "kept")
+    assert (script.read_text(), report["scripts/tea.py"]["outcome"]) == ("mine", "kept")
 
 
 def test_a_full_backup_completes_a_default_one_but_not_the_reverse(site, tmp_path):
@@ -163,12 +168,11 @@ def test_another_panel_overwrites_nothing(site, tmp_path):
     assert (definitions(site)["tea"]["schedule"], secret(site, "DAY")) == ("0 0 1 * *", "1")
 
 
-@pytest.mark.parametrize("lost", ["qinglong2.json", "qinglong2/tasks.toml"])
-def test_losing_the_ledger_or_the_task_file_makes_no_duplicates(site, tmp_path, lost):
+def test_losing_the_task_file_makes_no_duplicates(site, tmp_path):
     source = make_folder(tmp_path)
     import_panel(site, source)
     before = definitions(site), task_file(site).read_text()
-    (site.data / "imported" / lost).unlink()
+    task_file(site).unlink()
     import_panel(site, source)
     assert (definitions(site), task_file(site).read_text()) == before
 
@@ -179,7 +183,7 @@ def test_a_task_file_that_outlives_its_store_keeps_its_edits(make_site, tmp_path
     task_file(first).write_text(task_file(first).read_text().replace("30 8 * * *", "31 8 * * *"))
     for name in ("qinglong.db", "qinglong.db-wal", "qinglong.db-shm"):
         (first.data / name).unlink(missing_ok=True)
-    shutil.copytree(first.data, second.data)
+    shutil.copytree(first.data, second.data, symlinks=True)
     import_panel(second, source)
     assert (len(definitions(second)), definitions(second)["tea"]["schedule"]) == (6, "31 8 * * *")
     assert secret(second, "CITY") == "杭州"
@@ -208,13 +212,13 @@ def test_a_crontabs_jobs_run_as_they_did(site, tmp_path):
     site.secret("WHO", "mine")
     crontab = (
         f"\ufeffHOME={tmp_path}\r\nWHO='a  b'\r\n# Greet\r\n"
-        '@reboot\techo "$WHO" 5\\% "$PWD"; cat%in\r\n'
+        '@reboot\techo "$WHO" | tr ab AB; echo 5\\% "$PWD"; cat%in\r\n'
         "61 * * * * broken\r\nWHO=c\r\nSHELL=/bin/bash\r\n"
         '0 0 1 1 * echo "$WHO ${BASH_VERSION:+bash}"\r\n'
     )
     report = site.cli("import", "crontab", "-", "--dialect", "debian", input=crontab).stdout
     assert "line 5\n      Schedule '61 * * * *' has a bad minute" in report
-    assert output(site, "greet-2") == f"a  b 5% {tmp_path}\nin\n"
+    assert output(site, "greet-2") == f"A  B\n5% {tmp_path}\nin\n"
     assert output(site, "echo") == "c bash\n"
     assert (definitions(site)["greet"]["run"], secret(site, "WHO")) == ("mine", "mine")
     assert "a  b" not in task_file(site, "crontab").read_text()
@@ -252,7 +256,7 @@ def test_what_root_imports_belongs_to_the_stores_owner(site, tmp_path):
     site.data.mkdir()
     os.chown(site.data, 12345, 12345)
     import_panel(site, make_backup(tmp_path))
-    assert {path.stat().st_uid for path in site.data.rglob("*")} == {12345}
+    assert {path.lstat().st_uid for path in site.data.rglob("*")} == {12345}
 
 
 def test_a_later_enable_turns_on_only_what_the_user_has_not_switched(site, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from qinglong.model.definition import normalise_task
 from qinglong.model.errors import InputError
 from qinglong.sources.qinglong2.files import PanelFiles
+from qinglong.sources.qinglong2.layout import panel_layout
 from qinglong.sources.qinglong2.reader import read_qinglong2
 from tests.support.panel import SAMPLE_TABLES, make_folder
 
@@ -14,17 +15,21 @@ SCRIPTS = "/new/data/scripts"
 FILES = {"scripts/a.py": "", "scripts/b/c.js": "", "scripts/b/d.py": "", "scripts/我的 脚本.py": ""}
 
 
-def read_folder(data):
+UNCONFINED, IN_PROJECT = panel_layout("/new", None, False), panel_layout("/new", "/project/scripts", True)
+
+
+def read_folder(data, layout=UNCONFINED):
     files = PanelFiles(str(data.parent / "staging"), copy=False)
     files.read(str(data), lambda done, total: None)
-    return read_qinglong2(files, "/new")
+    return read_qinglong2(files, layout)
 
 
 @pytest.fixture
 def plan_of(tmp_path):
-    def read(config="", envs=(), **row):
+    def read(config="", envs=(), layout=UNCONFINED, auths=(), **row):
         tables = {"Crontabs": [{"command": "task a.py", "schedule": "5 0 * * *", **row}], "Envs": envs}
-        return read_folder(make_folder(tmp_path, tables, {**FILES, "config/config.sh": config}))
+        tables["Auths"] = auths
+        return read_folder(make_folder(tmp_path, tables, {**FILES, "config/config.sh": config}), layout)
 
     return read
 
@@ -46,7 +51,7 @@ def plan_of(tmp_path):
     ],
 )
 def test_commands(plan_of, command, run, folder):
-    table = plan_of(command=command).jobs[0].table
+    table = plan_of(command=command).tasks[0].table
     assert (table["run"], table["workdir"]) == (run, SCRIPTS + folder)
 
 
@@ -64,8 +69,8 @@ def test_commands(plan_of, command, run, folder):
 )
 def test_commands_that_are_not_carried(plan_of, command, reason):
     plan = plan_of(command=command)
-    assert not plan.jobs
-    assert reason in next(item for item in plan.items if item.kind == "task").notes[0]
+    assert not plan.tasks
+    assert reason in next(item for item in plan.entries if item.kind == "task").notes[0]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +82,7 @@ def test_commands_that_are_not_carried(plan_of, command, reason):
     ],
 )
 def test_working_folder(plan_of, command, work_dir, run, folder):
-    table = plan_of(command=command, work_dir=work_dir).jobs[0].table
+    table = plan_of(command=command, work_dir=work_dir).tasks[0].table
     assert (table["run"], table["workdir"]) == (["python3", run], SCRIPTS + folder)
 
 
@@ -91,7 +96,7 @@ def test_working_folder(plan_of, command, work_dir, run, folder):
     ],
 )
 def test_time_limit(plan_of, config, command, timeout):
-    assert plan_of(config, command=command).jobs[0].table.get("timeout") == timeout
+    assert plan_of(config, command=command).tasks[0].table.get("timeout") == timeout
 
 
 @pytest.mark.parametrize(
@@ -109,7 +114,7 @@ def test_time_limit(plan_of, config, command, timeout):
 )
 def test_random_delay(plan_of, config, command, schedule, jitter):
     plan = plan_of(f"RandomDelay=300\r\n{config}\r\n", command=command, schedule=schedule)
-    assert plan.jobs[0].table.get("jitter") == jitter
+    assert plan.tasks[0].table.get("jitter") == jitter
 
 
 @pytest.mark.parametrize(
@@ -126,7 +131,7 @@ def test_random_delay(plan_of, config, command, schedule, jitter):
     ],
 )
 def test_differences_are_named(plan_of, row, words):
-    [note] = plan_of(**row).jobs[0].differences
+    [note] = plan_of(**row).tasks[0].differences
     assert words in note
 
 
@@ -140,10 +145,11 @@ def test_accounts_are_joined_in_order_and_numbered_as_pick_counts(plan_of):
         {"name": "EMPTY", "value": None},
         {"name": "BYTES", "value": b"\xff"},
     ]
-    plan = plan_of(envs=envs)
+    plan = plan_of(envs=envs, command="task a.py conc A")
     [variable] = plan.variables
-    assert (variable.value, variable.notes) == ("a&b&c&d", ("4 items: 1-2 = older, 3 = newer, 4 = no position",))
-    assert sum(item.kind == "variable" for item in plan.items) == 4
+    assert variable.value == "a&b&c&d"
+    assert variable.notes == ("4 items: 1 = older, 2 = older (2), 3 = newer, 4 = no position",)
+    assert sum(item.kind == "variable" for item in plan.entries) == 4
 
 
 def test_older_databases_with_missing_tables_columns_and_nulls(tmp_path):
@@ -159,8 +165,8 @@ def test_older_databases_with_missing_tables_columns_and_nulls(tmp_path):
                     for row in rows
                 ]
         plan = read_folder(make_folder(tmp_path, tables))
-        assert len(plan.jobs) + sum(item.kind == "task" for item in plan.items) == len(SAMPLE_TABLES["Crontabs"])
-        for job in plan.jobs:
+        assert len(plan.tasks) + sum(item.kind == "task" for item in plan.entries) == len(SAMPLE_TABLES["Crontabs"])
+        for job in plan.tasks:
             if "\\udcff" not in repr(job.table):
                 assert normalise_task(job.stem, job.table, None, "UTC")["timezone"] == "Asia/Shanghai"
 
@@ -170,7 +176,7 @@ def test_a_running_panels_latest_writes_are_read(tmp_path):
     with closing(sqlite3.connect(data / "db/database.sqlite", isolation_level=None)) as live:
         live.execute("PRAGMA journal_mode = WAL")
         live.execute("DELETE FROM Crontabs WHERE id > 1")
-        assert len(read_folder(data).jobs) == 1
+        assert len(read_folder(data).tasks) == 1
 
 
 @pytest.mark.parametrize(

@@ -42,11 +42,11 @@ def test_config_gives_literal_assignments_and_reports_the_rest(text, exported, r
     plan = Plan()
     config = read_config(text, plan)
     assert {name: value for name, value in config.values.items() if name in config.exported and value} == exported
-    assert [item.source for item in plan.items] == [f"config.sh line {line}" for line in reported]
+    assert [item.source for item in plan.entries] == [f"config.sh line {line}" for line in reported]
 
 
 def test_config_report_holds_no_value():
     plan = Plan()
     read_config('export A="hunter2$B"\ncurl https://hunter2@example.invalid\nC=hunter2 run\n', plan)
-    assert len(plan.items) == 3
-    assert "hunter2" not in repr(plan.items)
+    assert len(plan.entries) == 3
+    assert "hunter2" not in repr(plan.entries)

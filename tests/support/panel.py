@@ -47,7 +47,7 @@ SAMPLE_FILES = {
     "scripts/tea.py": (
         "import os, re\nprint('accounts:', *re.findall('id=([a-z]+)', os.environ['TEA_CK']), end='.\\n')\n"
     ),
-    "scripts/club_tools/weather.js": "console.log(process.env.CITY, 'in', process.cwd().split('/').pop())\n",
+    "scripts/club_tools/weather.js": "console.log(...process.env.CITY, 'in', process.cwd().split('/').pop())\n",
     "scripts/clean.sh": 'echo "keep=$KEEP_DAYS mode=$MODE"\n',
     "scripts/slow.py": "import time\ntime.sleep(600)\n",
     "log/tea/old.log": "yesterday\n",

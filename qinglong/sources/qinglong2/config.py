@@ -4,25 +4,26 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from qinglong.sources.plan import Plan
+from qinglong.sources.plan import EntryKind, Plan
 from qinglong.sources.shell import literal, tokens
 
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:(\+?=)(.*))?", re.DOTALL)
 _OPENERS = ("if", "case", "for", "while", "until", "select", "{")
 _CLOSERS = ("fi", "esac", "done", "}")
 _LEAD_INS = ("then", "else", "elif", "do", "!", "function")
 
 
-class Config(NamedTuple):
+class PanelConfig(NamedTuple):
     values: dict[str, str]
     exported: set[str]
 
 
-def read_config(text: str, plan: Plan) -> Config:
-    config = Config({}, set())
+def read_config(text: str, plan: Plan) -> PanelConfig:
+    config = PanelConfig(values={}, exported=set())
     reported = 0
     for line, words, plain in _statements(text):
         export = words[0] == "export"
-        assignments = [re.fullmatch(r"([A-Za-z_]\w*)(?:(\+?=)(.*))?", word, re.DOTALL) for word in words[export:]]
+        assignments = [_ASSIGNMENT.fullmatch(word) for word in (words[1:] if export else words)]
         if plain and words[0] == "unset":
             config.values.update(dict.fromkeys(words[1:], ""))
             continue
@@ -36,12 +37,12 @@ def read_config(text: str, plan: Plan) -> Config:
         if reason and line != reported:
             # An unclosed quote or heredoc takes the rest of the file with it.
             last = line + "".join(words).rstrip().count("\n")
-            plan.leave("other", f"config.sh line {line}" + f" to {last}" * (last > line), reason)
+            plan.leave(EntryKind.OTHER, f"config.sh line {line}" + (f" to {last}" if last > line else ""), reason)
             reported = line
     return config
 
 
-def _assign(config: Config, export: bool, name: str, sign: str | None, word: str | None) -> bool:
+def _assign(config: PanelConfig, export: bool, name: str, sign: str | None, word: str | None) -> bool:
     if export:
         config.exported.add(name)
     if not sign:
@@ -70,8 +71,14 @@ def _statements(text: str) -> Iterator[tuple[int, list[str], bool]]:
         words.append(token)
         opens = token in _OPENERS and (at_command or (token == "{" and words[0] == "function"))
         plain = plain and kind == "word" and not depth and not opens
-        depth = max(0, depth + opens - (at_command and token in _CLOSERS))
-        brackets = max(0, brackets + (token == "(") - (token == ")"))
+        if opens:
+            depth += 1
+        elif at_command and token in _CLOSERS and depth:
+            depth -= 1
+        if token == "(":
+            brackets += 1
+        elif token == ")" and brackets:
+            brackets -= 1
         at_command = kind == "operator" or (at_command and token in (*_OPENERS, *_LEAD_INS))
     if words:
         yield first, words, False

@@ -9,7 +9,7 @@ from typing import Any
 from qinglong.model.errors import InputError
 
 
-class Row(dict[str, Any]):
+class PanelRow(dict[str, Any]):
     """Columns by their lower-case names."""
 
     def text(self, column: str) -> str:
@@ -36,11 +36,11 @@ class PanelDatabase:
         plain = "SELECT lower(name) FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
         self.tables = {name for (name,) in connection.execute(plain)}
 
-    def rows(self, table: str) -> Iterator[Row]:
+    def rows(self, table: str) -> Iterator[PanelRow]:
         if table in self.tables:
             cursor = self._connection.execute(f"SELECT rowid AS id, * FROM {table} ORDER BY rowid")
             columns = [column[0].lower() for column in cursor.description]
-            yield from (Row(zip(columns, values, strict=True)) for values in cursor)
+            yield from (PanelRow(zip(columns, values, strict=True)) for values in cursor)
 
 
 @contextmanager

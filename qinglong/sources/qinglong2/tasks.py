@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from functools import lru_cache
 
 from qinglong.model.errors import InputError
@@ -11,43 +12,59 @@ from qinglong.model.schedule import BOOT, field_values, normalise
 from qinglong.model.shapes import Json
 from qinglong.model.text import counted, one_line
 from qinglong.model.units import exact_duration, parse_duration
-from qinglong.model.variables import pick_items
+from qinglong.model.variables import changes_loading, pick_positions
 from qinglong.sources.crontab.busybox import UNREADABLE, busybox_reading
-from qinglong.sources.plan import Job, slug
-from qinglong.sources.qinglong2.command import Command, Tree, translate
-from qinglong.sources.qinglong2.database import Row
+from qinglong.sources.plan import PlannedTask, Variable, slug
+from qinglong.sources.qinglong2.command import PanelCommand, ScriptTree, translate
+from qinglong.sources.qinglong2.database import PanelRow
 from qinglong.sources.qinglong2.files import HOOKS, PanelFiles
+from qinglong.sources.qinglong2.layout import PANEL, PanelLayout
+from qinglong.sources.qinglong2.variables import names_panel_folders
 
 SETTINGS = ("CommandTimeoutTime", "RandomDelay", "RandomDelayFileExtensions", "RandomDelayIgnoredMinutes")
 
 
-def describe(row: Row) -> str:
+def describe(row: PanelRow) -> str:
     return f"task {row.text('id')} {one_line(row.text('name'), 60)}".strip()
 
 
 def has_code(text: str) -> bool:
-    return bool(re.search(r"^\s*(?!#|//)\S", text, re.MULTILINE))
+    return bool(re.search(r"^[ \t]*(?!#|//)\S", text, re.MULTILINE))
+
+
+def selected_variable(row: PanelRow) -> str | None:
+    """The variable that the task cuts into accounts."""
+    match = re.search(r"""\s(?:conc|desi)\s+['"]?(\w+)""", row.text("command"))
+    return match[1] if match else None
 
 
 class TaskMaker:
     def __init__(
-        self, home: str, files: PanelFiles, settings: dict[str, str], variables: dict[str, str], zone: str
+        self,
+        layout: PanelLayout,
+        files: PanelFiles,
+        settings: dict[str, str],
+        variables: Sequence[Variable],
+        zone: str,
+        grants_every_secret: bool,
     ) -> None:
-        self._files, self._settings, self._variables, self._zone = files, settings, variables, zone
-        self._tree = Tree(os.path.join(home, "data", "scripts"), files.scripts)
-        self._global_hooks = [
-            [f". {shlex.quote(os.path.join(home, 'data', hook))}"] if has_code(files.settings.get(hook, "")) else []
-            for hook in HOOKS
-        ]
-        expected = {
-            "QL_DIR": home,
-            "NODE_PATH": f"{home}/node_modules:/usr/local/lib/node_modules:/usr/lib/node_modules",
-            "PYTHONPATH": f"{home}/data/config:{home}/python",
-            "PYTHONUNBUFFERED": "1",
-        }
-        self._env: Json = {name: value for name, value in expected.items() if name not in variables}
+        self._layout, self._files, self._settings, self._zone = layout, files, settings, zone
+        self._variables = {variable.name: variable for variable in variables}
+        self._tree = ScriptTree(
+            root=layout.scripts,
+            names=files.scripts,
+            is_in_project=layout.is_in_project,
+            is_sandboxed=bool(layout.sandbox),
+        )
+        self._global_hooks = [hook for hook in HOOKS if has_code(files.settings.get(hook, ""))]
+        given = [variable for variable in variables if variable.value]
+        # No pattern matches a name that changes how programs load.
+        loading = [each.name for each in given if changes_loading(each.name) and not names_panel_folders(each)]
+        self._secrets = ["*" if grants_every_secret else f"{PANEL}:*", *loading]
+        taken = {*loading, *(variable.name for variable in given if not changes_loading(variable.name))}
+        self._env: Json = {name: value for name, value in _expected_variables(layout).items() if name not in taken}
 
-    def job(self, row: Row) -> Job:
+    def task(self, row: PanelRow) -> PlannedTask:
         notes: list[str] = []
         command = translate(row.text("command"), self._work_dir(row, notes), self._tree)
         name, schedules = one_line(row.text("name"), 200), _schedules(row, notes)
@@ -59,37 +76,50 @@ class TaskMaker:
             table["jitter"] = jitter
         table["overlap"] = "allow" if row.number("allow_multiple_instances", 1) else "replace"
         table |= self._steps(row, command, notes)
-        table |= {"workdir": command.folder, "secrets": ["*"], "env": self._env}
+        table["workdir"] = self._tree.workdir(command.folder)
+        if self._layout.sandbox:
+            table["sandbox"] = self._layout.sandbox
+        table |= {"secrets": self._secrets, "env": self._env}
         if command.mode == "desi" and command.pick:
-            table["env"] = self._env | {command.variable: _items(command)}
+            table["env"] = self._env | {command.variable: self._items(command)}
         self._check_needs(row, command, notes)
         script = os.path.splitext(os.path.basename(command.script))[0]
         stem = slug(script) or slug(name) or slug(f"task {row.text('id')}")
         written = " ".join(row.text("command").split())
         marks = (f"{name} {schedules} {written}", f"{row.text('id')} {row.text('createdat') or written}", written)
-        was_on = not row.number("isdisabled")
-        return Job(describe(row), f"{stem}-{command.mode}".strip("-"), marks, table, was_on, tuple(notes))
+        return PlannedTask(
+            source=describe(row),
+            stem=f"{stem}-{command.mode}" if command.mode else stem,
+            marks=marks,
+            table=table,
+            was_on=not row.number("isdisabled"),
+            differences=tuple(notes),
+        )
 
-    def _work_dir(self, row: Row, notes: list[str]) -> str:
+    def _work_dir(self, row: PanelRow, notes: list[str]) -> str:
         folder = row.text("work_dir").strip()
-        name = self._tree.name(self._tree.place(folder))
-        if name and not name.startswith("/") and self._files.count and name not in self._files.scripts:
+        place = self._tree.place(folder)
+        name = self._tree.name(place)
+        if self._tree.holds(place):
+            is_usable = not name or not self._files.count or name in self._files.scripts
+        else:
+            is_usable = not self._layout.sandbox
+        if not is_usable:
             notes.append(f"its working folder {folder} is not among the scripts, so it runs in the script's own.")
             return ""
         return folder
 
-    def _steps(self, row: Row, command: Command, notes: list[str]) -> Json:
-        own_hooks = (row.text(column).replace("\r\n", "\n").strip() for column in ("task_before", "task_after"))
-        # With eval, a hook's syntax error costs only the hook, as it did in the panel.
-        before, after = (
-            [*shared, f"eval {shlex.quote(own)}"] if own else shared
-            for shared, own in zip(self._global_hooks, own_hooks, strict=True)
-        )
+    def _steps(self, row: PanelRow, command: PanelCommand, notes: list[str]) -> Json:
+        before = self._hook_lines(HOOKS[0], row.text("task_before"), command)
+        after = self._hook_lines(HOOKS[1], row.text("task_after"), command)
         step: Json = {"run": command.argv or ["bash", "-c", command.line]}
         if before:
-            step["run"] = _hooked(command, [*before, f"cd {shlex.quote(command.folder)} || exit", command.line])
+            # A hook may leave the working folder.
+            folder = '"$task_folder"' if self._layout.is_in_project else shlex.quote(command.folder)
+            before = ["task_folder=$PWD", *before] if self._layout.is_in_project else before
+            step["run"] = _hooked(command, [*before, f"cd {folder} || exit", command.line])
         if command.mode == "conc":
-            step["for_each"] = _items(command)
+            step["for_each"] = self._items(command)
         if before and command.mode:
             notes.append(f"its before-hook runs once for each process, after {command.variable} is cut to its items.")
         if timeout := self._timeout(command, notes):
@@ -102,7 +132,29 @@ class TaskMaker:
             notes.append("its after-hook is a step of its own, and does not see what the before-hook set.")
         return {"steps": {"main": step, "after": cleanup}}
 
-    def _timeout(self, command: Command, notes: list[str]) -> str | None:
+    def _hook_lines(self, global_hook: str, own_hook: str, command: PanelCommand) -> list[str]:
+        lines = []
+        if global_hook in self._global_hooks:
+            path = os.path.join(self._layout.panel_folder, "data", global_hook)
+            lines.append(f". {shlex.quote(self._tree.seen_from(command.folder, path))}")
+        # With eval, a hook's syntax error costs only the hook, as it did in the panel.
+        if code := own_hook.replace("\r\n", "\n").strip():
+            lines.append(f"eval {shlex.quote(code)}")
+        return lines
+
+    def _count_accounts(self, name: str) -> int:
+        return sum(item.enabled for item in self._variables[name].items) if name in self._variables else 0
+
+    def _items(self, command: PanelCommand) -> Json:
+        reference = {"secret": command.variable, "split": "&"}
+        variable = self._variables.get(command.variable)
+        # The items that are off come last, and "max" alone would pick one of them.
+        if variable and not variable.items[-1].enabled and (last := self._count_accounts(command.variable)):
+            terms = (str(last) if term == "max" else term for term in command.pick.split())
+            command = command._replace(pick=" ".join(terms))
+        return reference | ({"pick": command.pick} if command.pick else {})
+
+    def _timeout(self, command: PanelCommand, notes: list[str]) -> str | None:
         try:
             limit = parse_duration(command.time_limit or self._settings.get("CommandTimeoutTime") or 0)
         except InputError as error:
@@ -112,7 +164,7 @@ class TaskMaker:
             notes.append(f"it is stopped after {exact_duration(limit)}; recent panels set no limit on a shell script.")
         return exact_duration(limit) if limit else None
 
-    def _jitter(self, command: Command, schedules: list[str], notes: list[str]) -> str | None:
+    def _jitter(self, command: PanelCommand, schedules: list[str], notes: list[str]) -> str | None:
         delay = self._settings.get("RandomDelay", "").strip()
         extensions = self._settings.get("RandomDelayFileExtensions", "js").split()
         if not (command.may_wait and re.fullmatch("0*[1-9][0-9]{0,6}", delay)):
@@ -127,34 +179,45 @@ class TaskMaker:
             notes.append(f"its random delay now also applies at minute {', '.join(map(str, exempt))}.")
         return f"{int(delay)}s"
 
-    def _check_needs(self, row: Row, command: Command, notes: list[str]) -> None:
+    def _check_needs(self, row: PanelRow, command: PanelCommand, notes: list[str]) -> None:
         """Note what would make the task fail, or act on the old panel."""
         if command.script.startswith("/"):
-            if not os.path.exists(command.script):
+            if self._layout.sandbox:
+                notes.append(f"{command.script} is outside scripts/. Add its folder to the task's sandbox.read.")
+            elif not os.path.exists(command.script):
                 notes.append(f"{command.script} is outside scripts/ and not on this machine.")
         elif command.script and command.script not in self._files.scripts:
             notes.append(f"the source has no scripts/{command.script}.")
         if command.script in self._files.panel_users:
             notes.append("its script mentions QLAPI, /open/ or /ql/, so it may need the old panel.")
         text = "\n".join((command.line.replace(self._tree.root, ""), row.text("task_before"), row.text("task_after")))
-        if re.search(r"/ql/|/open/|(^|[;&|])\s*(task|ql) ", text, re.MULTILINE):
+        if re.search(r"/ql/|/open/|(^|[;&|])[ \t]*(task|ql) ", text, re.MULTILINE):
             notes.append("its command or a hook uses the old panel's paths or commands.")
         if command.script and command.argv and not _installed(command.argv[0]):
             notes.append(f"{command.argv[0]} is not installed here.")
         if command.mode:
-            items = [item for item in self._variables.get(command.variable, "").split("&") if item]
+            accounts = self._count_accounts(command.variable)
             try:
-                pick_items(items, command.pick or "1-max")
+                pick_positions(command.pick or "1-max", accounts)
             except IndexError as error:
-                has = counted(len(items), "item")
+                has = counted(accounts, "item")
                 notes.append(f"it fails until {command.variable}, which has {has}, has an item {error.args[0]}.")
 
 
-def _items(command: Command) -> Json:
-    return {"secret": command.variable, "split": "&"} | ({"pick": command.pick} if command.pick else {})
+def _expected_variables(layout: PanelLayout) -> dict[str, str]:
+    """What the panel sets for every script."""
+    home, system_modules = layout.panel_folder, "/usr/local/lib/node_modules:/usr/lib/node_modules"
+    if layout.sandbox:
+        return {"QL_DIR": home, "NODE_PATH": system_modules, "PYTHONUNBUFFERED": "1"}
+    return {
+        "QL_DIR": home,
+        "NODE_PATH": f"{home}/node_modules:{system_modules}",
+        "PYTHONPATH": f"{home}/data/config:{home}/python",
+        "PYTHONUNBUFFERED": "1",
+    }
 
 
-def _hooked(command: Command, lines: list[str]) -> list[str]:
+def _hooked(command: PanelCommand, lines: list[str]) -> list[str]:
     """Hooks tell the tasks apart by $1, the script as the command named it."""
     return ["bash", "-c", "\n".join([f"set -- {' '.join(command.words)}", *lines])]
 
@@ -164,7 +227,7 @@ def _installed(program: str) -> bool:
     return shutil.which(program) is not None
 
 
-def _schedules(row: Row, notes: list[str]) -> list[str]:
+def _schedules(row: PanelRow, notes: list[str]) -> list[str]:
     extra = row.json("extra_schedules")
     if not isinstance(extra, list):
         if extra is not None or row.text("extra_schedules").strip() not in ("", "null"):
