@@ -57,7 +57,7 @@ def test_firing_skipped_for_a_hung_run_and_a_start_behind_it(site):
 
 def test_firing_missed_while_the_service_was_down(site):
     site.apply(YEARLY.replace("@yearly", "0 0 29 2 *"))
-    site.change(tasks.update, "default", "yearly", next_at_ms=1_709_164_800_000)
+    site.change(tasks.update, "default", "yearly", next_at_ms=1_709_164_800_000, scheduled_since_ms=0)
     server = serve(site)
     wait_for(lambda: site.read("overview")["tasks"][0].get("lastNotRun"))
     diagnosis = ask(site, server, task="yearly")
