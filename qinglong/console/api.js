@@ -37,6 +37,9 @@ export async function getAll(path, name, after, cursor = {}) {
   }
 }
 
+/** Sent again after a lost reply, a change with the same id finds the run that it made. */
+export const newMutationId = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
+
 export function request(method, path, { body, headers, signal } = {}) {
   // A change that waits its turn still goes to the project in which it was asked for.
   const asker = { ...session };

@@ -45,15 +45,15 @@ export default async function (page) {
   ]);
 }
 
-function row({ sequence, occurredAtMs, outcome, operationId, target, subject, reasons, requestId }) {
+function row({ sequence, occurredAtMs, outcome, operationId, target, subject, reasons, requestId, result, touched }) {
   const outcomes = { allowed: t("Allowed"), denied: t("Denied"), authentication_rejected: t("Not authenticated") };
   return [
     sequence,
     h("span", { title: requestId }, clock(occurredAtMs)),
     h("span.tag", { class: outcome !== "allowed" && "bad" }, outcomes[outcome]),
     h("span.mono", operationId),
-    h("span.mono", target),
+    h("span.mono", target ?? touched?.join(" ")),
     subject,
-    h("span.quiet", reasons.join(", ")),
+    h("span.quiet", [...reasons, result !== "done" && result].filter(Boolean).join(", ")),
   ];
 }

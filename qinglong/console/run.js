@@ -1,6 +1,6 @@
 // One run: first why, then its graph, timeline, attempts and log.
 
-import { get, request } from "./api.js";
+import { get, newMutationId, request } from "./api.js";
 import { diagnosisView } from "./diagnosis.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
@@ -51,11 +51,11 @@ export default function (page, runId) {
     submit: () => post("cancellation").then(wake),
   });
 
-  const retry = () => ask(page, {
+  const retry = (mutationId) => ask(page, {
     title: t("Retry this run?"),
     content: h("p", t("A new run of the same revision repeats only the steps that did not succeed.")),
     action: t("Retry"),
-    submit: () => post("retry").then(({ body }) => page.leadTo(`/runs/${body.runId}`)),
+    submit: () => post("retry", { mutationId }).then(({ body }) => page.leadTo(`/runs/${body.runId}`)),
   });
 
   function decisions({ stepKey, question }) {
@@ -79,7 +79,7 @@ export default function (page, runId) {
       heading(
         [title, h("span", { role: "status" }, badge(run.status))],
         !run.finishedAtMs && mayChange("run.stop") && button(t("Cancel run"), cancel, "danger"),
-        retriable && mayChange("run.retry") && button(t("Retry"), retry, "primary"),
+        retriable && mayChange("run.retry") && button(t("Retry"), () => retry(newMutationId()), "primary"),
       ),
       diagnosisView(diagnosis, { choose, decisions }),
       facts(

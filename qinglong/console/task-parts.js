@@ -1,6 +1,6 @@
 // What the task list and a task's own page both show and do.
 
-import { get, now, request } from "./api.js";
+import { get, newMutationId, now, request } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { clock, relative } from "./format.js";
@@ -39,8 +39,7 @@ export function startButton(page, task, kind) {
 
 async function start(page, { taskId, name }) {
   const { revision, params } = await get(`tasks/${taskId}/params`);
-  // Sent again after a lost reply, it finds the run that it started.
-  const mutationId = crypto.getRandomValues(new Uint32Array(3)).join("-");
+  const mutationId = newMutationId();
   const defaults = Object.entries(params);
   const control = (value, index) =>
     h(/[\r\n]/.test(value) ? "textarea.mono" : "input.mono", { name: `p${index}`, value });

@@ -142,6 +142,8 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, s
         for index, step in enumerate(steps[:_CAUSES])
     ]
     skipped = runs.skipped_steps(db, run.seq, _SKIPPED + 1) if steps else []
+    # A damaged run cannot be compared with another.
+    is_damaged = any(cause["resultCode"] == "records_damaged" for cause in causes)
     result = present(
         taskId=run.task_id,
         runId=run.id,
@@ -158,7 +160,7 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, s
         runningSteps=running_steps(db, run)[:_RUNNING] or None,
         stuck=True if run.stuck_at_ms is not None and run.finished_at_ms is None else None,
         editedSince=True if task and task.revision > run.revision else None,
-        **since_last_success(db, run, task, with_details),
+        **since_last_success(db, run, task, with_details, compare=not is_damaged),
     )
     if not DIAGNOSIS.accepts(result):
         raise untrusted("malformed rows")

@@ -3,7 +3,7 @@
 from qinglong.model import variables
 from qinglong.model.shapes import BOOLEAN, ID, TIME, VARIABLE, Json, ListOf, Record, Table, Text
 from qinglong.model.text import one_line
-from qinglong.projection.pages import parse_stored, present
+from qinglong.projection.pages import parse_stored, present, untrusted
 from qinglong.projection.runs import REVISION_TEXT
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs, secrets, tasks
@@ -27,7 +27,7 @@ _INPUTS = Table("What a run was started with.")
 _TEXTS = Table("Text by name.", Text(2**24))
 
 
-def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool) -> Json:
+def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, compare: bool) -> Json:
     """The fields of a diagnosis that say so."""
     success = runs.at(db, task.last_success_seq) if task else None
     if success is None or success.finished_at_ms is None:
@@ -42,7 +42,7 @@ def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_detai
         },
         "definitionChanged": older != newer,
     }
-    if success.seq == run.seq:
+    if success.seq == run.seq or not compare:
         return result
     keys = tasks.changed_keys(db, run.project_id, run.task_id, older, newer) if older != newer else []
     scripts = _changed_scripts(db, success, run)
@@ -62,8 +62,15 @@ def _shortened(names: list[str]) -> list[str]:
 
 
 def _changed_params(db: Reader, success: RunRow, run: RunRow) -> list[str]:
-    then, now = (parse_stored(runs.inputs(db, each.seq) or "{}", _INPUTS).get("params", {}) for each in (success, run))
+    then, now = _params(db, success), _params(db, run)
     return sorted(name for name in then | now if then.get(name) != now.get(name))
+
+
+def _params(db: Reader, run: RunRow) -> Json:
+    params: Json = parse_stored(runs.inputs(db, run.seq) or "{}", _INPUTS).get("params", {})
+    if not _TEXTS.accepts(params):
+        raise untrusted("malformed parameters")
+    return params
 
 
 def _changed_secrets(db: Reader, success: RunRow, run: RunRow) -> list[str]:

@@ -17,8 +17,8 @@ def test_the_link_holds_a_short_lived_token_in_its_fragment(site):
     server = site.serve()
     done = site.cli("console", env={"USER": "root", "SSH_CONNECTION": "192.0.2.7 50000 192.0.2.1 2222"})
     token = re.fullmatch(rf"{server.url}/#token=(\S+)&project=default\n", done.stdout)[1]
-    assert server.get("access", token).json["role"] == "admin"
-    assert _lifetimes(site) == [("admin", pytest.approx(HOUR, abs=MINUTE))]
+    assert server.get("access", token).json["role"] == "owner"
+    assert _lifetimes(site) == [("owner", pytest.approx(HOUR, abs=MINUTE))]
     port = server.address.partition(":")[2]
     assert f"ssh -N -L {port}:127.0.0.1:{port} -p 2222 root@192.0.2.1\n" in done.stderr
     assert token not in done.stderr

@@ -120,7 +120,7 @@ def test_create_edit_disable_and_delete_a_task(site, open_tab):
     tab.link("Runs").click()
     tab.shows("No runs.")
     tab.page.go_back()
-    site.apply("[tasks.report]\nrun = 'echo theirs'")
+    site.cli("apply", "--force", site.write("tasks.toml", "[tasks.report]\nrun = 'echo theirs'\nsandbox = true"))
     tab.button("Save").click()
     tab.shows("has changed since you opened it")
     assert site.read("task.definition.get", taskId="report")["run"] == "echo theirs"
@@ -156,7 +156,7 @@ def test_secrets_and_their_trace_in_the_audit(site, open_tab):
     tab.page.get_by_label("Value").fill("third")
     tab.page.get_by_label("item").fill("9")
     tab.button("Save", "dialog").click()
-    tab.shows("has 2 items", "dialog")
+    tab.shows("The next item of COOKIE is 3", "dialog")
     tab.page.get_by_label("item").fill("1")
     tab.button("Save", "dialog").click()
     expect(tab.page.locator("dialog")).to_have_count(0)

@@ -31,7 +31,7 @@ def test_a_change_that_waits_its_turn_stays_in_its_own_project(site, server, ope
 
 def test_a_slow_save_locks_the_text_and_leaves_the_reader_where_they_went(site, open_tab):
     site.apply(HELLO)
-    tab = open_tab("tasks/hello/edit")
+    tab = open_tab("tasks/hello/edit", role="owner")
     source = tab.page.get_by_label("Definition")
     source.fill("run = 'echo mine'")
     saving = tab.hold("**/definition")

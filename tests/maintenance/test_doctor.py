@@ -118,6 +118,18 @@ def test_permissions_keys_and_clock_and_nothing_changes(site):
     assert files(site.data) == before
 
 
+def test_a_task_whose_file_is_gone_and_a_secret_that_no_pattern_gives(any_site):
+    path = any_site.write("my tasks.toml", "tasks.a = {run = 'true', secrets = ['*']}\ntasks.b.run = 'true'")
+    any_site.cli("apply", path)
+    assert examine(any_site, code=0) == []
+    path.unlink()
+    any_site.secret("NODE_OPTIONS", "--trace-warnings")
+    withheld, gone = examine(any_site, code=0)
+    assert withheld.startswith("warning secrets") and "NODE_OPTIONS" in withheld and "Needed by: a." in withheld
+    assert gone.startswith(f"warning files: The task file {path} is gone. Its tasks are still stored: a, b.")
+    assert f"qinglong apply --prune '{path}'" in gone
+
+
 def test_a_missing_or_damaged_store(site):
     assert "qinglong apply" in examine(site, code=1)[0]
     assert not site.data.exists()

@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Iterator
 
 from qinglong.maintenance.doctor.findings import Finding, ok, problem, problem_from_sentences, warning
-from qinglong.maintenance.doctor.mounts import Visit, run_checks
+from qinglong.maintenance.doctor.mounts import Prober, Visit
 from qinglong.model.errors import StoreError
 from qinglong.model.units import rough_size
 from qinglong.store.folder import LOG_FLOOR, DataFolder
 
 
-def check(folder: DataFolder, keys_path: str, is_local: bool) -> list[Finding]:
-    (findings,) = run_checks([lambda visit: _check(folder, keys_path, is_local, visit)])
+def check(folder: DataFolder, keys_path: str, prober: Prober, is_local: bool) -> list[Finding]:
+    (findings,) = prober.run([lambda visit: _check(folder, keys_path, is_local, visit)])
     return findings
 
 

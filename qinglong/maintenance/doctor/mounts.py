@@ -32,31 +32,38 @@ class _KnownToHangError(Exception):
     """Its argument is a mount that an earlier check has already waited for."""
 
 
-def run_checks(checks: Sequence[Check]) -> list[list[Finding]]:
-    """The findings of each check."""
-    results: list[list[Finding]] = []
-    hung_mounts: list[str] = []
-    while len(results) < len(checks):
-        path = "/"
-        try:
-            for message in _messages_of_child(checks[len(results) :], hung_mounts):
-                if "fault" in message:
-                    raise RuntimeError(f"A check failed in its child process:\n{message['fault']}")
-                if "path" in message:
-                    path = message["path"]
-                else:
-                    results.append([_finding(*fields) for fields in message["findings"]])
-        except TimeoutError:
-            hung_mounts.append(_mount_of(path))
-            results.append([_hung(hung_mounts[-1])])
-    return results
+class Prober:
+    def __init__(self) -> None:
+        #: Each is waited for only once.
+        self.hung_mounts: list[str] = []
+
+    def run(self, checks: Sequence[Check]) -> list[list[Finding]]:
+        """The findings of each check."""
+        results: list[list[Finding]] = []
+        while len(results) < len(checks):
+            path = "/"
+            try:
+                for message in _messages_of_child(checks[len(results) :], self.hung_mounts):
+                    if "fault" in message:
+                        raise RuntimeError(f"A check failed in its child process:\n{message['fault']}")
+                    if "path" in message:
+                        path = message["path"]
+                    else:
+                        results.append([_finding(*fields) for fields in message["findings"]])
+                        path = "/"
+            except TimeoutError:
+                mount = _mount_of(path)
+                # With no path announced yet, it hung on something else, such as looking up a user.
+                self.hung_mounts += [mount] if mount != "/" else []
+                results.append([hung_mount(mount)])
+        return results
 
 
 def _finding(check: str, status: str, message: str, fix: str | None) -> Finding:
     return Finding(check=check, status=Severity(status), message=message, fix=fix)
 
 
-def _hung(mount: str) -> Finding:
+def hung_mount(mount: str) -> Finding:
     message = f"The filesystem at {mount} did not answer within {PATIENCE_SECONDS:g} s."
     return problem(HUNG_MOUNT, message, "Bring back the server or disk behind it, or detach it with 'umount -l'.")
 
@@ -107,7 +114,7 @@ def _be_the_child(parent: socket.socket, checks: Sequence[Check], hung_mounts: l
             try:
                 send(findings=list(check(lambda path: _walk(path, announce))))
             except _KnownToHangError as error:
-                send(findings=[_hung(error.args[0])])
+                send(findings=[hung_mount(error.args[0])])
     except Exception:
         send(fault=traceback.format_exc())
     finally:

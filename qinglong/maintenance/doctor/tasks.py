@@ -1,6 +1,7 @@
 """What tasks need and do not have. Each missing thing is one finding, however many tasks need it."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from qinglong.control.workflows import task_at
 from qinglong.installation import Installation
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.maintenance.doctor import programs
-from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, some_of, task_name
-from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Check, run_checks
+from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, some_of, task_name, warning
+from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Check, Prober
 from qinglong.maintenance.doctor.service import active_projects
 from qinglong.model import variables
 from qinglong.model.errors import InputError, StoreError
@@ -21,6 +22,7 @@ from qinglong.model.zones import load_zone
 from qinglong.store.base import Reader, Store
 from qinglong.store.places import script_folder
 from qinglong.store.reads import alerts, tasks
+from qinglong.store.reads import secrets as secret_reads
 
 _CHECKS = ("zones", "secrets", "notify", "users", "folders", "commands", HUNG_MOUNT)
 # No earlier step of a workflow can put these right.
@@ -35,7 +37,7 @@ class _StepCheck(NamedTuple):
     check: Check
 
 
-def check(store: Store, installation: Installation) -> Iterator[Finding]:
+def check(store: Store, prober: Prober, installation: Installation) -> Iterator[Finding]:
     keys, settings = installation.keys, installation.settings
     # The inner dictionary serves as a set that keeps its order.
     needed_by: dict[Finding, dict[str, None]] = {}
@@ -44,7 +46,7 @@ def check(store: Store, installation: Installation) -> Iterator[Finding]:
         needed_by.setdefault(finding if is_certain else finding._replace(status=Severity.WARNING), {})[name] = None
 
     step_checks, count = [], 0
-    for project, task_id in _active_tasks(store):
+    for project, task_id, withheld in _active_tasks(store):
         count += 1
         row, name = tasks.require(store, project, task_id), task_name(project, task_id, settings.project)
         enabled = bool(row.enabled)
@@ -53,7 +55,7 @@ def check(store: Store, installation: Installation) -> Iterator[Finding]:
         except StoreError:
             note(_DAMAGED, name, enabled)
             continue
-        for finding in (*missing_zone(task), *missing_secrets(store, keys, project, task)):
+        for finding in (*missing_zone(task), *missing_secrets(store, keys, project, task), *_withheld(task, withheld)):
             note(finding, name, enabled)
         if not store.clustered or set(task.runs_on) <= set(settings.labels):
             scripts = script_folder(installation.folder, project)
@@ -73,7 +75,7 @@ def check(store: Store, installation: Installation) -> Iterator[Finding]:
             if unusable := _check_secret(store, keys, project, receiver, is_alert_url=True):
                 note(unusable, f"the default alerts of project {project}", is_certain=True)
 
-    for step, findings in zip(step_checks, run_checks([step.check for step in step_checks]), strict=True):
+    for step, findings in zip(step_checks, prober.run([step.check for step in step_checks]), strict=True):
         for finding in findings:
             # An earlier step may make the folder or install the command.
             may_be_mended = step.has_earlier_steps and finding.check not in _BEYOND_A_STEP
@@ -85,8 +87,20 @@ def check(store: Store, installation: Installation) -> Iterator[Finding]:
         yield ok("tasks", f"Checked {counted(count, 'task')} for: {', '.join(clean)}.")
 
 
-def _active_tasks(store: Store) -> list[tuple[str, str]]:
-    return [(project, task_id) for project in active_projects(store) for task_id in tasks.ids(store, project)]
+def _active_tasks(store: Store) -> Iterator[tuple[str, str, list[str]]]:
+    """Each with its project's secrets that no pattern matches, because they change how programs load."""
+    for project in active_projects(store):
+        withheld = list(filter(variables.changes_loading, secret_reads.secret_names(store, project)))
+        for task_id in tasks.ids(store, project):
+            yield project, task_id, withheld
+
+
+def _withheld(task: Task, names: list[str]) -> Iterator[Finding]:
+    wanted = task.secret_names() if names else []
+    for name in names:
+        if name not in wanted and any(fnmatchcase(name, pattern) for pattern in wanted):
+            message = f"No pattern in 'secrets' gives a job {name}, as it changes how programs load."
+            yield warning("secrets", message, "If the job needs it, name it in full.")
 
 
 def missing_secrets(db: Reader, keys: KeyRing, project: str, task: Task) -> Iterator[Finding]:
