@@ -1,7 +1,8 @@
 """Changes that are due together."""
 
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from types import TracebackType
+from typing import Concatenate, ParamSpec, TypeVar
 
 from qinglong.model.errors import StoreError
 from qinglong.store.base import Reader, Store, Transaction
@@ -34,10 +35,12 @@ class Batch:
             self.reader = self._shared = self._transaction.__enter__()
         return self
 
-    def __exit__(self, *raised: Any) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         if self._transaction:
-            self._transaction.__exit__(*raised)
-        elif self._failure and not any(raised):
+            self._transaction.__exit__(kind, error, trace)
+        elif self._failure and error is None:
             raise self._failure
 
     def do(
@@ -46,6 +49,7 @@ class Batch:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Answer | None:
+        """None if the change failed, and its failure is kept for the end."""
         if self._shared:
             return change(self._shared, *args, **kwargs)
         try:

@@ -28,7 +28,7 @@ _MOST_BUSY_TASKS = 16
 # Expanding a fan-out is much work. A few of them in a commit keep results and firings from waiting on that.
 _MOST_EXPANSIONS = 8
 # We read more steps than we can take, to compare tasks, and because other nodes go for the same ones.
-_LOOK_AHEAD = 16
+_LOOK_AHEAD = 8
 # Roughly what a run's rows take, less its log and outputs.
 _RESULT_BYTES = 2048
 

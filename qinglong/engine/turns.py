@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from qinglong.store.writes.queue import BEFORE_ALL_TASKS, Place, TaskKey
 
+#: Gives up to that many waiting steps, of the tasks that come after that one.
+ReadPage = Callable[[TaskKey, int], list[Place]]
+
 _TASKS_COMPARED = 4
 _TASKS_REMEMBERED = 1024
 # A run keeps its turn for this long. Changing between large runs at every quick step would mean loading them each time.
@@ -46,9 +49,7 @@ class Turns:
         """It is to stand behind the runs that arrived while its job ran, too."""
         self._just_ended.add(task)
 
-    def in_order(
-        self, read_page: Callable[[TaskKey, int], list[Place]], page_size: int, running: Iterable[TaskKey]
-    ) -> Iterator[Place]:
+    def in_order(self, read_page: ReadPage, page_size: int, running: Iterable[TaskKey]) -> Iterator[Place]:
         """Waiting steps, at most a page of each task's. `running` has a task once for each job that it has here."""
         jobs = Counter(running)
         compared: list[Place] = []
@@ -59,22 +60,19 @@ class Turns:
                 compared = []
         yield from self._sorted(compared, jobs)
 
-    def _pages(self, read_page: Callable[[TaskKey, int], list[Place]], size: int) -> Iterator[list[Place]]:
+    def _pages(self, read_page: ReadPage, size: int) -> Iterator[list[Place]]:
         """Once round the queue, from where the last look stopped."""
         start = self._after
-        while len(page := read_page(self._after, size)) == size:
-            self._after = page[-1].task
-            yield page
-        self._after = BEFORE_ALL_TASKS
-        yield page
-        while self._after < start:
-            page = read_page(self._after, size)
-            unseen = [place for place in page if place.task <= start]
-            if len(unseen) < size:
-                yield unseen
-                self._after = BEFORE_ALL_TASKS
-                return
-            self._after = page[-1].task
+        yield from self._pages_until(read_page, size, last=None)
+        if start != BEFORE_ALL_TASKS:
+            yield from self._pages_until(read_page, size, last=start)
+
+    def _pages_until(self, read_page: ReadPage, size: int, last: TaskKey | None) -> Iterator[list[Place]]:
+        is_full = True
+        while is_full:
+            page = [place for place in read_page(self._after, size) if last is None or place.task <= last]
+            is_full = len(page) == size
+            self._after = page[-1].task if is_full else BEFORE_ALL_TASKS
             yield page
 
     def _sorted(self, places: list[Place], jobs: Counter[TaskKey]) -> list[Place]:
@@ -82,6 +80,8 @@ class Turns:
         for task in self._just_ended & self._latest.keys():
             self._latest[task] = self._latest[task]._replace(behind_seq=self._newest_seq)
         self._just_ended.clear()
+        if len({place.task for place in places}) == 1:
+            return places
         ranked = []
         for place in places:
             jobs[place.task] += 1

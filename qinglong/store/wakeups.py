@@ -1,7 +1,12 @@
 """Wake-ups: how a commit tells the engines that there is something to do."""
 
 # What a wake-up is about, a letter each, so that a woken engine asks only what it needs to.
-WORK, CANCELS, SCHEDULES, ALERTS, GROWTH = TOPICS = ("w", "c", "s", "a", "g")
+WORK = "w"
+CANCELS = "c"
+SCHEDULES = "s"
+ALERTS = "a"
+GROWTH = "g"
+TOPICS = (WORK, CANCELS, SCHEDULES, ALERTS, GROWTH)
 
 
 class Wakeups:

@@ -24,7 +24,9 @@ class Owner(NamedTuple):
 
 
 def registered(db: Reader) -> list[Owner]:
-    return [Owner(*row) for row in db.rows(f"SELECT {', '.join(Owner._fields)} FROM owners ORDER BY id")]
+    sql = """SELECT id, name, serves, slots, labels, listen, boot, key_ids, started_at_ms, lease_until_ms
+        FROM owners ORDER BY id"""
+    return [Owner(*row) for row in db.rows(sql)]
 
 
 def alive(db: Reader) -> list[Owner]:
