@@ -10,6 +10,7 @@ from qinglong.engine.config import EngineConfig
 from qinglong.engine.engine import Engine
 from qinglong.installation import Installation
 from qinglong.keys.ring import KeyRingError
+from qinglong.process.location import locate
 from qinglong.store.base import Store
 from qinglong.store.reads import access
 
@@ -60,7 +61,14 @@ def serve(installation: Installation, report: Report) -> None:
             gc.enable()
             report(f"qinglong {__version__}, {settings.profile} profile, store {store.location}: ready")
 
+        is_stopping = False
+
         def on_signal() -> None:
+            nonlocal is_stopping
+            if is_stopping:
+                engine.kill()
+                return
+            is_stopping = True
             report("Stopping. Running jobs get their grace period; signal again to end them now.")
             if http:
                 http.drain()
@@ -91,6 +99,7 @@ def engine_config(installation: Installation, store: Store, report: Report) -> E
         wait_alert_ms=settings.wait_alert_ms,
         timezone=installation.timezone or None,
         report=report,
+        store_location=locate(settings),
     )
 
 

@@ -14,14 +14,16 @@ from qinglong.model.masks import masks_in_outputs, masks_in_secrets_file
 from qinglong.model.states import AttemptStatus, Outcome, StepFault
 from qinglong.model.units import exact_duration
 from qinglong.process import pidfile, resources
-from qinglong.process.files import ReturnFiles
-from qinglong.process.launch import EndedBy, Exit, Launch, ReturnFile
+from qinglong.process.files import ReturnFiles, return_file_stem
+from qinglong.process.launch import Confinement, EndedBy, Exit, Launch, ReturnFile
+from qinglong.process.location import StoreLocation
 from qinglong.process.logwriter import LogWriter
 from qinglong.process.masking import mask_text
 from qinglong.process.pidfile import PidFile
 from qinglong.process.scripts import named_scripts
 from qinglong.process.supervisor import Supervisor
 from qinglong.process.table import Identity, Marker
+from qinglong.process.temporary import remove_temporary_folder
 from qinglong.store.folder import DataFolder
 from qinglong.store.logs.files import LogFiles
 from qinglong.store.places import script_folder
@@ -63,13 +65,13 @@ class Executor:
                 "Lower --max-jobs, or raise ulimit -n."
             )
         self._folder, self._config, self._done = folder, config, done
-        self.supervisor = Supervisor(folder, pid_file, config.report)
+        location = config.store_location or StoreLocation(variables={}, private_paths=[], database_ports=[])
+        self.supervisor = Supervisor(folder, pid_file, location, config.report)
         self.files = LogFiles(folder.logs)
         #: By attempt id.
         self.jobs: dict[str, RunningAttempt] = {}
         self._trusted_variables = {name: os.environ[name] for name in config.pass_env if name in os.environ}
-        if location := getattr(config, "store_location", None):
-            self._trusted_variables |= location.variables
+        self._trusted_variables |= location.variables
 
     @property
     def lease_ends_at(self) -> float | None:
@@ -105,8 +107,6 @@ class Executor:
 
     def stop(self) -> None:
         """Jobs get the grace period."""
-        if self.supervisor.is_stopping:
-            self.kill()
         self.supervisor.stop(self._config.grace_ms / 1000)
 
     def kill(self) -> None:
@@ -137,15 +137,25 @@ class Executor:
         """Call after `end_stray` for each of its attempts."""
         self.order(lambda: pidfile.discard(self._folder, owner_id))
 
-    def end_stray(self, key: tuple[str, str, int], leader: Identity | None, result: Result | None) -> None:
+    def end_stray(self, key: AttemptKey, leader: Identity | None, result: Result | None) -> None:
         """End what a dead owner left running, and only then report `result`."""
 
         def report() -> None:
             assert result
-            ReturnFiles((_OUTPUT, _SECRETS, _NOTIFY), os.path.join(self._folder.run, result.id)).take()
-            self._done(result)
+            self._done(result._replace(written_secrets=self._clear_away(result.id)))
 
-        self.supervisor.end_stray(_marker_of(AttemptKey(*key)), leader, report if result else None)
+        self.supervisor.end_stray(_marker_of(key), leader, report if result else None)
+
+    def _clear_away(self, attempt_id: str) -> bytes:
+        """Remove the files of an attempt that was cut off. Returns the whole lines of its $QINGLONG_SECRETS."""
+        written = b""
+        for is_confined in (False, True):
+            stem = return_file_stem(self._folder, attempt_id, is_confined)
+            secrets = ReturnFiles((_OUTPUT, _SECRETS, _NOTIFY), stem).take()[_SECRETS.variable]
+            if not secrets.fault:
+                written += secrets.content[: secrets.content.rfind(b"\n") + 1]
+        remove_temporary_folder(self._folder, attempt_id)
+        return written
 
     def _launch_of(self, job: RunningAttempt) -> Launch:
         claim, spec = job.claim, job.claim.spec
@@ -154,9 +164,13 @@ class Executor:
             variables["TZ"] = zone
         workdir = spec.workdir
         if not workdir.startswith(("/", "~")):
-            os.makedirs(script_folder(self._folder, claim.place.project_id), exist_ok=True)
             workdir = os.path.normpath(os.path.join(script_folder(self._folder, claim.place.project_id), workdir))
-        secrets_file = _SECRETS._replace(find_masks=masks_in_secrets_file) if getattr(spec, "writes", ()) else _SECRETS
+        confinement = None
+        if sandbox := spec.sandbox:
+            confinement = Confinement(
+                project=claim.place.project_id, read=sandbox.read, write=sandbox.write, has_network=sandbox.network
+            )
+        secrets_file = _SECRETS._replace(find_masks=masks_in_secrets_file) if spec.writes else _SECRETS
         return Launch(
             name=claim.id,
             argv=["/bin/sh", "-c", spec.run] if isinstance(spec.run, str) else spec.run or [],
@@ -165,6 +179,7 @@ class Executor:
             workdir=workdir,
             timeout_ms=spec.timeout_ms,
             user=spec.user,
+            confinement=confinement,
             masks=claim.masks,
             log=job.log,
             marker=_marker_of(AttemptKey(claim.place.run_id, claim.place.step_key, claim.attempt)),
@@ -236,7 +251,8 @@ def _outcome_of(job: RunningAttempt, ended: Exit) -> Outcome:
     elif ended.start_error:
         outcome = Outcome(AttemptStatus.FAILED, ended.start_error.code, ended.start_error.detail)
     elif ended.code:
-        outcome = Outcome(AttemptStatus.FAILED, _failure_code(ended), ended.scripts.fault if ended.code > 0 else None)
+        detail = (ended.scripts.fault or ended.refusal) if ended.code > 0 else None
+        outcome = Outcome(AttemptStatus.FAILED, _failure_code(ended), detail)
     else:
         outcome = Outcome(AttemptStatus.SUCCEEDED)
     if ended.code is None:

@@ -2,6 +2,7 @@
 
 import os
 import resource
+from typing import TYPE_CHECKING
 
 from qinglong.model.limits import KIB
 from qinglong.process.ending import Ending
@@ -12,6 +13,9 @@ from qinglong.process.resources import is_above_own_peak, oom_kills
 from qinglong.process.scripts import ScriptFindings
 from qinglong.process.table import Identity
 
+if TYPE_CHECKING:
+    from qinglong.process.sandbox.cell import Cell
+
 _SIGKILL_CODES = (-9, 128 + 9)
 
 
@@ -20,6 +24,7 @@ class Child:
         self.launch, self.files = launch, files
         self._masker = Masker(launch.masks)
         self._last_output = b""
+        self.cell: Cell | None = None
         self.leader: Identity | None = None
         #: Its standard output and error together.
         self.pipe: int | None = None
@@ -54,6 +59,9 @@ class Child:
             # For a child that stayed smaller than us, the kernel reports our own peak, give or take its counters' lag.
             if is_above_own_peak(usage.ru_maxrss - 1024):
                 peak_bytes = usage.ru_maxrss * KIB
+        refusal = None
+        if self.cell and code:
+            refusal = self.cell.explain_refusal(self._last_output.decode(errors="replace"))
         return Exit(
             ended_by=self.ended_by,
             start_error=self.start_error,
@@ -64,4 +72,5 @@ class Child:
             last_output=self._last_output,
             files=self.files.take(),
             scripts=self.scripts,
+            refusal=refusal,
         )

@@ -3,11 +3,15 @@
 import errno
 import os
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from qinglong.process.launch import StartError
+from qinglong.process.mounts import follow, is_within
 from qinglong.process.scripts import Script, ScriptFindings, inspect_scripts
 from qinglong.process.users import User
+
+if TYPE_CHECKING:
+    from qinglong.process.sandbox.cell import Cell
 
 #: The machine has no process, memory or descriptor to spare just now.
 SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
@@ -21,6 +25,9 @@ class Command(NamedTuple):
     scripts: Sequence[Script]
     #: None to stay the service's user.
     user: User | None
+    cell: "Cell | None"
+    #: Real paths of the folders that sandboxed children write to. A child with no sandbox runs nothing from them.
+    untrusted_folders: Sequence[str]
 
     def encoded_argv(self) -> list[bytes]:
         return [encode(word) for word in self.argv]
@@ -30,12 +37,26 @@ class Command(NamedTuple):
 
     def inspect(self, before_touching: Callable[[str], None]) -> ScriptFindings:
         """Calls `before_touching` with every path that this, or starting the program, would touch."""
-        before_touching(self.workdir)
+
+        def check(path: str) -> None:
+            before_touching(path)
+            self._refuse_if_untrusted(path)
+
+        check(self.workdir)
         scripts = list(self.scripts)
-        program = self._find_program(before_touching)
+        program = self._find_program(check)
         if program and "/" not in self.argv[0]:
             scripts.insert(0, Script(program, is_executed=True))
-        return inspect_scripts(scripts, self.workdir, self.variables["HOME"], before_touching)
+        return inspect_scripts(scripts, self.workdir, self.variables["HOME"], check)
+
+    def _refuse_if_untrusted(self, path: str) -> None:
+        for step in follow(path) if self.untrusted_folders else ():
+            if any(is_within(step, folder) for folder in self.untrusted_folders):
+                raise StartError(
+                    "unsafe_script",
+                    f"It has no sandbox, but uses {path}, where sandboxed jobs can write. "
+                    "Give it sandbox = true, or move its files to a folder of your own.",
+                )
 
     def _find_program(self, before_touching: Callable[[str], None]) -> str | None:
         program = self.argv[0]
@@ -51,6 +72,10 @@ class Command(NamedTuple):
         program = self.argv[0]
         if not os.path.isdir(self.workdir) or not os.access(self.workdir, os.X_OK):
             return StartError("missing_workdir", f"Cannot enter {self.workdir}: {error.strerror}.")
+        if self.cell and error.errno in (errno.EACCES, errno.ENOENT):
+            path = self._find_program(lambda _: None) or program
+            if not script_fault and (refusal := self.cell.explain_refusal(f"exec {path}: {error.strerror}", True)):
+                return StartError("not_executable", refusal)
         if error.errno == errno.E2BIG:
             return StartError("variable_too_large", "Its variables and arguments together are more than Linux allows.")
         if error.errno in (errno.ENOENT, errno.ENOTDIR):

@@ -7,7 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from qinglong.process.launch import Returned, ReturnFile
+from qinglong.process.temporary import temporary_folder
 from qinglong.process.users import User
+from qinglong.store.folder import DataFolder
+
+
+def return_file_stem(folder: DataFolder, name: str, is_confined: bool) -> str:
+    """Where the files of the launch of that name are, but for their suffixes."""
+    # With the dot, they are safe from a child's own `rm $TMPDIR/*`.
+    return f"{temporary_folder(folder, name)}/.qinglong" if is_confined else f"{folder.run}/{name}"
 
 
 class ReturnFiles:

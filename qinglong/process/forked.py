@@ -4,13 +4,15 @@ This is slower than Popen. But Popen waits for the child's chdir and exec, on so
 other thread stopped, while a forked child that hangs on a mount can simply be timed out and killed.
 """
 
+import array  # noqa: F401 (socket.send_fds loads it late, and inside a sandbox it may not be readable)
 import gc
 import json
 import os
 import signal
 import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, NoReturn
 
 from qinglong.model.limits import KIB
@@ -25,6 +27,9 @@ _INSPECT_SECONDS = 2
 class Report(NamedTuple):
     scripts: ScriptFindings | None = None
     start_error: StartError | None = None
+    #: Of its sandbox.
+    listener: int | None = None
+    writable: Sequence[str] = ()
 
 
 def start(command: Command, stdin: int, output: int) -> tuple[int, int]:
@@ -45,12 +50,25 @@ def start(command: Command, stdin: int, output: int) -> tuple[int, int]:
 
 def read_report(descriptor: int) -> Report | None:
     """None once the child has no more to say. Raises BlockingIOError until it says something."""
-    if not (message := os.read(descriptor, 64 * KIB)):
+    with _as_socket(descriptor) as channel:
+        message, descriptors, _, _ = socket.recv_fds(channel, 128 * KIB, 1)
+    if not message:
         return None
     fields = json.loads(message)
+    if "writable" in fields:
+        return Report(listener=descriptors[0] if descriptors else None, writable=fields["writable"])
     if "error" in fields:
         return Report(start_error=StartError(*fields["error"]))
     return Report(scripts=ScriptFindings(*fields["scripts"]))
+
+
+@contextmanager
+def _as_socket(descriptor: int) -> Iterator[socket.socket]:
+    channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, fileno=descriptor)
+    try:
+        yield channel
+    finally:
+        channel.detach()
 
 
 def _become(command: Command, stdin: int, output: int, reports: int) -> NoReturn:
@@ -86,7 +104,10 @@ def _detach(stdin: int, output: int, reports: int) -> None:
 def _execute(command: Command) -> None:
     scripts = ScriptFindings({})
     try:
-        if command.user:
+        if cell := command.cell:
+            cell.enter()
+            _report({"writable": cell.writable}, [] if cell.listener is None else [cell.listener])
+        elif command.user:
             os.setgroups(command.user.groups)
             os.setgid(command.user.gid)
             os.setuid(command.user.uid)
@@ -100,14 +121,24 @@ def _execute(command: Command) -> None:
 
 def _inspect_briefly(command: Command) -> ScriptFindings:
     """The command may have its own plan for a script on a hung mount, so we do not wait for that."""
-    found = [ScriptFindings({})]
-    thread = threading.Thread(target=lambda: found.append(command.inspect(lambda _: None)))
+    found: list[ScriptFindings | StartError] = [ScriptFindings({})]
+
+    def inspect() -> None:
+        try:
+            found.append(command.inspect(lambda _: None))
+        except StartError as error:
+            found.append(error)
+
+    thread = threading.Thread(target=inspect)
     # With no PID left for the thread, the command can still run.
     with suppress(RuntimeError):
         thread.start()
         thread.join(_INSPECT_SECONDS)
-    return found[-1]
+    if isinstance(latest := found[-1], StartError):
+        raise latest
+    return latest
 
 
-def _report(fields: dict[str, object]) -> None:
-    os.write(_REPORTS, json.dumps(fields).encode())
+def _report(fields: dict[str, object], descriptors: Sequence[int] = ()) -> None:
+    with _as_socket(_REPORTS) as channel:
+        socket.send_fds(channel, [json.dumps(fields).encode()], descriptors)

@@ -27,6 +27,16 @@ class Returned(NamedTuple):
     fault: str | None = None
 
 
+class Confinement(NamedTuple):
+    """A sandbox. Besides these paths, the child may use its working folder and the system's programs."""
+
+    #: Children of different projects are kept apart.
+    project: str
+    read: Sequence[str] = ()
+    write: Sequence[str] = ()
+    has_network: bool = True
+
+
 class EndedBy(Enum):
     """Why the supervisor ended a child, or never started it."""
 
@@ -57,6 +67,8 @@ class Exit(NamedTuple):
     #: By variable.
     files: Mapping[str, Returned]
     scripts: ScriptFindings
+    #: If it failed: what its sandbox seems to have refused it, and how to allow that.
+    refusal: str | None
 
 
 class Launch(NamedTuple):
@@ -70,6 +82,7 @@ class Launch(NamedTuple):
     workdir: str = "/"
     timeout_ms: int | None = None
     user: str | None = None
+    confinement: Confinement | None = None
     #: Values to hide in its output.
     masks: Collection[str] = ()
     #: Gets all of its output. The caller closes it.

@@ -11,8 +11,8 @@ class StoreLocation(NamedTuple):
     variables: dict[str, str]
     #: Files that may lie outside the data folder.
     private_paths: list[str]
-    #: Cluster only. It may hold a password.
-    database: str | None
+    #: Those of the Cluster's database.
+    database_ports: list[int]
 
 
 def locate(settings: Settings) -> StoreLocation:
@@ -30,8 +30,16 @@ def locate(settings: Settings) -> StoreLocation:
     return StoreLocation(
         variables=variables,
         private_paths=[os.path.abspath(path) for path in private_paths if path != os.devnull],
-        database=settings.database,
+        database_ports=_ports_of(settings.database) if settings.database else [],
     )
+
+
+def _ports_of(database: str) -> list[int]:
+    """Also for a unix socket: the same server usually listens on the port that its socket is named for."""
+    from psycopg.conninfo import conninfo_to_dict
+
+    ports = str(conninfo_to_dict(database).get("port") or os.environ.get("PGPORT", ""))
+    return [int(port or 5432) for port in ports.split(",")]
 
 
 def _without_password(database: str) -> str:

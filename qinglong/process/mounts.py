@@ -7,6 +7,7 @@ import os
 import re
 import select
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 
 _IN_MEMORY = (
@@ -51,27 +52,27 @@ class Mounts:
         }
 
     def may_hang(self, path: str) -> bool:
-        """Follows the absolute `path` name by name, as the kernel would, and stops in front of an untrusted mount."""
         if self._changes.poll(0):
             self._read_table()
-        if not self._may_hang:
-            return False
-        reached, names, links = "/", path.split("/")[::-1], 0
-        while names and links <= _MOST_LINKS:
-            step = os.path.normpath(os.path.join(reached, names.pop()))
-            if step in self._may_hang:
-                return True
-            try:
-                target = os.readlink(step)
-            except (FileNotFoundError, NotADirectoryError, ValueError):
-                return False
-            except OSError:
-                reached = step
-            else:
-                links += 1
-                names += target.split("/")[::-1]
-                reached = "/" if target.startswith("/") else reached
-        return False
+        return bool(self._may_hang) and any(step in self._may_hang for step in follow(path))
+
+
+def follow(path: str) -> Iterator[str]:
+    """Each place on the way to the absolute `path`, links included, before it is touched. The last is its real path."""
+    reached, names, links = "/", path.split("/")[::-1], 0
+    while names and links <= _MOST_LINKS:
+        step = os.path.normpath(os.path.join(reached, names.pop()))
+        yield step
+        try:
+            target = os.readlink(step)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return
+        except OSError:
+            reached = step
+        else:
+            links += 1
+            names += target.split("/")[::-1]
+            reached = "/" if target.startswith("/") else reached
 
 
 def is_within(path: str, folder: str) -> bool:

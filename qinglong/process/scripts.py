@@ -111,11 +111,6 @@ def inspect_scripts(
     return ScriptFindings(digests, fault)
 
 
-def script_fault(command: str | Sequence[str], workdir: str) -> str | None:
-    """What is wrong with a script that the command names, if anything. It blocks on a hung mount."""
-    return inspect_scripts(named_scripts(command), workdir, os.path.expanduser("~"), lambda _: None).fault
-
-
 def _fault(script: Script, line: bytes, workdir: str, before_touching: Callable[[str], None]) -> str | None:
     name = script.name
     if not (script.is_executed or script.is_read_by_shell):

@@ -1,28 +1,35 @@
 """Start a child's first process, in the same clean state whatever started the service."""
 
+import errno
 import os
-import pwd
 import resource
 import signal
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from qinglong.model.states import StepFault
 from qinglong.process.child import Child
 from qinglong.process.command import SHORTAGES, UMASK, Command, encode
-from qinglong.process.launch import StartError
+from qinglong.process.launch import Confinement, Launch, StartError
+from qinglong.process.location import StoreLocation
 from qinglong.process.mounts import Mounts
 from qinglong.process.table import RLIMIT_LOCKS, Marker, identify, read_proc
 from qinglong.process.users import User, expand_home, find_user, service_user
 from qinglong.store.folder import DataFolder
+from qinglong.store.places import homes_folder, projects_folder
 
-__all__ = ["ShortageError", "Spawner", "account", "expand_home"]
+if TYPE_CHECKING:
+    from qinglong.process.sandbox.cell import Cell
+    from qinglong.process.sandbox.cells import Cells
+
 
 # When memory runs out, the kernel should pick a child and not the service.
 _CHILD_OOM_SCORE = 500
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# A sandboxed job of root's works in folders that are not its user's, and git would refuse those.
+_GIT_TRUSTS_ANY_OWNER = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
 
 
 class ShortageError(Exception):
@@ -36,7 +43,10 @@ class _MayHangError(Exception):
 class Spawner:
     """For the main thread only."""
 
-    def __init__(self, folder: DataFolder) -> None:
+    def __init__(self, folder: DataFolder, location: StoreLocation) -> None:
+        self._folder, self._location = folder, location
+        self._cells: Cells | None = None
+        self._untrusted = [os.path.realpath(place(folder)) for place in (projects_folder, homes_folder)]
         self._me = service_user()
         self._variables = {
             "PATH": os.environ.get("PATH") or _DEFAULT_PATH,
@@ -45,7 +55,7 @@ class Spawner:
             # Or Python would hold back what it prints to a pipe, and lose it when it is killed.
             "PYTHONUNBUFFERED": "1",
         }
-        self._mounts = Mounts(folder.path)
+        self.mounts = Mounts(folder.path)
         self._null = os.open(os.devnull, os.O_RDONLY)
         # Python itself ignores these two, and Popen undoes that.
         inherited = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}
@@ -80,26 +90,46 @@ class Spawner:
 
     def _command(self, child: Child) -> Command:
         launch = child.launch
-        user = find_user(launch.user) if launch.user else self._me
-        is_other_user = user.uid != self._me.uid
-        if is_other_user:
-            self._prepare_for(user, child)
+        if launch.confinement:
+            cell = child.cell = self._make_cell(launch, launch.confinement)
+            user, workdir = (cell.user or self._me)._replace(home=cell.layout.home), cell.layout.workdir
+            own_variables = {"TMPDIR": cell.layout.temporary, **(_GIT_TRUSTS_ANY_OWNER if cell.user else {})}
+        else:
+            user = find_user(launch.user) if launch.user else self._me
+            workdir, own_variables = expand_home(launch.workdir, user.home), {}
+            if user.uid != self._me.uid:
+                self._prepare_for(user, child)
         variables = {
             **self._variables,
             "HOME": user.home,
             "USER": user.name,
             "LOGNAME": user.name,
+            **own_variables,
             **launch.variables,
             **(launch.marker.variables if launch.marker else {}),
             **child.files.paths,
         }
         return Command(
             argv=launch.argv,
-            workdir=expand_home(launch.workdir, user.home),
+            workdir=workdir,
             variables=variables,
             scripts=launch.scripts,
-            user=user if is_other_user else None,
+            user=None if user.uid == self._me.uid else user,
+            cell=child.cell,
+            untrusted_folders=[] if child.cell else [each for each in self._untrusted if os.path.lexists(each)],
         )
+
+    def _make_cell(self, launch: Launch, confinement: Confinement) -> "Cell":
+        if self._cells is None:
+            from qinglong.process.sandbox.host import this_host
+
+            host = this_host()
+            if host.obstacle:
+                raise StartError("sandbox_unavailable", f"{host.obstacle} The owner may store it with no sandbox.")
+            from qinglong.process.sandbox.cells import Cells
+
+            self._cells = Cells(host, self._folder, self._location, self._me, self._variables["PATH"])
+        return self._cells.make(launch, confinement)
 
     def _prepare_for(self, user: User, child: Child) -> None:
         if self._me.uid != 0:
@@ -113,13 +143,41 @@ class Spawner:
             raise StartError("user_unavailable", detail) from None
 
     def _start_process(self, child: Child, command: Command, output: int) -> int:
-        try:
-            child.scripts = command.inspect(self._refuse_if_it_may_hang)
-        except _MayHangError:
-            from qinglong.process import forked
+        with suppress(_MayHangError):
+            if command.cell is None:
+                return self._inspect_and_start(child, command, output)
+            command.cell.prepare(self._refuse_if_it_may_hang)
+            if command.cell.may_be_entered_by_a_thread:
+                return self._start_from_a_thread(child, command, command.cell, output)
+        from qinglong.process import forked
 
-            pid, child.reports = forked.start(command, self._null, output)
-            return pid
+        pid, child.reports = forked.start(command, self._null, output)
+        return pid
+
+    def _start_from_a_thread(self, child: Child, command: Command, cell: "Cell", output: int) -> int:
+        """A thread can confine itself alone, and its child inherits that. This costs far less than a fork."""
+        outcome: list[int | Exception] = []
+
+        def enter_and_start() -> None:
+            try:
+                cell.enter()
+                outcome.append(self._inspect_and_start(child, command._replace(user=None), output))
+            except Exception as error:
+                cell.close_listener()
+                outcome.append(error)
+
+        thread = threading.Thread(target=enter_and_start, name="sandbox")
+        try:
+            thread.start()
+        except RuntimeError:
+            raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
+        thread.join()
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]
+
+    def _inspect_and_start(self, child: Child, command: Command, output: int) -> int:
+        child.scripts = command.inspect(self._refuse_if_it_may_hang)
         try:
             return self._popen(command, output)
         except OSError as error:
@@ -128,7 +186,7 @@ class Spawner:
             raise command.explain(error, child.scripts.fault) from None
 
     def _refuse_if_it_may_hang(self, path: str) -> None:
-        if self._mounts.may_hang(path):
+        if self.mounts.may_hang(path):
             raise _MayHangError
 
     def _popen(self, command: Command, output: int) -> int:
@@ -171,10 +229,3 @@ class Spawner:
         if self._score_file is not None:
             with suppress(OSError):
                 os.write(self._score_file, b"%d" % oom_score)
-
-
-def account(name: str) -> pwd.struct_passwd:
-    try:
-        return pwd.getpwuid(find_user(name).uid)
-    except StartError as error:
-        raise StepFault(error.code, error.detail) from None

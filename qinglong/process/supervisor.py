@@ -5,6 +5,7 @@ It runs on the main thread, which gets the signals. It never calls the store, an
 
 import fcntl
 import os
+import resource
 import signal
 from collections import deque
 from collections.abc import Callable
@@ -16,19 +17,22 @@ from qinglong.model.limits import KIB
 from qinglong.process.child import Child
 from qinglong.process.doorbell import Doorbell
 from qinglong.process.ending import KILL_AFTER_SECONDS, Ending
-from qinglong.process.files import ReturnFiles
+from qinglong.process.files import ReturnFiles, return_file_stem
 from qinglong.process.launch import EndedBy, Launch, StartError
 from qinglong.process.lingering import LingeringPipes
+from qinglong.process.location import StoreLocation
 from qinglong.process.pidfile import PidFile
 from qinglong.process.resources import oom_kills
 from qinglong.process.spawn import ShortageError, Spawner
 from qinglong.process.table import Identity, Marker, ProcessTable
+from qinglong.process.temporary import remove_temporary_folder
 from qinglong.process.watcher import Watcher
 from qinglong.store.folder import DataFolder
 
 _READ_BYTES = 64 * KIB
 _SPAWN_RETRY_SECONDS = 0.25
 _SWEEP_SECONDS = 0.05
+_LEFTOVER_SECONDS = 2
 # Linux's __WNOTHREAD: wait only for this thread's own children, and for the orphans that it has inherited.
 _THIS_THREAD_ONLY = 0x20000000
 
@@ -44,9 +48,11 @@ class Supervisor:
     #: The one that is running in this process.
     current: ClassVar["Supervisor | None"] = None
 
-    def __init__(self, folder: DataFolder, pid_file: PidFile, report: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: DataFolder, pid_file: PidFile, location: StoreLocation, report: Callable[[str], None]
+    ) -> None:
         self._folder, self._pid_file, self._report = folder, pid_file, report
-        self._spawner = Spawner(folder)
+        self._spawner = Spawner(folder, location)
         self._bell = Doorbell()
         self._orders: deque[Callable[[], None]] = deque()
         self._watcher = Watcher()
@@ -96,10 +102,6 @@ class Supervisor:
         """Any thread. Seconds spent on the piece of work in hand."""
         since = self._watcher.busy_since
         return 0.0 if since is None else monotonic() - since
-
-    @property
-    def is_stopping(self) -> bool:
-        return self._stop_at is not None
 
     def fence(self) -> None:
         for child in list(self._children.values()):
@@ -173,8 +175,8 @@ class Supervisor:
             self._sweep_at = monotonic() + max(_SWEEP_SECONDS, 4 * (monotonic() - now))
 
     def _start(self, launch: Launch) -> None:
-        files = ReturnFiles(launch.files, os.path.join(self._folder.run, launch.name))
-        child = self._children[launch.name] = Child(launch, files)
+        stem = return_file_stem(self._folder, launch.name, is_confined=bool(launch.confinement))
+        child = self._children[launch.name] = Child(launch, ReturnFiles(launch.files, stem))
         if self.fence_at and monotonic() >= self.fence_at:
             self._end(child, EndedBy.FENCE)
         else:
@@ -213,6 +215,19 @@ class Supervisor:
         self._watcher.watch(child.pipe, lambda: self._read_output(child, _READ_BYTES))
         if child.reports is not None:
             self._watcher.watch(child.reports, lambda: self._read_reports(child))
+        self._watch_sandbox(child)
+
+    def _watch_sandbox(self, child: Child) -> None:
+        if child.cell and (guard := child.cell.start_guard(self._spawner.mounts)):
+            self._watcher.watch(guard.listener, lambda: self._serve_sandbox(child))
+
+    def _serve_sandbox(self, child: Child) -> None:
+        if child.cell and (guard := child.cell.guard):
+            if guard.is_unused():
+                self._watcher.close(guard.listener)
+                child.cell.guard, child.cell.is_empty = None, True
+            else:
+                guard.answer()
 
     def _read_output(self, child: Child, size: int) -> None:
         assert child.pipe is not None
@@ -231,20 +246,36 @@ class Supervisor:
             while report := read_report(child.reports):
                 child.scripts = report.scripts or child.scripts
                 child.start_error = report.start_error
+                if child.cell and report.listener is not None:
+                    child.cell.listener, child.cell.writable = report.listener, list(report.writable)
+                    self._watch_sandbox(child)
             self._watcher.close(child.reports)
             child.reports = None
 
     def _reap(self) -> None:
         self._child_has_exited = False
+        # The thread that started a sandboxed child may not quite have ended, and is its parent until then.
+        for pid in [pid for pid, child in self._unreaped.items() if child.cell]:
+            self._reaped(*os.wait4(pid, os.WNOHANG))
         # As PID 1 we inherit orphans too. The children of other threads are left for those to wait for.
         with suppress(ChildProcessError):
             while (exited := os.wait4(-1, os.WNOHANG | _THIS_THREAD_ONLY))[0]:
-                if child := self._unreaped.pop(exited[0], None):
-                    child.reaped = exited[1:]
-                    if child.ending:
-                        self._sweep_at = 0
-                    else:
-                        self._finish(child)
+                self._reaped(*exited)
+
+    def _reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        if not (child := self._unreaped.pop(pid, None)):
+            return
+        child.reaped, child.times_out_at = (status, usage), None
+        if child.reports is not None:
+            self._read_reports(child)
+        self._serve_sandbox(child)
+        if child.cell and not child.cell.is_empty and not child.ending:
+            # Nothing of a sandboxed child stays behind.
+            child.ending = Ending(child.launch.marker, child.leader, is_our_child=True, patience=_LEFTOVER_SECONDS)
+        if child.ending:
+            self._sweep_at = 0
+        else:
+            self._finish(child)
 
     def _end(self, child: Child, reason: EndedBy, patience: float = KILL_AFTER_SECONDS) -> None:
         if child.ending:
@@ -277,9 +308,9 @@ class Supervisor:
         if child.pipe is not None:
             self._lingering.add(child.pipe)
         if child.reports is not None:
-            self._read_reports(child)
-        if child.reports is not None:
             self._watcher.close(child.reports)
+        if child.cell and child.cell.guard:
+            self._watcher.close(child.cell.guard.listener)
         del self._children[child.launch.name]
         if child.leader and not child.reaped:
             del self._unreaped[child.leader.pid]
@@ -288,4 +319,6 @@ class Supervisor:
         ended = child.exit()
         if ended.out_of_memory:
             self._count_oom_kills_at = 0
+        if child.launch.confinement:
+            remove_temporary_folder(self._folder, child.launch.name)
         child.launch.on_exit(ended)
