@@ -28,8 +28,15 @@ for module in pkgutil.walk_packages(qinglong.__path__, "qinglong."):
 @pytest.mark.parametrize(
     ("artifact", "left_out"),
     [
-        ("headless", ["cli.console", "cli.database_url", "cli.demo", "cli.importing", "http", "store.postgres"]),
-        ("edge", ["cli.database_url", "store.postgres"]),
+        (
+            "headless",
+            [
+                *(f"cli.commands.{name}" for name in ("completion", "console", "demo", "import_")),
+                "http",
+                "store.postgres",
+            ],
+        ),
+        ("edge", ["store.postgres"]),
         ("cluster", []),
     ],
 )

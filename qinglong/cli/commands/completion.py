@@ -49,7 +49,8 @@ def _whole_command_line() -> Parser:
     commands.add_parser("help", help="Explain a command").add_argument("topic", choices=[*names, "settings"])
     for parser in whole.family():
         parser.add_argument("--json", action="store_true", help="print JSON")
-        for setting in SETTINGS.values():
+        own_flags = {flag for argument in parser.arguments for flag in argument.option_strings}
+        for setting in (setting for setting in SETTINGS.values() if setting.flag not in own_flags):
             if setting.metavar:
                 action = "append" if setting.repeatable else "store"
                 parser.add_argument(setting.flag, action=action, metavar=setting.metavar, help=setting.summary)
