@@ -17,6 +17,7 @@ TASK = PROJECT + "/tasks/{taskId}"
 PATH_SHAPES: dict[str, Word] = {
     **dict.fromkeys(("projectId", "runId", "taskId", "attemptId", "stepKey"), ID),
     "name": VARIABLE,
+    "scriptKey": Word("[A-Za-z0-9_-]{2,360}", "a path in unpadded base64url"),
     "item": Word(r"[^\x00-\x1f]{1,64}", "an item's number or label"),
 }
 
