@@ -222,6 +222,7 @@ export default {
   "module.node_package": "Node 找不到模块 {0}。如果它可信，请在脚本所在目录执行 npm install {1}。",
   "module.node_file": "Node 找不到文件 {0}。请把它放到该位置，或修正路径。",
   "ended.exit": "退出码 {0}。{1}",
+  "ended.refused": "沙箱拒绝了它的某项访问，所有者可以在任务的 sandbox 中放行：{0}",
   "ended.signal": "信号 {0}。{1}",
   "exit.126": "请确认文件有执行权限（chmod +x）并且是程序。",
   "exit.127": "请检查拼写，并确认程序已安装且在服务的 PATH 中。",

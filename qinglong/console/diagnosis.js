@@ -63,6 +63,7 @@ function causeView(cause, waiting) {
 
 /** A detail that names a file or a secret has no code, so it stays in the server's words. */
 function detail({ detail, exitCode, signal }) {
+  if (detail?.startsWith("Its sandbox ")) return translated("ended.refused", detail, detail);
   if (!/^(Exit code|Signal|It got signal) /.test(detail)) return detail;
   const meaning = translated(`exit.${exitCode}`, "") || translated(`signal.${signal ?? exitCode - 128}`, "");
   return translated(signal ? "ended.signal" : "ended.exit", detail, signal ?? exitCode, meaning);

@@ -4,79 +4,27 @@
 """
 
 from qinglong.diagnosis import summary, words
-from qinglong.diagnosis.changes import CHANGES, LAST_SUCCESS, since_last_success
-from qinglong.diagnosis.missing_modules import MISSING_MODULE, advice_for, find_missing_module
-from qinglong.diagnosis.obstacles import UNDELIVERED, find_obstacle, undelivered_alerts, warnings
-from qinglong.diagnosis.waiting import WAITING, WaitReason, running_steps, waiting_for
+from qinglong.diagnosis.changes import since_last_success
+from qinglong.diagnosis.missing_modules import advice_for, find_missing_module
+from qinglong.diagnosis.obstacles import find_obstacle, undelivered_alerts, warnings
+from qinglong.diagnosis.reply import DIAGNOSIS, LISTED, MOST_CAUSES, MOST_SKIPPED, WaitReason
+from qinglong.diagnosis.waiting import running_steps, waiting_for
 from qinglong.model import reasons
 from qinglong.model.limits import KIB, REPLY_BYTES
-from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, Json, ListOf, Record, Text
+from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES, attempt_id
-from qinglong.projection.attempts import DETAIL, EXCERPT_BYTES, EXIT_CODE, SIGNAL, TAIL, tail_reply
+from qinglong.projection.attempts import EXCERPT_BYTES, tail_reply
 from qinglong.projection.faults import steps_at_fault
-from qinglong.projection.log_tail import Tail, last_lines, read_tail
+from qinglong.projection.log_tail import last_lines, read_tail
 from qinglong.projection.pages import encode, present, untrusted
-from qinglong.projection.runs import RUN_STATUS
-from qinglong.projection.steps import LABEL, STEP_STATUS
-from qinglong.projection.tasks import MESSAGE, OVERVIEW, overview_of
+from qinglong.projection.tasks import overview_of
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs, tasks
 from qinglong.store.reads.runs import AttemptRow, RunRow, StepRow
 from qinglong.store.reads.tasks import TaskRow
 
-_CAUSES = 8
 _CAUSES_WITH_OUTPUT = 3
 _TAIL_BYTES = 2 * KIB
-_SKIPPED = 16
-_RUNNING = 8
-
-_CAUSE = Record(
-    {
-        "stepKey": ID,
-        "status": STEP_STATUS,
-        "required": BOOLEAN,
-        "resultCode": CODE,
-        "attemptCount": COUNT,
-        "explanation": MESSAGE,
-        "advice?": MESSAGE,
-        # The rest needs artifact.read.
-        "label?": LABEL,
-        "attemptId?": ID,
-        "exitCode?": EXIT_CODE,
-        "signal?": SIGNAL,
-        "detail?": DETAIL,
-        "logTail?": TAIL,
-        "missingModule?": MISSING_MODULE,
-    }
-)
-DIAGNOSIS = Record(
-    {
-        "taskId": ID,
-        "runId?": ID,
-        "status?": RUN_STATUS,
-        "summary": Text(12_000),
-        "causes": ListOf(_CAUSE, _CAUSES),
-        "moreCauses": BOOLEAN,
-        "skipped": ListOf(Record({"stepKey": ID, "because": ID}), _SKIPPED),
-        "moreSkipped": BOOLEAN,
-        "retryOf?": ID,
-        "retriedBy?": ID,
-        "cancelReason?": CODE,
-        "waiting?": WAITING,
-        "runningSteps?": ListOf(ID, _RUNNING),
-        "stuck?": BOOLEAN,
-        "lastSuccess?": LAST_SUCCESS,
-        "definitionChanged": BOOLEAN,
-        "scriptChanged?": BOOLEAN,
-        # Present when the task has a newer revision than the one that this run used.
-        "editedSince?": BOOLEAN,
-        "changes?": CHANGES,
-        # The rest only when a task was asked about. `undelivered` needs artifact.read.
-        "task?": OVERVIEW,
-        "notRunning?": Record({"reason": CODE, "message": MESSAGE}),
-        "undelivered?": UNDELIVERED,
-    }
-)
 
 
 def diagnose_run(db: Reader, project: str, run_id: str, with_details: bool) -> Json:
@@ -136,12 +84,12 @@ def _bounded(diagnosis: Json) -> Json:
 
 
 def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, subject: str) -> Json:
-    steps = steps_at_fault(db, run, _CAUSES + 1)
+    steps = steps_at_fault(db, run, MOST_CAUSES + 1)
     causes = [
         _cause(db, run, step, with_details, with_output=index < _CAUSES_WITH_OUTPUT)
-        for index, step in enumerate(steps[:_CAUSES])
+        for index, step in enumerate(steps[:MOST_CAUSES])
     ]
-    skipped = runs.skipped_steps(db, run.seq, _SKIPPED + 1) if steps else []
+    skipped = runs.skipped_steps(db, run.seq, MOST_SKIPPED + 1) if steps else []
     # A damaged run cannot be compared with another.
     is_damaged = any(cause["resultCode"] == "records_damaged" for cause in causes)
     result = present(
@@ -150,14 +98,14 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, s
         status=run.status,
         summary="",
         causes=causes,
-        moreCauses=len(steps) > _CAUSES,
-        skipped=[{"stepKey": step.step_key, "because": step.cause_key} for step in skipped[:_SKIPPED]],
-        moreSkipped=len(skipped) > _SKIPPED,
+        moreCauses=len(steps) > MOST_CAUSES,
+        skipped=[{"stepKey": step.step_key, "because": step.cause_key} for step in skipped[:MOST_SKIPPED]],
+        moreSkipped=len(skipped) > MOST_SKIPPED,
         retryOf=run.retry_of,
         retriedBy=run.retried_by,
         cancelReason=run.cancel_requested,
         waiting=waiting_for(db, run, with_details),
-        runningSteps=running_steps(db, run)[:_RUNNING] or None,
+        runningSteps=running_steps(db, run)[:LISTED] or None,
         stuck=True if run.stuck_at_ms is not None and run.finished_at_ms is None else None,
         editedSince=True if task and task.revision > run.revision else None,
         **since_last_success(db, run, task, with_details, compare=not is_damaged),
@@ -196,7 +144,7 @@ def _from_output(db: Reader, run: RunRow, attempt: AttemptRow) -> Json:
     # Node follows its error with a long stack, so we search more than we show.
     searched = read_tail(db.logs, attempt_id(run.id, attempt.number), EXCERPT_BYTES)
     text = last_lines(searched.text, _TAIL_BYTES)
-    fields: Json = {"logTail": tail_reply(attempt, Tail(text, truncated=searched.truncated or text != searched.text))}
+    fields: Json = {"logTail": tail_reply(attempt, text, truncated=searched.truncated or text != searched.text)}
     if attempt.exit_code and (module := find_missing_module(searched.text)):
         fields |= {"missingModule": module, "advice": advice_for(module)}
     return fields

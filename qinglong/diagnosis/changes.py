@@ -1,28 +1,15 @@
 """What differs between a run and its task's last success. Names only, never a value."""
 
+from qinglong.diagnosis.reply import LISTED, NAME_LENGTH
 from qinglong.model import variables
-from qinglong.model.shapes import BOOLEAN, ID, TIME, VARIABLE, Json, ListOf, Record, Table, Text
+from qinglong.model.shapes import Json, Table, Text
 from qinglong.model.text import one_line
 from qinglong.projection.pages import parse_stored, present, untrusted
-from qinglong.projection.runs import REVISION_TEXT
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs, secrets, tasks
 from qinglong.store.reads.runs import RunRow
 from qinglong.store.reads.tasks import TaskRow
 
-_NAMES = 8
-_NAME_LENGTH = 160
-# `later` says that it came after the run in question.
-LAST_SUCCESS = Record({"runId": ID, "taskRevision": REVISION_TEXT, "finishedAtMs": TIME, "later": BOOLEAN})
-CHANGES = Record(
-    {
-        "keys": ListOf(Text(_NAME_LENGTH), _NAMES),
-        "params": ListOf(VARIABLE, _NAMES),
-        # These two need artifact.read.
-        "secrets": ListOf(VARIABLE, _NAMES),
-        "scripts?": ListOf(Text(_NAME_LENGTH), _NAMES),
-    }
-)
 _INPUTS = Table("What a run was started with.")
 _TEXTS = Table("Text by name.", Text(2**24))
 
@@ -48,8 +35,8 @@ def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_detai
     scripts = _changed_scripts(db, success, run)
     changes = present(
         keys=_shortened(keys),
-        params=_changed_params(db, success, run)[:_NAMES],
-        secrets=_changed_secrets(db, success, run)[:_NAMES] if with_details and success.seq < run.seq else [],
+        params=_changed_params(db, success, run)[:LISTED],
+        secrets=_changed_secrets(db, success, run)[:LISTED] if with_details and success.seq < run.seq else [],
         scripts=_shortened(scripts) if with_details and scripts else None,
     )
     return result | present(scriptChanged=True if scripts else None, changes=changes if any(changes.values()) else None)
@@ -57,8 +44,8 @@ def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_detai
 
 def _shortened(names: list[str]) -> list[str]:
     """The end of a long key or path tells the most."""
-    lines = [one_line(name, len(name)) for name in names[:_NAMES]]
-    return [line if len(line) <= _NAME_LENGTH else f"…{line[1 - _NAME_LENGTH :]}" for line in lines]
+    lines = [one_line(name, len(name)) for name in names[:LISTED]]
+    return [line if len(line) <= NAME_LENGTH else f"…{line[1 - NAME_LENGTH :]}" for line in lines]
 
 
 def _changed_params(db: Reader, success: RunRow, run: RunRow) -> list[str]:

@@ -6,18 +6,8 @@ A job's output is untrusted. Only a name that is well formed is taken from it, a
 import re
 import sys
 
-from qinglong.model.shapes import Choice, Json, Record, Text
+from qinglong.model.shapes import Json
 from qinglong.projection.pages import present
-
-MISSING_MODULE = Record(
-    {
-        "language": Choice("python", "node"),
-        # A file is one that the script names by its path. A standard module is a part of Python itself.
-        "kind": Choice("package", "file", "standard"),
-        "name": Text(200),
-        "package?": Text(200),
-    }
-)
 
 # The second form is that of `python3 -m name`.
 _PYTHON = r"(?:ModuleNotFoundError|\S*python[0-9.]*): No module named '?([A-Za-z_][\w.]{0,63})(?:'|$)"

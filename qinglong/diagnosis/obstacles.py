@@ -4,16 +4,13 @@ from typing import NamedTuple
 
 from qinglong.diagnosis import words
 from qinglong.diagnosis.readiness import find_stall
-from qinglong.model.shapes import COUNT, VARIABLE, Json, ListOf, Record, Text
+from qinglong.diagnosis.reply import FAILURE_LENGTH, MOST_RECEIVERS
+from qinglong.model.shapes import Json
 from qinglong.model.text import command, counted, one_line
 from qinglong.model.units import exact_duration
 from qinglong.projection.pages import present
 from qinglong.store.base import Reader
 from qinglong.store.reads import access, alerts, owners
-
-_RECEIVERS = 4
-_FAILURE_LENGTH = 300
-UNDELIVERED = ListOf(Record({"name": VARIABLE, "count": COUNT, "failure?": Text(_FAILURE_LENGTH)}), _RECEIVERS)
 
 
 class Obstacle(NamedTuple):
@@ -57,9 +54,9 @@ def undelivered_alerts(db: Reader, project: str, task_id: str) -> list[Json]:
         present(
             name=each.name,
             count=each.waiting + each.given_up,
-            failure=each.failure and one_line(each.failure, _FAILURE_LENGTH),
+            failure=each.failure and one_line(each.failure, FAILURE_LENGTH),
         )
-        for each in alerts.undelivered(db, project, task_id)[:_RECEIVERS]
+        for each in alerts.undelivered(db, project, task_id)[:MOST_RECEIVERS]
     ]
 
 

@@ -1,45 +1,15 @@
 """What an unfinished run is waiting for."""
 
-from enum import StrEnum
-
 from qinglong.diagnosis import words
 from qinglong.diagnosis.readiness import find_stall
-from qinglong.model.shapes import ID, TIME, Choice, Json, ListOf, Record, Text
+from qinglong.diagnosis.reply import LISTED, WaitReason
+from qinglong.model.shapes import Json
 from qinglong.model.states import RunStatus
 from qinglong.model.text import command, plain
 from qinglong.projection.pages import present
-from qinglong.projection.tasks import MESSAGE
 from qinglong.store.base import Reader
 from qinglong.store.reads import owners, runs, tasks
 from qinglong.store.reads.runs import QueuedStep, RunRow, StepRow
-
-_LISTED = 8
-
-
-class WaitReason(StrEnum):
-    APPROVAL = "approval"
-    TURN = "turn"
-    RETRY = "retry"
-    JITTER = "jitter"
-    SERVER = "server"
-    STALLED = "stalled"
-    NODE = "node"
-    DISK_SPACE = "disk_space"
-    SLOT = "slot"
-    STOPPING = "stopping"
-
-
-WAITING = Record(
-    {
-        "reason": Choice(*WaitReason),
-        "message": MESSAGE,
-        # The runs that it waits for, as far as they are this project's.
-        "runIds": ListOf(ID, _LISTED),
-        "steps": ListOf(Record({"stepKey": ID, "question?": Text(1000)}), _LISTED),
-        "untilMs?": TIME,
-        "labels?": ListOf(ID, 16),
-    }
-)
 
 
 def _waits(reason: WaitReason, message: str, steps: list[str], run_ids: list[str] | None = None) -> Json:
@@ -61,11 +31,11 @@ def waiting_for(db: Reader, run: RunRow, with_details: bool) -> Json | None:
     """None while it is simply at work. `with_details` is for a holder of artifact.read."""
     if run.finished_at_ms is not None:
         return None
-    if asking := runs.steps_awaiting_approval(db, run.seq, _LISTED):
+    if asking := runs.steps_awaiting_approval(db, run.seq, LISTED):
         return _approval(run, asking, with_details)
     executors = [owner for owner in owners.alive(db) if owner.serves or owner.id == run.owner_id]
     if not executors:
-        return _server(running_steps(db, run)[:_LISTED])
+        return _server(running_steps(db, run)[:LISTED])
     is_served = all(owner.serves for owner in executors)
     if is_served and (stalled := _stalled(db, tasks.earliest_firing(db), with_details)):
         return stalled
@@ -73,7 +43,7 @@ def waiting_for(db: Reader, run: RunRow, with_details: bool) -> Json | None:
         return _waits(WaitReason.STOPPING, "The run has been told to stop, and waits for its processes to end.", [])
     if run.held:
         return _turn(db, run)
-    if not (queued := runs.queued_steps(db, run, _LISTED)):
+    if not (queued := runs.queued_steps(db, run, LISTED)):
         return None
     if waits := _in_the_queue(db, run, queued, executors):
         return waits
@@ -129,7 +99,7 @@ def _server(orphans: list[str]) -> Json:
 
 
 def _turn(db: Reader, run: RunRow) -> Json | None:
-    ahead = [other for other in runs.active(db, run.project_id, run.task_id, _LISTED) if other.seq < run.seq]
+    ahead = [other for other in runs.active(db, run.project_id, run.task_id, LISTED) if other.seq < run.seq]
     if not ahead:
         return None
     first = ahead[0]
@@ -163,4 +133,4 @@ def _slot(db: Reader, run: RunRow, keys: list[str], able: list[owners.Owner]) ->
     slots = "the only one is" if len(holders) == 1 else f"all {len(holders)} are"
     message = f"The run waits for a job slot: {slots} held by {words.listed(named, len(others) > words.LISTED)}."
     remedy = " If one has hung, cancel it and give its task a timeout; otherwise raise --max-jobs." if others else ""
-    return _waits(WaitReason.SLOT, message + remedy, keys, ours[:_LISTED])
+    return _waits(WaitReason.SLOT, message + remedy, keys, ours[:LISTED])

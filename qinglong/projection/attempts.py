@@ -7,7 +7,6 @@ from qinglong.model.limits import KIB, LOG_READ_BYTES
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, Record, Text
 from qinglong.model.states import DETAIL_LENGTH, AttemptStatus, attempt_id, attempt_number
 from qinglong.projection.faults import steps_at_fault
-from qinglong.projection.log_tail import Tail, read_tail
 from qinglong.projection.pages import (
     LIMIT,
     check_order,
@@ -107,13 +106,15 @@ def read_log(db: Reader, project: str, args: Json) -> Json:
     }
 
 
-def tail_reply(attempt: AttemptRow, tail: Tail) -> Json:
+def tail_reply(attempt: AttemptRow, text: str, truncated: bool) -> Json:
     retired = True if attempt.log_retired else None
-    return present(untrusted=True, notice=_NOTICE, text=tail.text, truncated=tail.truncated, retired=retired)
+    return present(untrusted=True, notice=_NOTICE, text=text, truncated=truncated, retired=retired)
 
 
 def read_excerpt(db: Reader, project: str, args: Json) -> Json:
     """With no step named: the first step at fault, or else the latest attempt."""
+    from qinglong.projection.log_tail import read_tail
+
     run = runs.require(db, project, args["runId"])
     if "step_key" in args:
         step = runs.step(db, run.seq, args["step_key"])
@@ -122,11 +123,12 @@ def read_excerpt(db: Reader, project: str, args: Json) -> Json:
         faulty = [step.last_attempt for step in steps_at_fault(db, run, 1)]
         found = (runs.attempt(db, run.seq, faulty[0]) if faulty else None) or runs.latest_attempt(db, run.seq)
     attempt = _found(found)
+    tail = read_tail(db.logs, attempt_id(run.id, attempt.number), EXCERPT_BYTES)
     return {
         "runId": run.id,
         "stepKey": attempt.step_key,
         "attemptId": attempt_id(run.id, attempt.number),
         "attempt": attempt.attempt,
         "status": attempt.status,
-        **tail_reply(attempt, read_tail(db.logs, attempt_id(run.id, attempt.number), EXCERPT_BYTES)),
+        **tail_reply(attempt, tail.text, tail.truncated),
     }

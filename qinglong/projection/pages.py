@@ -36,19 +36,19 @@ def stored_text(value: object) -> str:
     return value
 
 
-def parse_stored(text: object, shape: Shape) -> Any:
-    """A column that holds JSON."""
+def parse_stored(text: object, shape: Shape | None = None) -> Any:
+    """A column that holds JSON. With no shape, the caller checks the value."""
     try:
         value = json.loads(stored_text(text))
     except json.JSONDecodeError:
         raise untrusted("malformed JSON") from None
-    if not shape.accepts(value):
+    if shape and not shape.accepts(value):
         raise untrusted("JSON of the wrong shape")
     return value
 
 
 def check_width(rows: Sequence[Row], width: int) -> None:
-    if not all(isinstance(row, list | tuple) and len(row) == width for row in rows):
+    if not all(isinstance(row, (list, tuple)) and len(row) == width for row in rows):
         raise untrusted("a malformed row")
 
 

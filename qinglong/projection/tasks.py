@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from qinglong.model import reasons
 from qinglong.model.limits import REPLY_BYTES
-from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Table, Text
+from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
 from qinglong.model.states import RECENT_RUNS
 from qinglong.projection.pages import (
     LIMIT,
@@ -50,7 +50,6 @@ _STORED_SKIP = Record(
     {"reason": CODE, "firstAtMs": TIME, "atMs": TIME, "count": COUNT, "orMore?": BOOLEAN, "runId?": ID}
 )
 _STORED_SKIPS = ListOf(_STORED_SKIP, _RECENT_SKIPS)
-_STORED_RESULTS = ListOf(Table("Checked with the rest of the page."), RECENT_RUNS)
 OVERVIEW = Record(
     {
         **TASK.declared,
@@ -90,13 +89,18 @@ def get_task(db: Reader, project: str, args: Json) -> Json:
 
 def list_overview(db: Reader, project: str, args: Json) -> Json:
     limit, after = limit_of(args), args.get("after_task_id", "")
-    rows = tasks.page(db, project, after, limit + 1, overview=True)
-    items = _overviews(db, project, rows, task_id=None)
-    return _page(items, after, limit, sum(_most_bytes(OverviewRow._make(row)) for row in rows))
+    rows = _named(tasks.page(db, project, after, limit + 1, overview=True))
+    return _page(_overviews(db, project, rows, task_id=None), after, limit, sum(map(_most_bytes, rows)))
 
 
 def overview_of(db: Reader, project: str, task_id: str) -> Json:
-    return _only(_overviews(db, project, tasks.one(db, project, task_id, overview=True), task_id), task_id)
+    rows = _named(tasks.one(db, project, task_id, overview=True))
+    return _only(_overviews(db, project, rows, task_id), task_id)
+
+
+def _named(rows: Sequence[Row]) -> list[OverviewRow]:
+    check_width(rows, len(OverviewRow._fields))
+    return list(map(OverviewRow._make, rows))
 
 
 def _page(items: list[Json], after: str, limit: int, at_most: int = REPLY_BYTES) -> Json:
@@ -113,8 +117,7 @@ def _only(items: list[Json], task_id: str) -> Json:
     return items[0]
 
 
-def _overviews(db: Reader, project: str, rows: Sequence[Row], task_id: str | None) -> list[Json]:
-    check_width(rows, len(OverviewRow._fields))
+def _overviews(db: Reader, project: str, rows: list[OverviewRow], task_id: str | None) -> list[Json]:
     overdue = {
         each.task_id: {"expectMs": each.expect_ms, "sinceMs": each.since_ms}
         for each in alerts.overdue(db, project, task_id)
@@ -123,8 +126,7 @@ def _overviews(db: Reader, project: str, rows: Sequence[Row], task_id: str | Non
     for each in alerts.undelivered(db, project, task_id):
         undelivered[each.task_id] += each.waiting + each.given_up
     fields = [
-        (*_stored_fields(row), overdue.get(stored_text(row.task_id)), undelivered.get(row.task_id))
-        for row in map(OverviewRow._make, rows)
+        (*_stored_fields(row), overdue.get(stored_text(row.task_id)), undelivered.get(row.task_id)) for row in rows
     ]
     return checked(OVERVIEW, fields, project)
 
@@ -144,7 +146,7 @@ def _stored_fields(row: OverviewRow) -> Row:
         row.timezone,
         row.next_at_ms,
         row.schedule_error,
-        parse_stored(row.recent, _STORED_RESULTS),
+        parse_stored(row.recent),
         _active_run(row),
         last_not_run,
         _recent_skips(row) if last_not_run else None,
@@ -184,5 +186,7 @@ def _recent_skips(row: OverviewRow) -> list[Json]:
 
 def _most_bytes(row: OverviewRow) -> int:
     """Of a checked row's item. `recent` is JSON already; a character of other text takes at most six bytes."""
-    names_and_numbers = 1200 if row.skip_reason else 600
-    return names_and_numbers + 6 * sum(len(value) for value in row if type(value) is str) - 5 * len(row.recent)
+    # Names of fields, numbers and ids, with room for the words about each skip.
+    fixed = 4000 if row.skip_reason else 900 if row.active_run else 400
+    text = len(row.name) + len(row.schedule or "") + len(row.timezone or "") + len(row.schedule_error or "")
+    return fixed + len(row.task_id) + len(row.recent) + 6 * text

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import qinglong
 from qinglong.diagnosis import words
-from qinglong.diagnosis.waiting import WAITING
+from qinglong.diagnosis.reply import WAITING
 from qinglong.model import reasons
 
 FILES = {path.name: path.read_text() for path in (Path(qinglong.__file__).parent / "console").iterdir()}

@@ -97,6 +97,9 @@ def test_reject_and_cancel_by_keyboard_alone(site, open_tab):
     assert [site.wait(each)["status"] for each in (asking, slow)] == ["failed", "cancelled"]
 
 
+THEIRS = "tasks.report = {run = 'echo theirs', sandbox = true, workdir = '@project'}"
+
+
 def test_create_edit_disable_and_delete_a_task(site, open_tab):
     tab = open_tab(hurried=True)
     tab.link("New task").click()
@@ -120,7 +123,7 @@ def test_create_edit_disable_and_delete_a_task(site, open_tab):
     tab.link("Runs").click()
     tab.shows("No runs.")
     tab.page.go_back()
-    site.cli("apply", "--force", site.write("tasks.toml", "[tasks.report]\nrun = 'echo theirs'\nsandbox = true"))
+    site.cli("apply", "--force", site.write("tasks.toml", THEIRS))
     tab.button("Save").click()
     tab.shows("has changed since you opened it")
     assert site.read("task.definition.get", taskId="report")["run"] == "echo theirs"
@@ -167,7 +170,8 @@ def test_secrets_and_their_trace_in_the_audit(site, open_tab):
     tab.link("Audit").click()
     tab.shows("secret.list")
     tab.page.get_by_label("Only changes and refusals").check()
-    expect(tab.page.locator("tbody td:nth-child(3)")).to_have_text(["secret.delete", *["secret.put"] * 3])
+    operations = ["secret.delete", *["secret.put"] * 3, "token.create"]
+    expect(tab.page.locator("tbody td:nth-child(3)")).to_have_text(operations)
 
 
 def test_each_role_is_offered_what_it_may_do_and_no_more(site, open_tab):

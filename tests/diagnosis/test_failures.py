@@ -1,6 +1,7 @@
 """Failures that take more than a task file: a person, a crash, or a history."""
 
 from tests.diagnosis.surfaces import ask
+from tests.projection.play import execute
 from tests.support.waiting import pids_in, wait_for
 
 
@@ -82,6 +83,17 @@ def test_secret_whose_key_is_gone(site):
     site.keys.add_key()
     (cause,) = ask(site, site.serve(), run=site.execute("login"))["causes"]
     assert cause["resultCode"] == "secret_unreadable" and "secret KEY" in cause["detail"]
+
+
+def test_a_damaged_run_is_still_explained(site):
+    site.apply("tasks.job.run = 'true'")
+    site.execute("job")
+    site.servers[0].stop()
+    run = site.start("job")
+    execute(site, "UPDATE runs SET inputs = 'x' WHERE id = ?", run)
+    site.serve("--headless")
+    site.wait(run)
+    assert "the stored records of its run are damaged" in ask(site, run=run)["summary"]
 
 
 def test_success_mentions_an_optional_failure(site):

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from qinglong.alerts import kinds
-from qinglong.maintenance.doctor import programs
+from qinglong.maintenance.doctor import programs, sandbox
 from qinglong.maintenance.doctor import tasks as doctor_tasks
 from qinglong.model.task import Task
 from tests.support.filled import damage, files, let_go
@@ -128,6 +128,21 @@ def test_a_task_whose_file_is_gone_and_a_secret_that_no_pattern_gives(any_site):
     assert withheld.startswith("warning secrets") and "NODE_OPTIONS" in withheld and "Needed by: a." in withheld
     assert gone.startswith(f"warning files: The task file {path} is gone. Its tasks are still stored: a, b.")
     assert f"qinglong apply --prune '{path}'" in gone
+
+
+@pytest.mark.parametrize(
+    ("host", "status_if_needed"),
+    [
+        ((True, "Confined.", []), "ok"),
+        ((True, "Confined.", ["A gap."]), "warning"),
+        ((False, "Too old.", []), "problem"),
+    ],
+)
+def test_a_limit_of_the_sandbox_matters_only_where_a_task_needs_it(monkeypatch, host, status_if_needed):
+    monkeypatch.setattr(sandbox, "describe", lambda: host)
+    unneeded, needed = sandbox.check([]), sandbox.check(["job"])
+    assert (unneeded.status, needed.status) == ("ok", status_if_needed)
+    assert all(words in finding.message for finding in (unneeded, needed) for words in (host[1], *host[2]))
 
 
 def test_a_missing_or_damaged_store(site):

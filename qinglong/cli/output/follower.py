@@ -14,7 +14,7 @@ from qinglong.cli.output.terminal import (
     explain,
     is_terminal,
 )
-from qinglong.diagnosis.waiting import WaitReason
+from qinglong.diagnosis.reply import WaitReason
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import LARGEST_PAGE
 from qinglong.model.screen import shown

@@ -10,7 +10,7 @@ from qinglong.control import secrets
 from qinglong.control.workflows import task_at
 from qinglong.installation import Installation
 from qinglong.keys.ring import KeyRing, KeyRingError
-from qinglong.maintenance.doctor import programs
+from qinglong.maintenance.doctor import programs, sandbox
 from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, some_of, task_name, warning
 from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Check, Prober
 from qinglong.maintenance.doctor.service import active_projects
@@ -45,7 +45,7 @@ def check(store: Store, prober: Prober, installation: Installation) -> Iterator[
     def note(finding: Finding, name: str, is_certain: bool) -> None:
         needed_by.setdefault(finding if is_certain else finding._replace(status=Severity.WARNING), {})[name] = None
 
-    step_checks, count = [], 0
+    step_checks, sandboxed, count = [], [], 0
     for project, task_id, withheld in _active_tasks(store):
         count += 1
         row, name = tasks.require(store, project, task_id), task_name(project, task_id, settings.project)
@@ -58,6 +58,8 @@ def check(store: Store, prober: Prober, installation: Installation) -> Iterator[
         for finding in (*missing_zone(task), *missing_secrets(store, keys, project, task), *_withheld(task, withheld)):
             note(finding, name, enabled)
         if not store.clustered or set(task.runs_on) <= set(settings.labels):
+            if enabled and any(step.run and step.sandbox for step in task.steps.values()):
+                sandboxed.append(name)
             scripts = script_folder(installation.folder, project)
             step_checks += [
                 _StepCheck(
@@ -83,6 +85,7 @@ def check(store: Store, prober: Prober, installation: Installation) -> Iterator[
 
     for finding, names in needed_by.items():
         yield finding._replace(message=f"{finding.message} Needed by: {some_of(names)}.")
+    yield sandbox.check(sandboxed)
     if clean := [name for name in _CHECKS if all(finding.check != name for finding in needed_by)]:
         yield ok("tasks", f"Checked {counted(count, 'task')} for: {', '.join(clean)}.")
 

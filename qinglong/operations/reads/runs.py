@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 
-from qinglong.diagnosis import causes
+from qinglong.diagnosis.reply import DIAGNOSIS
 from qinglong.model.shapes import Json
 from qinglong.operations.operation import PROJECT, RUN, Call, Operation, projected
 from qinglong.projection import attempts, runs, steps
@@ -21,6 +21,8 @@ def _graph(call: Call) -> Json:
 
 
 def _diagnose(call: Call) -> Json:
+    from qinglong.diagnosis import causes
+
     return causes.diagnose_run(call.db, call.project, call.args["runId"], call.may("artifact.read"))
 
 
@@ -98,7 +100,7 @@ DIAGNOSE = Operation(
     handler=_diagnose,
     path=f"{RUN}/diagnosis",
     route="run_diagnosis",
-    output=causes.DIAGNOSIS,
+    output=DIAGNOSIS,
 )
 ATTEMPTS = Operation(
     name="run.attempts.list",

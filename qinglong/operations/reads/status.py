@@ -1,12 +1,14 @@
 """How tasks are doing. None of this shows a command."""
 
-from qinglong.diagnosis import causes
+from qinglong.diagnosis.reply import DIAGNOSIS
 from qinglong.model.shapes import Json
 from qinglong.operations.operation import PROJECT, TASK, Call, Operation, projected
 from qinglong.projection import tasks
 
 
 def _diagnose(call: Call) -> Json:
+    from qinglong.diagnosis import causes
+
     return causes.diagnose_task(call.db, call.project, call.args["taskId"], call.may("artifact.read"))
 
 
@@ -52,7 +54,7 @@ DIAGNOSE = Operation(
     handler=_diagnose,
     path=f"{TASK}/diagnosis",
     route="task_diagnosis",
-    output=causes.DIAGNOSIS,
+    output=DIAGNOSIS,
 )
 METRICS = Operation(
     name="metrics.read",

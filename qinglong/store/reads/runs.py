@@ -124,11 +124,13 @@ def history_page(
     selects, params = [], list[str | int]()
     for condition, condition_params in ranges:
         selects.append(
-            f"""SELECT * FROM (SELECT {_RUN}, seq FROM runs WHERE {whose} AND {condition} AND seq + 0 < ?
+            f"""SELECT * FROM (SELECT seq AS found_seq FROM runs WHERE {whose} AND {condition} AND seq + 0 < ?
             ORDER BY seq + 0 DESC LIMIT ?) AS part"""
         )
         params += [*whose_params, *map(str, condition_params), before_seq, count]
-    return db.page_text(f"{' UNION ALL '.join(selects)} ORDER BY seq DESC LIMIT ?", (*params, count), 15)
+    sql = f"""SELECT {_RUN}, seq FROM ({" UNION ALL ".join(selects)} ORDER BY found_seq DESC LIMIT ?) AS found
+        CROSS JOIN runs WHERE seq = found_seq ORDER BY found_seq DESC"""
+    return db.page_text(sql, (*params, count), 15)
 
 
 def active(db: Reader, project: str, task_id: str, count: int) -> list[RunRow]:

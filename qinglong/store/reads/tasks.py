@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from qinglong.model.errors import NotFoundError, StoreError
 from qinglong.model.shapes import Json
-from qinglong.model.task import load_definition
 from qinglong.store.base import Reader
 from qinglong.store.sql import Row
 
@@ -123,6 +122,9 @@ def definition_text(db: Reader, project: str, task_id: str, revision: int) -> st
 
 def current_definition(db: Reader, project: str, task_id: str) -> tuple[int, Json]:
     """The revision, and the definition as a user would write it now."""
+    # An MCP server never reads a definition, and so is spared this module.
+    from qinglong.model.task import load_definition
+
     task = require(db, project, task_id)
     definition = load_definition(definition_text(db, project, task_id, task.revision))
     return task.revision, definition if task.enabled else {"enabled": False, **definition}
