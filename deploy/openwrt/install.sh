@@ -15,7 +15,7 @@ fail() {
 
 packages() {
 	# OpenWrt splits up Python's standard library.
-	echo python3-light python3-codecs python3-email python3-openssl python3-sqlite3 python3-urllib python3-pynacl
+	echo python3-light python3-codecs python3-ctypes python3-email python3-openssl python3-sqlite3 python3-urllib python3-pynacl
 	[ ! -d "$bundle/lib/falcon" ] || echo python3-asyncio python3-logging python3-uuid python3-xml
 	region=$(uci -q get 'system.@system[0].zonename' | cut -d/ -f1 | awk '{ print tolower($0) }')
 	case $region in

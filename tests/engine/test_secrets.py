@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from qinglong.control import secrets
 from qinglong.keys.ring import KeyRingError
-from qinglong.process.masking import MASK, Masker
+from qinglong.process.masking import MASK, Masker, mask_text
 
 ACCOUNTS = "pt_key=first-account&pt_key=second-account&short"
 
@@ -77,3 +77,27 @@ def test_exactly_the_bytes_of_secrets_are_hidden_wherever_reads_break(values, da
     hidden = {at + i for v in values for at in range(len(text)) if text.startswith(v, at) for i in range(len(v))}
     assert shown.replace(MASK, b"").decode() == "".join(char for at, char in enumerate(text) if at not in hidden)
     assert (MASK in shown) == bool(hidden)
+
+
+def test_a_whole_name_and_value_line_in_the_outputs_is_masked_and_sealed(site):
+    site.secret("LINE", "API_KEY=s3cr3t")
+    site.apply("""
+        [tasks.t.steps]
+        a = { run = 'echo "$LINE" >> $QINGLONG_OUTPUT', secrets = ["LINE"] }
+        b = { run = 'echo "$API_KEY ${#API_KEY}"', needs = ["a"] }
+    """)
+    assert site.log(site.execute("t"), "b") == "*** 6\n"
+    assert b"s3cr3t" not in stored_bytes(site)
+
+
+def test_a_value_is_masked_from_the_moment_that_the_job_stores_it(site):
+    site.apply("""
+        [tasks.t]
+        run = 'v=fresh-$(echo cookie); echo "CK=$v" >> $QINGLONG_SECRETS; echo "got $v"'
+        writes = ["CK"]
+    """)
+    assert site.log(site.execute("t")) == "got ***\n"
+
+
+def test_text_that_is_cut_short_does_not_end_in_half_a_secret():
+    assert mask_text("token: abcd", ["abcdef"], is_cut_short=True) == "token: "

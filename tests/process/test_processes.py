@@ -39,8 +39,75 @@ def test_a_job_gets_nothing_else_of_the_servers(site):
     environment = environment_of(site, run_id := site.execute("t"))
     own = {"QINGLONG_RUN_ID": run_id, "QINGLONG_STEP": "main", "QINGLONG_ATTEMPT": "1", "TZ": "Asia/Shanghai"}
     files = ["QINGLONG_OUTPUT", "QINGLONG_SECRETS", "QINGLONG_NOTIFY"]
-    assert set(environment) == {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "PYTHONUNBUFFERED", *files, *own}
+    store = ["QINGLONG_DATA", "QINGLONG_SETTINGS"]
+    assert set(environment) == {
+        "PATH",
+        "HOME",
+        "USER",
+        "LOGNAME",
+        "SHELL",
+        "LANG",
+        "PYTHONUNBUFFERED",
+        *store,
+        *files,
+        *own,
+    }
     assert own.items() <= environment.items()
+
+
+def test_a_job_gets_the_variables_that_pass_env_names(site):
+    site.apply('[tasks.t]\nrun = "echo $PASSED ${OTHER-unset} ${ABSENT-unset}"')
+    site.serve("--headless", "--pass-env", "PASSED", "--pass-env", "ABSENT", env={"PASSED": "1", "OTHER": "2"})
+    assert site.log(site.execute("t")) == "1 unset unset\n"
+
+
+def test_a_job_starts_in_a_clean_state_whatever_started_the_service(site):
+    soil = """if True:
+        import os, signal, sys
+        for name in ("HUP", "INT", "QUIT", "TERM", "CHLD", "USR1", "TTOU"):
+            signal.signal(getattr(signal, f"SIG{name}"), signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, signal.SIGUSR2, signal.SIGTERM])
+        os.umask(0o777 & ~0o700)
+        os.dup2(0, 20)
+        os.execv(sys.argv[1], sys.argv[1:])
+    """
+    site.apply("""
+        [tasks.t.steps]
+        signals.run = ["grep", "-E", "Sig(Blk|Ign)|Umask", "/proc/self/status"]
+        descriptors.run = ["ls", "/proc/self/fd"]
+        boxed.run = ["grep", "-E", "Sig(Blk|Ign)|Umask", "/proc/self/status"]
+        boxed.sandbox = true
+        boxed.workdir = "@project"
+    """)
+    server = site.serve("--headless", prefix=[sys.executable, "-c", soil])
+    run_id = site.execute("t")
+    assert [int(value, 16) for value in site.log(run_id, "signals").split()[1::2]] == [0x22, 0, 0]
+    assert site.log(run_id, "boxed") == site.log(run_id, "signals")
+    assert site.log(run_id, "descriptors").split() == ["0", "1", "2", "3"]
+    server.process.send_signal(signal.SIGHUP)
+    assert site.run(site.execute("t"))["status"] == "succeeded"
+    assert (len(site.servers), server.stop()) == (1, 0)
+
+
+def test_python_output_appears_as_it_is_printed(site):
+    site.write("x.py", "import time; print('first'); time.sleep(600)")
+    site.apply(f'[tasks.t]\nrun = "{sys.executable} x.py"')
+    site.serve("--headless")
+    run_id = site.start("t")
+    wait_for(lambda: site.attempts(run_id) and site.log(run_id) == "first\n")
+
+
+def test_a_job_that_runs_qinglong_finds_the_services_store(any_site):
+    site = any_site
+    site.write("more.toml", '[tasks.added]\nrun = "true"')
+    command = f"env > variables; {' '.join(QINGLONG)} apply more.toml"
+    site.apply(f'[tasks.t]\nrun = "{command}"\nenv.PYTHONPATH = "{site.env["PYTHONPATH"]}"')
+    url = {"QINGLONG_DATABASE": site.database.replace("@", ":a-password@")} if site.database else {}
+    site.serve("--headless", env={"HOME": str(site.root / "home"), **url})
+    run_id = site.execute("t")
+    assert [task["taskId"] for task in site.read("task.list")["tasks"]] == ["added", "t"], site.log(run_id)
+    assert "a-password" not in (site.root / "variables").read_text()
+    assert not (site.root / "home").exists()
 
 
 def test_values_arrive_byte_for_byte(any_site):
