@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from qinglong.control.task_files import exposed_files
 from qinglong.installation import Installation
 from qinglong.model.definition import default_zone
 from qinglong.model.errors import InputError
@@ -76,9 +77,8 @@ class Destination:
         if os.path.exists(self.home) and not os.path.isdir(self.home):
             raise InputError(f"{self.home} is a file. Give --into a folder.")
         writable = [places.projects_folder(self.folder), places.homes_folder(self.folder)]
-        writable += [before.tree] if before.sandbox and not self.is_first else []
         if any(_is_within(self.home, folder) for folder in writable):
-            raise InputError(f"Sandboxed jobs can write in {self.home}. Give --into a folder that only you can change.")
+            raise _exposed(self.home)
         after = self.layout()
         if not self.is_first and after.tree == before.tree and bool(after.sandbox) != bool(before.sandbox):
             raise InputError(
@@ -151,6 +151,8 @@ class Import:
         if destination.ledger_file and not ledger.revision:
             take_over(store, destination.ledger_file, ledger)
         ledger.settings = destination.settings._asdict()
+        if exposed_files(store, [os.path.join(destination.home, TaskText.NAME)]):
+            raise _exposed(destination.home)
         self.task_file = TaskText(destination.home)
         self._merge = Merge(store, installation.keys, ledger, installation.timezone, self.task_file)
         entries = self._merge.decide(plan)
@@ -184,6 +186,10 @@ class Import:
         # Once the store has the ledger, a file that is left behind is never read.
         with suppress(OSError):
             os.unlink(self._destination.ledger_path)
+
+
+def _exposed(home: str) -> InputError:
+    return InputError(f"Sandboxed jobs can write in {home}. Give --into a folder that only you can change.")
 
 
 def _make_folder(folder: DataFolder, path: str) -> None:

@@ -1,5 +1,6 @@
 import os
 import pwd
+import re
 import subprocess
 
 import pytest
@@ -175,3 +176,129 @@ def test_a_user_with_no_home_has_a_folder_to_start_in():
     homeless = next(user.pw_name for user in pwd.getpwall() if not os.path.exists(user.pw_dir))
     jobs = read(f"@daily {homeless} /bin/a\n@daily root /bin/a\n", dialect="system").tasks
     assert [job.table["workdir"] for job in jobs] == ["/", "~"]
+
+
+@pytest.mark.parametrize("path", ["/srv/app/etc/crontab", "/srv/app/cron.d/jobs", "/srv/app/crontabs/web"])
+def test_the_path_alone_makes_no_user(path):
+    table = read("0 2 * * * env QUIET=1 ./report", path).tasks[0].table
+    assert (table["run"], table.get("user")) == ("env QUIET=1 ./report", None)
+
+
+@pytest.mark.parametrize("path", ["/srv/app/etc/crontab", "/srv/app/etc/crontabs/root"])
+def test_a_path_that_the_content_does_not_confirm_asks(path, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    for line in ["0 2 * * * deploy ./report", *["0 2 * * * ./report"] * path.endswith("root")]:
+        with pytest.raises(InputError, match="--dialect"):
+            read(line, path)
+
+
+def test_on_a_host_whose_cron_is_busybox_its_own_crontab_needs_no_flag(tmp_path, monkeypatch):
+    (tmp_path / "busybox").touch(0o755)
+    (tmp_path / "crond").symlink_to("busybox")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    table = read(r"0 0 */2 * * daemon echo 5\%", "/etc/crontabs/root").tasks[0].table
+    assert (table["schedule"], table["run"]) == ("0 0 2-31/2 * *", r"daemon echo 5\%")
+
+
+def test_cronies_random_ranges_are_fixed_within_their_ends():
+    text = "".join(f"15~45 ~ * * mon~wed /bin/job {number}\n" for number in range(200))
+    fields = [task.table["schedule"].split() for task in read(text).tasks]
+    minutes, hours, weekdays = ({int(each[place]) for each in fields} for place in (0, 1, 4))
+    assert (min(minutes), max(minutes), max(hours), weekdays) == (15, 45, 23, {1, 2, 3})
+    assert "'15~45 ~ * * mon~wed' is now" in read(text).tasks[0].differences[0]
+
+
+def test_cronies_other_extensions():
+    [task] = read("RANDOM_DELAY=20\n-0 1 * * * root -n /bin/job\n", dialect="system").tasks
+    assert [task.table.get(key) for key in ("schedule", "run", "jitter", "env")] == [
+        "0 1 * * *",
+        "/bin/job",
+        "20m",
+        None,
+    ]
+
+
+def test_supercronic():
+    plan = read("*/5 * * * * * * date +%s\n0 30 2 */2 * MON * /bin/b\n0 1 * * * * /bin/c\n@daily /bin/d\nLANG=C\n")
+    assert [(task.table["schedule"], task.table["run"]) for task in plan.tasks] == [
+        ("*/5 * * * * *", "date +%s"),
+        ("30 2 1-31/2 * MON", "/bin/b"),
+        ("0 1 * * *", "/bin/c"),
+        ("@daily", "/bin/d"),
+    ]
+    assert all((task.table["overlap"], task.table["env"]) == ("skip", {"LANG": "C"}) for task in plan.tasks)
+    assert "--pass-env" in plan.advice[0]
+
+
+def test_an_anacrontab():
+    plan = read(
+        "START_HOURS_RANGE=3-22\n1\t5\tcron.daily\tnice run-parts --report /etc/cron.daily\n"
+        "7 70 week date \\\n+%F\n@monthly 15 month /bin/m\n3 0 odd /bin/o\n"
+    )
+    assert [(task.stem, task.table["schedule"], task.table["missed"]) for task in plan.tasks] == [
+        ("cron-daily", "5 3 * * *", "once"),
+        ("week", "10 4 * * 0", "once"),
+        ("month", "15 3 1 * *", "once"),
+    ]
+    assert plan.tasks[1].table["run"] == "date +%F"
+    assert (plan.entries[-1].source, plan.entries[-1].notes[0][:18]) == ("line 6", "anacron's period 3")
+
+
+def test_an_anacron_line_with_a_nickname_is_not_taken_for_a_command():
+    assert read("@monthly 15 month /bin/m").tasks[0].table["run"] == "/bin/m"
+    assert "anacrontab" in read("0 0 * * * /bin/a\n@monthly 15 month /bin/m").entries[0].notes[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("0 0 0 1 1 * 2030 /bin/x", "limits the years"),
+        ("0 0 15W * * /bin/x", "nearest working day"),
+        ("0~59/10 * * * * /bin/x", "random ranges"),
+        ("45~15 * * * * /bin/x", "runs backwards"),
+        ("@every 5m /bin/x", "@every"),
+        ("1 5 daily /bin/x", "anacrontab"),
+    ],
+)
+def test_what_has_no_schedule_here_is_refused_by_name(line, words):
+    [entry] = read(f"0 0 * * * /bin/a\n{line}").entries
+    assert words in entry.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "stem"),
+    [
+        ("@daily if [ -x /opt/rotate ]; then /opt/rotate; fi", "rotate"),
+        ("@daily for d in a b; do nice -n 19 /opt/prune $d; done", "prune"),
+        ("@daily test -x /a || { cd / && run-parts /etc/x; }", "run-parts"),
+        ("@daily timeout 5m sudo -u www php /srv/cron.php 2>&1", "cron"),
+        ("@daily bash -c 'cd /srv; ./sync.sh'", "sync"),
+        ("@daily >/var/log/x echo 'a; b'", "echo"),
+        ("# Clears the cache, which\n# takes a second or two\n@daily /opt/clear", "clear"),
+        ("# ------\n# Nightly backup\n@daily /opt/run", "nightly-backup"),
+    ],
+)
+def test_ids(text, stem):
+    assert read(text, dialect="debian").tasks[0].stem == stem
+
+
+@pytest.mark.parametrize(
+    ("command", "names"),
+    [
+        ('curl "$URL" ${TOKEN} $SET $PASSED', ["URL", "TOKEN"]),
+        ("sh -c 'echo $INNER'", ["INNER"]),
+        ('''echo "it's $QUOTED"''', ["QUOTED"]),
+        ("echo $HOME $LOGNAME $RANDOM $1 ${A:-x} \\$B # $C", []),
+        ("d=$(date); for f in *; do awk '{print $NF}' $f $d; done | while read -r a b; do echo $b; done", []),
+    ],
+)
+def test_variables_that_nothing_sets_are_named(command, names):
+    [task] = read_crontab(f"SET=1\n@daily {command}".encode(), None, "debian", ["PASSED"]).tasks
+    assert re.findall(r"--pass-env (\w+)", " ".join(task.differences)) == names
+
+
+def test_a_proxy_that_jobs_will_not_get_is_named(monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://user:hunter2@proxy.invalid")
+    [advice] = read("@daily /bin/a").advice
+    assert "--pass-env https_proxy" in advice
+    assert "hunter2" not in advice

@@ -1,47 +1,18 @@
 """The import command, and the imported tasks really run."""
 
 import copy
+import json
 import os
 import shutil
 import tomllib
 
 import pytest
 
-from qinglong.control import secrets
-from qinglong.store.reads import tasks as task_reads
 from tests.support import panel
+from tests.support.importing import WERE_ON, definitions, enabled, import_panel, output, scripts, secret, task_file
 from tests.support.panel import SAMPLE_FILES, SAMPLE_TABLES, make_backup, make_folder
-
-WERE_ON = {"tea", "tea-conc", "tea-desi", "weather", "clean"}
-
-
-def import_panel(site, source, *flags):
-    return {entry["source"]: entry for entry in site.cli_json("import", "qinglong2", source, *flags)["entries"]}
-
-
-def task_file(site, kind="qinglong2"):
-    return site.data / "imported" / kind / "tasks.toml"
-
-
-def scripts(site):
-    return site.data / "projects/default/scripts"
-
-
-def definitions(site):
-    ids = task_reads.ids(site.store, "default")
-    return {task_id: task_reads.current_definition(site.store, "default", task_id)[1] for task_id in ids}
-
-
-def enabled(site):
-    return {task_id for task_id, definition in definitions(site).items() if definition.get("enabled", True)}
-
-
-def secret(site, name):
-    return secrets.reveal(site.store, site.keys, "default", name)
-
-
-def output(site, task_id, step="main"):
-    return site.log(site.execute(task_id), step)
+from tests.support.receiver import receiving
+from tests.support.waiting import wait_for
 
 
 def snapshot(folder):
@@ -276,7 +247,101 @@ def test_importing_after_a_restore_elsewhere_brings_the_scripts_and_no_duplicate
     first.cli("apply", task_file(first))
     first.cli("backup", tmp_path / "backup.tgz")
     shutil.rmtree(first.data / "imported")
+    shutil.rmtree(first.data / "projects")
     second.cli("restore", tmp_path / "backup.tgz")
     import_panel(second, source)
     assert (len(definitions(second)), definitions(second)["tea"]["schedule"]) == (6, "31 8 * * *")
     assert output(second, "tea-desi") == "accounts: one three.\n"
+
+
+def test_the_advice_turns_on_only_what_this_import_brought(site):
+    site.apply("[tasks.mine]\nrun = 'true'\nenabled = false")
+    site.cli("import", "crontab", site.write("other", "@daily /bin/other\n"))
+    report = site.cli("import", "crontab", "-", input="@daily /bin/one\n@daily /bin/two\n").stdout
+    assert report.splitlines()[-1] == "  qinglong enable one two"
+    site.cli(*report.splitlines()[-1].split()[1:])
+    assert enabled(site) == {"one", "two"}
+
+
+def test_the_advice_for_a_large_panel_is_short(site, tmp_path):
+    rows = [{"command": f"task s{number}.py", "isDisabled": number == 0} for number in range(30)]
+    site.project("work")
+    report = site.cli("import", "qinglong2", make_folder(tmp_path, {"Crontabs": rows}), "--project", "work").stdout
+    assert "Waiting to be turned on: s1, s10," in report
+    assert "Turned on 29 tasks" in site.cli(*report.splitlines()[-1].split()[1:]).stdout
+
+
+def test_an_edit_in_the_console_stays_while_the_other_keys_follow_the_source(any_site, tmp_path):
+    site = any_site
+    import_panel(site, make_folder(tmp_path))
+    edited = definitions(site)["tea"] | {"schedule": "5 5 * * *", "retries": 3}
+    site.perform("task.definition.put", edited, taskId="tea")
+    tables = copy.deepcopy(SAMPLE_TABLES)
+    tables["Crontabs"][0] |= {"name": "Renamed", "schedule": "1 1 * * *"}
+    del tables["Crontabs"][-2:]
+    report = site.cli("import", "qinglong2", make_folder(tmp_path, tables)).stdout
+    assert definitions(site)["tea"] == edited | {"name": "Renamed"}
+    assert "No longer in the panel, and still here: slow." in report
+    assert "--force" in site.cli("apply", task_file(site), code=None).stderr
+
+
+def test_the_audit_names_what_an_import_changed(site):
+    for _ in range(2):
+        site.cli("import", "crontab", "-", input="KEY=value\n@daily /bin/job\n")
+    rows = site.store.rows("SELECT touched FROM audit WHERE operation_id = 'import.crontab' ORDER BY seq")
+    assert [(touched or "").split() for (touched,) in rows] == [["task:job", "secret:KEY"], []]
+
+
+def test_the_ledger_outlasts_a_backup_and_a_new_key(make_site, tmp_path):
+    first, second = make_site(), make_site()
+    import_panel(first, make_folder(tmp_path))
+    first.delete("clean")
+    first.cli("keys", "rotate")
+    assert first.store.rows("SELECT key_id FROM sources") == [(first.keys.active_id(),)]
+    first.cli("backup", tmp_path / "backup.tgz")
+    second.cli("restore", tmp_path / "backup.tgz")
+    tables = copy.deepcopy(SAMPLE_TABLES)
+    tables["Envs"][-1]["value"] = "Suzhou"
+    import_panel(second, make_folder(tmp_path, tables))
+    assert ("clean" in definitions(second), secret(second, "CITY")) == (False, "Suzhou")
+
+
+def test_a_panels_tasks_get_its_variables_and_no_others(site, tmp_path):
+    envs = [
+        {"name": "A", "value": "a"},
+        {"name": "GONE", "value": "g"},
+        {"name": "OFF", "value": "o", "status": 1},
+        {"name": "PERL5LIB", "value": "p"},
+    ]
+    files = {"scripts/show.sh": 'echo "$A ${GONE-unset} ${OFF-unset} $PERL5LIB ${BACKUP_PASSWORD-unset}"'}
+    import_panel(site, make_folder(tmp_path, {"Crontabs": [{"command": "task show.sh"}], "Envs": envs}, files))
+    site.secret("BACKUP_PASSWORD", "b")
+    site.perform("secret.delete", name="GONE")
+    assert output(site, "show") == "a unset unset p unset\n"
+
+
+def test_accounts_keep_their_remarks_and_switches_and_then_the_users(site, tmp_path):
+    def items():
+        return [(item["label"], item["enabled"]) for item in site.cli_json("secret", "items", "TEA_CK")["items"]]
+
+    source = make_folder(tmp_path)
+    import_panel(site, source)
+    assert items() == [("four", True), ("one", True), ("three", True), ("two", False)]
+    site.cli("secret", "enable", "TEA_CK", "two")
+    assert import_panel(site, source)["TEA_CK"]["outcome"] == "kept"
+    assert items()[3] == ("two", True)
+
+
+def test_the_panels_channel_gets_the_alerts_and_nothing_before(site, tmp_path):
+    with receiving() as receiver:
+        info = json.dumps({"type": "gotify", "gotifyUrl": receiver.url, "gotifyToken": "app-token"})
+        tables = {"Crontabs": [{"command": "task false"}], "Auths": [{"type": "notification", "info": info}]}
+        source = make_folder(tmp_path, tables, {})
+        assert "app-token" not in site.cli("import", "qinglong2", source).stdout
+        assert not receiver.taken
+        site.execute("task-1")
+        wait_for(lambda: receiver.taken, "an alert")
+        assert (receiver.taken[0].path, receiver.taken[0].query) == ("/hook-token/message", {"token": "app-token"})
+    site.cli("alerts", "remove", "ALERT_GOTIFY")
+    import_panel(site, source)
+    assert secret(site, "ALERT_GOTIFY") is None

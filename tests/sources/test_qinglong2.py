@@ -1,3 +1,4 @@
+import json
 import random
 import sqlite3
 from contextlib import closing
@@ -6,6 +7,7 @@ import pytest
 
 from qinglong.model.definition import normalise_task
 from qinglong.model.errors import InputError
+from qinglong.model.secret import EMPTY_SECRET
 from qinglong.sources.qinglong2.files import PanelFiles
 from qinglong.sources.qinglong2.layout import panel_layout
 from qinglong.sources.qinglong2.reader import read_qinglong2
@@ -198,3 +200,77 @@ def test_variables_that_name_the_old_panels_folders_are_pointed_out(plan_of):
     values = {"PATH": "/opt/bin", "QL_DIR": "/ql", "NODE_PATH": "/lib:/ql/deps", "URL": "http://host/ql/"}
     plan = plan_of(envs=[{"name": name, "value": value} for name, value in values.items()])
     assert [variable.name for variable in plan.variables if variable.notes] == ["PATH", "QL_DIR", "NODE_PATH"]
+
+
+@pytest.mark.parametrize(
+    ("command", "work_dir", "run", "folder"),
+    [
+        ("task b/c.js", "", ["node", "c.js"], "@project/b"),
+        ("task a.py /ql/data/scripts/x", "b", ["python3", "../a.py", "../x"], "@project/b"),
+        ("python3 /ql/scripts/b/d.py", "", ["python3", "./b/d.py"], "@project"),
+        ("task a.py && task b/c.js", "", ["bash", "-c", "python3 a.py && (cd ./b && node c.js)"], "@project"),
+        ("task a.py", "/root", ["python3", "a.py"], "@project"),
+        ("task /etc/x.py", "", ["python3", "/etc/x.py"], "@project"),
+    ],
+)
+def test_a_sandboxed_task_names_no_folder_of_this_host(plan_of, command, work_dir, run, folder):
+    table = plan_of(command=command, work_dir=work_dir, layout=IN_PROJECT).tasks[0].table
+    assert (table["run"], table["workdir"], table["sandbox"]) == (run, folder, True)
+
+
+def test_each_row_is_an_item_with_a_label_that_the_rules_allow(plan_of):
+    remarks = ["1", "a,b\u00ad", "Me", "me", "长" * 99, "", "13800138000"]
+    [variable] = plan_of(envs=[{"name": "A", "value": "x=1&y=2", "remarks": each} for each in remarks]).variables
+    assert [item.label for item in variable.items] == ["#1", "a b", "Me", "me (4)", "长" * 55 + "…", None, remarks[-1]]
+    EMPTY_SECRET.with_added(variable.items).check_labels()
+
+
+def test_selectors_count_only_the_rows_that_are_on(plan_of):
+    envs = [{"name": "A", "value": value, "status": int(value == "off")} for value in ("a", "off", "b")]
+    plan = plan_of(envs=envs, command="task a.py desi A max 1-max")
+    secret, pick = EMPTY_SECRET.with_added(plan.variables[0].items), plan.tasks[0].table["env"]["A"]["pick"]
+    assert [item.value for item in secret.enabled(0, pick)] == ["b", "a"]
+
+
+def test_config_sh_applies_where_every_row_is_off(plan_of):
+    [variable] = plan_of("export A=config", envs=[{"name": "A", "value": "off", "status": 1}]).variables
+    assert (variable.value, len(variable.items)) == ("config", 2)
+
+
+@pytest.mark.parametrize(
+    ("config", "url"),
+    [
+        ("BARK_PUSH=k BARK_SOUND=choo", "bark+https://api.day.app/k?sound=choo"),
+        ("BARK_PUSH=http://nas:8080/k", "bark+http://nas:8080/k"),
+        (
+            "TG_BOT_TOKEN=1:k TG_USER_ID=-5 TG_API_HOST=tg.test",
+            "telegram+https://tg.test/bot1:k/sendMessage?chat_id=-5",
+        ),
+        ("DD_BOT_TOKEN=k DD_BOT_SECRET=s", "dingtalk+https://oapi.dingtalk.com/robot/send?access_token=k&secret=s"),
+        ("QYWX_KEY=k", "wecom+https://qyapi.weixin.qq.com/cgi-bin/webhook/send?key=k"),
+        ("FSKEY=k FSSECRET=s", "feishu+https://open.feishu.cn/open-apis/bot/v2/hook/k?secret=s"),
+        ("PUSH_KEY=SCTk", "serverchan+https://sctapi.ftqq.com/SCTk.send"),
+        ("PUSH_KEY=sctp12tk", "serverchan+https://12.push.ft07.com/send/sctp12tk.send"),
+        ("PUSH_PLUS_TOKEN=k PUSH_PLUS_USER=g", "pushplus+https://www.pushplus.plus/send?token=k&topic=g"),
+        ("GOTIFY_URL=http://nas/ GOTIFY_TOKEN=k GOTIFY_PRIORITY=0", "gotify+http://nas/message?token=k"),
+        ("NTFY_TOPIC=t NTFY_TOKEN=k", "ntfy+https://:k@ntfy.sh/t"),
+    ],
+)
+def test_channels_in_config_sh(plan_of, config, url):
+    assert [each.value for each in plan_of(f"export {config}").alert_urls] == [url]
+
+
+@pytest.mark.parametrize(
+    ("config", "settings", "words"),
+    [
+        ("export TG_BOT_TOKEN=hunter2", {}, "incomplete"),
+        ("export QYWX_AM=hunter2", {}, "no built-in kind"),
+        ("", {"type": "email", "emailPass": "hunter2"}, "no built-in kind"),
+        ("", {"type": "bark", "barkPush": "http://host:hunter2/"}, "not valid"),
+    ],
+)
+def test_a_channel_that_is_not_carried_is_named(plan_of, config, settings, words):
+    plan = plan_of(config, auths=[{"type": "notification", "info": json.dumps(settings)}])
+    [entry] = [entry for entry in plan.entries if "notification channel" in entry.source]
+    assert (entry.outcome, plan.alert_urls, words in entry.notes[0]) == ("not_carried", [], True)
+    assert "hunter2" not in repr(plan.entries)

@@ -54,11 +54,12 @@ def program_name(command: str) -> str:
 
 
 def _program_among(words: list[str]) -> str:
+    has_sudo = any(os.path.basename(word) == "sudo" for word in words)
     for previous, word in pairwise(["", *words]):
         if previous == "-c" and word[0] in "'\"":
             return program_name(word[1:-1])
         program = os.path.basename(word.strip("'\""))
-        is_option = word[0] == "-" or (previous == "-u" and words[0].endswith("sudo"))
+        is_option = word[0] == "-" or (previous == "-u" and has_sudo)
         is_wrappers_value = program.endswith(".lock") or re.fullmatch("[0-9.]+[smhd]?", word)
         if is_option or is_wrappers_value or "=" in word or _WRAPPER.fullmatch(program):
             continue

@@ -38,6 +38,7 @@ _WEEKDAY_FIELD = r"(?:sun|mon|tue|wed|thu|fri|sat)(?:[,-]\w+)*+"
 _SIXTH_FIELD = re.compile(rf"({_FIELD}|{_WEEKDAY_FIELD})\s++(.+)", re.IGNORECASE)
 _TWO_MORE_FIELDS = re.compile(rf"([0-9*?][0-9*?/,#L-]*+|{_WEEKDAY_FIELD})\s++({_FIELD})\s++(.+)", re.IGNORECASE)
 ANACRON_LINE = re.compile(r"([0-9]{1,9}|@[A-Za-z]+)\s++([0-9]{1,9})\s++([^\s/0-9*?~][^\s/]*+)\s++(.+)")
+_ANACRON_ELSEWHERE = "a line of an anacrontab. Import that file by itself, with --dialect anacron."
 _ANACRON_DAYS = {
     **dict.fromkeys(("1", "@daily"), "* * *"),
     **dict.fromkeys(("7", "@weekly"), "* * 0"),
@@ -77,7 +78,7 @@ def split_fields(line: str) -> tuple[list[str], str]:
     fields = [word for word in words[:count] if re.fullmatch(r"@\w+|([\d*?/,#~LW-]|[A-Za-z]{3,9}\b)+", word)]
     if len(fields) < count or len(words) == count:
         if ANACRON_LINE.fullmatch(line):
-            raise InputError("a line of an anacrontab. Import that file by itself, with --dialect anacron.")
+            raise InputError(_ANACRON_ELSEWHERE)
         raise InputError("a job needs five time fields (minute, hour, day, month, weekday) and then a command.")
     return fields, words[count]
 
@@ -102,6 +103,8 @@ def debian_command(text: str) -> tuple[str, str | None]:
 
 def _five_fields(line: str) -> tuple[list[str], str]:
     fields, rest = split_fields(line)
+    if len(fields) == 1 and ANACRON_LINE.fullmatch(line):
+        raise InputError(_ANACRON_ELSEWHERE)
     if len(fields) == 5 and _SIXTH_FIELD.fullmatch(rest):
         raise InputError(
             "more than five time fields. Cron has none for seconds or years: remove it, or give --dialect supercronic."

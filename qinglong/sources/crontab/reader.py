@@ -133,7 +133,8 @@ def _task(line: JobLine, variables: dict[str, Variable], origin: _Origin) -> Pla
         differences += _set_user(table, user)
     if "jitter" in table:
         differences.append("RANDOM_DELAY is now a jitter: a new delay at each firing. Debian's cron ignored it.")
-    if unset := [each for each in variables_read(job.command) if each not in {*values, *origin.passed_variables}]:
+    known = {*values, *origin.passed_variables}
+    if unset := [each for each in variables_read(job.command) if each not in known]:
         differences.append(
             f"it uses {', '.join('$' + each for each in unset)}, which nothing in the crontab sets. To hand on the "
             f"service's own, start that with {' '.join('--pass-env ' + each for each in unset)}."
