@@ -1,7 +1,7 @@
 """Rules for the values that reach a job as variables."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from qinglong.model.errors import InputError
 from qinglong.model.limits import VARIABLE_BYTES
@@ -138,7 +138,3 @@ def pick_numbers(selector: str, labels: Mapping[int, str | None], last_number: i
 def pick_positions(selector: str, count: int) -> list[int]:
     """For items that have only their places, counted from 1."""
     return pick_numbers(selector, dict.fromkeys(range(1, count + 1)), count)
-
-
-def pick_items(items: Sequence[str], selector: str) -> list[str]:
-    return [items[position - 1] for position in pick_positions(selector, len(items))]

@@ -71,6 +71,7 @@ class Merge:
         self.vanished: list[str] = []
 
     def decide(self, plan: Plan) -> list[ReportEntry]:
+        """It empties `plan.tasks` as it goes: thousands of tasks, held in two forms, would take megabytes more."""
         ledger = self._ledger
         if has_secrets(plan) or ledger.secrets:
             ledger.add_salt()
@@ -80,7 +81,8 @@ class Merge:
         known_ids = ledger.recognise(plan.tasks)
         self.vanished = sorted(filter(self._exists, ledger.tasks.keys() - set(known_ids)))
         entries = []
-        for planned, known_id in zip(plan.tasks, known_ids, strict=True):
+        for known_id in known_ids:
+            planned = plan.tasks.pop(0)
             try:
                 planned = _without_boot(planned) if self._store.clustered else planned
                 entries.append(self._decide_task(planned, known_id, may_update=is_same_origin and plan.is_complete))

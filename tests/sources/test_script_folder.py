@@ -5,7 +5,7 @@ import os
 import pytest
 
 from qinglong.sources.staging import Moves
-from tests.support.importing import definitions, import_panel, scripts, task_file
+from tests.support.importing import definitions, import_panel, output, scripts, task_file
 from tests.support.panel import make_folder
 
 

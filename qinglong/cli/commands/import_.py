@@ -148,7 +148,7 @@ def _next_step(context: Context, reply: Json) -> str:
         else:
             words = f"enable {' '.join(waiting)}"
         lines += [
-            f"New tasks arrive disabled. Try one with '{command(f'run {waiting[0]}', project)}'.",
+            f"New tasks arrive disabled. Try one with '{command('run TASK', project)}'.",
             f"Once the old scheduler is stopped, this turns on the {counted(len(waiting), 'task')} that it ran:",
             f"  {command(words, project)}",
         ]

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
-from qinglong.alerts.kinds import url_problem
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.text import one_line
@@ -186,6 +185,8 @@ def read_channels(settings: Json, variables: Mapping[str, str], plan: Plan) -> N
 
 
 def _add(channel: _Channel, source: str, values: list[str], has_proxy: bool, plan: Plan) -> None:
+    from qinglong.alerts.kinds import url_problem
+
     if not all(values[: channel.required]):
         raise InputError("its settings are incomplete.")
     name, url = f"ALERT_{channel.kind.upper()}", f"{channel.kind}+{channel.url(*values)}"
@@ -196,5 +197,5 @@ def _add(channel: _Channel, source: str, values: list[str], has_proxy: bool, pla
         raise InputError(f"a variable has the name {name}. Add the channel with 'qinglong alerts add NAME'.")
     notes = [f"a default alert URL of the project. Nothing was sent: try it with 'qinglong alerts test {name}'."]
     if has_proxy:
-        notes.append("its proxy is not carried. Set https_proxy for the service.")
+        notes.append("its proxy is not carried. Set HTTPS_PROXY for the service.")
     plan.alert_urls.append(plain_variable(source, name, url)._replace(notes=tuple(notes)))
