@@ -66,9 +66,3 @@ def _can_load(zone: str) -> bool:
     except InputError:
         return False
     return True
-
-
-def alert_long_waits(store: Store, wait_ms: int) -> None:
-    from qinglong.engine.watchdog import check_runs
-
-    check_runs(store, ClockWatch(store), wait_ms)

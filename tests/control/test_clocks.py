@@ -167,6 +167,18 @@ def test_a_server_that_starts_and_is_then_late_runs_only_what_came_due_while_it_
     assert (fired(stepper), skips(stepper)) == ([3 * HOUR], [("missed", 2, HOUR, 2 * HOUR)])
 
 
+def test_tasks_due_together_all_fire_however_slow_the_commits_are(stepper):
+    store = stepper.site.store
+    stepper.site.apply("".join(f'tasks.t{n} = {{ run = "x", schedule = "0 3 * * *" }}\n' for n in range(100)))
+    stepper.wait(3 * HOUR)
+    scheduler = Scheduler(store, stepper.clock, boot="")
+    while scheduler.is_due(stepper.now):
+        with Batch(store) as batch:
+            scheduler.fire(batch)
+        stepper.wait(MINUTE)
+    assert fired(stepper) == [3 * HOUR] * 100
+
+
 def test_a_node_that_joins_late_servers_fires_what_they_owe(stepper):
     task(stepper, "0 3 * * *")
     stepper.now += 4 * HOUR

@@ -1,9 +1,14 @@
 """A request that is sent twice does its work once, and one approval allows one retry."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from qinglong.model.errors import ConflictError
 from qinglong.model.states import Outcome
+from qinglong.store.schema import upgrade_statements
+from qinglong.store.sqlite.store import TYPES
 from tests.support.stepper import Stepper
 
 FAILED = Outcome("failed", "exit_nonzero")
@@ -81,3 +86,18 @@ def test_a_second_retry_needs_a_new_approval_and_repeats_nothing_else(site, ask,
     if not approves:
         third = site.retry(second)
         assert (play(), site.run(third)["status"]) == ([], "waiting_approval")
+
+
+def test_an_upgraded_store_knows_which_runs_were_retried():
+    with closing(sqlite3.connect(":memory:")) as db:
+        for statement in upgrade_statements(0, TYPES, until=1):
+            db.execute(statement)
+        db.executemany(
+            """INSERT INTO runs (id, retry_of, project_id, task_id, revision, origin, status, version, event_sequence,
+            created_at_ms, updated_at_ms, finished_at_ms)
+            VALUES (?, ?, 'p', 't', 1, 'manual', 'failed', 1, 1, 0, 0, 0)""",
+            [("a", None), ("b", "a"), ("c", "a"), ("d", "b")],
+        )
+        for statement in upgrade_statements(1, TYPES):
+            db.execute(statement)
+        assert dict(db.execute("SELECT id, retried_by FROM runs")) == {"a": "c", "b": "d", "c": None, "d": None}

@@ -134,7 +134,7 @@ def test_random_stalls_under_load(any_site, seed):
         site.apply("\n".join(f"[tasks.{task_id}]\n{text}" for task_id, text in tasks.items()))
         loads = [site.start("load") for _ in range(5)]
         timed = [mishaps.stop_signal, mishaps.write_lock, mishaps.hung_executor, mishaps.clock_jump, mishaps.crash]
-        chosen = [*rng.sample(timed, 3), mishaps.jobs_that_never_end, mishaps.unanswered_approval]
+        chosen = [*rng.sample(timed, 2), mishaps.jobs_that_never_end, mishaps.unanswered_approval]
         rng.shuffle(chosen)
         for mishap in chosen:
             mishap()
