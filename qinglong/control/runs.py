@@ -1,6 +1,7 @@
 """Start, retry and cancel runs, and decide approvals."""
 
 from qinglong.control import fan_outs, workflows
+from qinglong.model.confinement import check_retry
 from qinglong.model.errors import ConflictError, InputError, NotFoundError, QinglongError, suggestion
 from qinglong.model.limits import WAITING_RUNS
 from qinglong.model.run import DamagedRunError, Run
@@ -83,6 +84,7 @@ def retry(
     if (task := task_reads.find(tx, project, row.task_id)) is None or task.deleted:
         raise ConflictError("The run's task has been deleted.", "task_deleted")
     earlier = workflows.open_workflow(tx, row.seq, run_id, Actor.USER)
+    check_retry(earlier.task, workflows.task_at(tx, project, row.task_id, task.revision))
     if all(step.status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED) for step in earlier.top.steps.values()):
         raise ConflictError(
             "Every step of the run succeeded or was not needed. Start the task instead.", "nothing_to_retry"

@@ -28,3 +28,5 @@ class EngineConfig(NamedTuple):
     report: Callable[[str], None]
     #: For jobs that call qinglong themselves.
     store_location: StoreLocation | None = None
+    #: The database's URL with its password, for children that are our own program.
+    database: str | None = None
