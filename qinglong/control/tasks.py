@@ -153,7 +153,7 @@ def _check_steps(task_id: str, definition: Json, task: Task, by_owner: bool) -> 
             is_own_key = key.partition(".")[0] in definition.get("steps", {}).get(step_key, ())
             place = ("steps", step_key) if is_own_key else ()
             raise OwnerOnlyError(("tasks", task_id, *place, key), _OWNER_ONLY[key])
-        if step.run and step.sandbox is None and is_relative(step.workdir):
+        if step.run and step.sandbox is None and is_relative(step.workdir) and not step.subscription:
             raise DefinitionError(
                 ("tasks", task_id, "workdir"),
                 "admins and sandboxed jobs may write to the project's folder, so a step with no sandbox cannot work "

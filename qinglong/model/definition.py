@@ -85,7 +85,7 @@ def _normalise(raw: Any, workdir: str | None, timezone: str, sandbox: bool) -> J
 
 
 def _tidy(folder: str) -> str:
-    """A path under "~" or PROJECT_FOLDER stays as written, as only the host that runs the job knows that root."""
+    """A path under "~" or one of our folders stays as written, as only the host that runs the job knows that root."""
     return os.path.normpath(folder) if folder.startswith("/") else folder
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from qinglong.model.errors import InputError, StoreError
-from qinglong.model.shapes import Json
+from qinglong.model.shapes import Json, Word
 from qinglong.model.states import StepKind
 from qinglong.model.units import HOUR, parse_duration
 
@@ -16,6 +16,11 @@ MAIN = "main"
 ACTIONS = ("run", "task", "approval")
 #: At the start of a workdir, this stands for the project's script folder, wherever a host keeps that.
 PROJECT_FOLDER = "@project"
+#: Like PROJECT_FOLDER, for a subscription's scripts. The subscription's name follows it.
+SUBSCRIPTION_FOLDER = "@subscription"
+SUBSCRIPTION_NAME = Word("[a-z0-9][a-z0-9_-]{0,47}", "up to 48 lower-case letters, digits, - and _")
+#: As the program of a step with no sandbox, this syncs the subscription that its first argument names.
+SYNC = "@sync"
 #: What a key means when it is left out. A stored definition holds only the keys that were written.
 DEFAULTS: Json = {
     "enabled": True,
@@ -52,7 +57,8 @@ class Sandbox(NamedTuple):
 class StepSpec:
     __slots__ = (
         "_own_env", "_task_env", "approval", "for_each", "kind", "needs", "parallel", "required", "retries",
-        "retry_delay_ms", "run", "sandbox", "secrets", "task", "timeout_ms", "user", "when", "workdir", "writes",
+        "retry_delay_ms", "run", "sandbox", "secrets", "subscription", "task", "timeout_ms", "user", "when", "workdir",
+        "writes",
     )  # fmt: skip
 
     def __init__(self, step: Json, task: Json) -> None:
@@ -78,14 +84,21 @@ class StepSpec:
         self.writes: list[str] = (_value(inherited, "writes", list) or []) if self.run else []
         self._task_env: Json = task.get("env", {})
         self._own_env = {} if step is task else _env(step)
-        #: It starts with "/" or "~", or else is relative to the project's script folder.
-        self.workdir = _workdir(step, task)
+        #: It starts with "/" or "~", or else is relative to the scripts of `subscription` or of the project.
+        self.workdir, self.subscription = _workdir(step, task)
         self.sandbox = _sandbox(step, task)
 
     @property
     def env(self) -> Json:
         """Merged on each use: a copy kept for every step would take the steps times the variables."""
         return self._task_env | self._own_env
+
+    @property
+    def synced(self) -> str | None:
+        """The subscription that it syncs. Only the owner can store such a step, as it has no sandbox."""
+        if isinstance(self.run, list) and len(self.run) > 1 and self.run[0] == SYNC and self.sandbox is None:
+            return self.run[1]
+        return None
 
     @property
     def item_secret(self) -> str | None:
@@ -218,18 +231,26 @@ def _for_each(step: Json) -> list[str] | Json | None:
 
 
 def full_path(folder: str, path: str) -> str:
-    """`path` as seen from `folder`. It may start at a root of its own: "/", "~" or PROJECT_FOLDER."""
-    has_root = path.startswith("~") or path.partition("/")[0] == PROJECT_FOLDER
+    """`path` as seen from `folder`. It may start at a root of its own: "/", "~", or one of our folders."""
+    has_root = path.startswith("~") or path.partition("/")[0] in (PROJECT_FOLDER, SUBSCRIPTION_FOLDER)
     return path if has_root else os.path.join(folder, path)
 
 
-def _workdir(step: Json, task: Json) -> str:
+def _workdir(step: Json, task: Json) -> tuple[str, str | None]:
+    """The folder, and the subscription whose scripts it is relative to."""
     folder: str = task["workdir"]
     if step is not task and _value(step, "workdir", str):
         folder = full_path(folder, step["workdir"])
     root, _, rest = folder.partition("/")
+    subscription = None
+    if root == SUBSCRIPTION_FOLDER:
+        subscription, _, rest = rest.partition("/")
+        if not SUBSCRIPTION_NAME.accepts(subscription):
+            raise DamagedTaskError("workdir")
+    elif root != PROJECT_FOLDER:
+        return folder, None
     # The "./" stays, so that a folder named "~" is not taken for the home.
-    return os.path.join(".", os.path.normpath(f"./{rest}")).removesuffix("/.") if root == PROJECT_FOLDER else folder
+    return os.path.join(".", os.path.normpath(f"./{rest}")).removesuffix("/."), subscription
 
 
 def _sandbox(step: Json, task: Json) -> Sandbox | None:

@@ -11,7 +11,7 @@ from qinglong.model import fields, limits, schedule, variables, zones
 from qinglong.model.errors import InputError
 from qinglong.model.fields import SCALAR, WORD, DefinitionError, Key, ValueType, any_of
 from qinglong.model.shapes import BOOLEAN, NEW_ID, VARIABLE, Integer, Json, Word
-from qinglong.model.task import ACTIONS, DEFAULTS
+from qinglong.model.task import ACTIONS, DEFAULTS, SUBSCRIPTION_FOLDER, SUBSCRIPTION_NAME
 from qinglong.model.units import exact_duration, parse_duration
 
 # No-break and zero-width spaces, which come along when a command is copied from a web page.
@@ -183,6 +183,13 @@ def _check_sandbox(value: Any) -> bool | Json:
         raise InputError('must be true, false, or a table like {read = ["/srv/data"], network = false}.') from None
 
 
+def _check_workdir(value: Any) -> str:
+    root, _, rest = (folder := fields.check_word(value)).partition("/")
+    if root == SUBSCRIPTION_FOLDER:
+        SUBSCRIPTION_NAME.check(rest.partition("/")[0], f"the name after {SUBSCRIPTION_FOLDER}/")
+    return folder
+
+
 def _check_question(value: Any) -> str:
     return fields.check_word(fields.prose(1000).check(value))
 
@@ -228,7 +235,11 @@ STEP_KEYS = {
     ),
     "retry_delay": Key(_DURATION, "Retry delay", "The wait before a retry. It doubles each time, up to an hour."),
     "timeout": Key(_TIME_LIMIT, "Timeout", 'The time limit of each attempt, like "90s" or "1h30m".'),
-    "workdir": Key(WORD, "Working folder", "By default, the task file's folder. A step's is relative to the task's."),
+    "workdir": Key(
+        ValueType(_check_workdir, WORD.schema),
+        "Working folder",
+        "By default, the task file's folder. A step's is relative to the task's.",
+    ),
     "user": Key(
         ValueType(_check_user, SCALAR.schema | {"pattern": WORD.schema["pattern"]}),
         "User",

@@ -36,6 +36,7 @@ REFUSALS = [
     ({"run": "x", "timeout": "0s"}, "timeout", "longer than zero"),
     ({"run": "x", "timeout": "soon"}, "timeout", "not a duration"),
     ({"run": "x", "timeout": "1s" * 200}, "timeout", "limit of 256"),
+    ({"run": "x", "workdir": "@subscription/../x"}, "workdir", "the name after @subscription/"),
     ({"run": "x", "parallel": 2}, "parallel", "only with for_each"),
     ({"run": "x", "env": {"A-B": "1"}}, "env.A-B", "variable name"),
     ({"run": "x", "env": {"QINGLONG_STEP": "1"}}, "env.QINGLONG_STEP", "set by qinglong"),

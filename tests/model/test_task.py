@@ -91,6 +91,18 @@ def test_a_workdir_in_the_projects_folder_is_relative_to_it(shared, own, expecte
     assert task({"workdir": shared, "steps": {"a": step}}).steps["a"].workdir == expected
 
 
+def test_a_workdir_may_start_from_a_subscriptions_scripts():
+    step = task({"workdir": "@subscription/club/a", "steps": {"a": {"run": "x", "workdir": "../b"}}}).steps["a"]
+    assert (step.subscription, step.workdir) == ("club", "./b")
+    with pytest.raises(DamagedTaskError):
+        Task({"run": "x", "workdir": "@subscription/../x"})
+
+
+def test_a_sandboxed_step_never_syncs():
+    steps = [task({"run": ["@sync", "club"], "sandbox": sandbox}).steps["main"] for sandbox in (False, True)]
+    assert [step.synced for step in steps] == ["club", None]
+
+
 def test_no_notify_differs_from_an_empty_one():
     assert [task({"run": "x", **key}).uses_default_alerts for key in ({}, {"notify": []})] == [True, False]
 

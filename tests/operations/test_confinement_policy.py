@@ -39,6 +39,7 @@ def in_step(**keys):
         ({"run": "true", "user": "nobody"}, "user"),
         *(({"run": "true", "workdir": path}, "workdir") for path in ("/srv", "~", "~root", "..", "a/../../b")),
         ({"run": "true", "workdir": "@project/../subscriptions/x"}, "workdir"),
+        ({"run": "true", "workdir": "@subscription/x/../y"}, "workdir"),
         (in_step(sandbox=False), "steps.a.sandbox"),
         (in_step(user=0), "steps.a.user"),
         (in_step(workdir="/srv"), "steps.a.workdir"),
