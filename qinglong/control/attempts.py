@@ -19,10 +19,12 @@ from qinglong.model.states import (
     StepStatus,
     attempt_id,
 )
+from qinglong.model.subscription import Release
 from qinglong.model.task import StepSpec
 from qinglong.model.text import one_line
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
+from qinglong.store.reads import subscriptions
 from qinglong.store.reads.owners import Owner
 from qinglong.store.writes import access, queue, runs, tasks
 from qinglong.store.writes.queue import Place
@@ -39,6 +41,8 @@ class Claim(NamedTuple):
     masks: set[str]
     fault: Outcome | None = None
     timezone: str | None = None
+    #: For a step that runs a subscription's script: what its last good sync recorded.
+    release: Release | None = None
 
     @property
     def id(self) -> str:
@@ -168,6 +172,7 @@ def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, s
         masks=environment.masks,
         fault=fault,
         timezone=workflow.task.timezone,
+        release=subscriptions.release(tx, place.project_id, step.spec.subscription) if step.spec.subscription else None,
     )
 
 

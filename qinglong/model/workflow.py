@@ -16,6 +16,7 @@ from qinglong.model.states import (
     SUCCEEDED,
     Actor,
     AttemptStatus,
+    Origin,
     Outcome,
     RunStatus,
     StepFault,
@@ -165,7 +166,9 @@ class Workflow:
     def end_attempt(self, step: Step, outcome: Outcome) -> None:
         self._event(f"attempt.{outcome.status}")
         is_lost = outcome.status == AttemptStatus.LOST
-        may_retry = (is_lost or outcome.status in FAILURES) and step.attempt_count <= step.spec.retries
+        # Whoever starts a subscription's sync by hand is waiting for the answer.
+        retries = 0 if self.run.origin == Origin.MANUAL and step.spec.synced else step.spec.retries
+        may_retry = (is_lost or outcome.status in FAILURES) and step.attempt_count <= retries
         if self.run.cancel_requested and (may_retry or is_lost):
             self._end(step, CANCELLED)
         elif may_retry and step.runs_command:
