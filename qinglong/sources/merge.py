@@ -148,7 +148,9 @@ class Merge:
             self._create(task_id, last, definition, text, planned.was_on)
             notes = [] if planned.was_on else ["it was off, and stays off."]
         text_digest = plain_digest(text) if text else ""
-        self._ledger.tasks[task_id] = last._replace(definition=encode(definition), text_digest=text_digest)
+        # Escaped to ASCII, as one Chinese character would double the memory that the whole text takes.
+        as_json = json.dumps(definition, separators=(",", ":"))
+        self._ledger.tasks[task_id] = last._replace(definition=as_json, text_digest=text_digest)
         self._secrets.provide(planned.variables)
         outcome = EntryOutcome.DIFFERENT if planned.differences else EntryOutcome.CARRIED
         return _entry(planned, task_id, outcome, *planned.differences, *notes)
@@ -168,21 +170,22 @@ class Merge:
         self, task_id: str, row: task_reads.TaskRow, last: SourceTask, definition: Json, text: str, may_update: bool
     ) -> str:
         """Returns a note for the report, or raises _Keep."""
-        stored = tasks.stored_text(self._store, self._project, task_id, row.revision)
-        if encode(definition) == last.definition:
-            if self._file and self._file.is_new and stored == last.definition:
-                self._file.put(task_id, text)
-            raise _Keep("already imported.")
         if last.definition is None:
             raise _Keep("you have edited it here. Your version stays.")
-        is_edited = stored not in ("", last.definition)
+        old = json.loads(last.definition)
+        stored = json.loads(task_reads.definition_text(self._store, self._project, task_id, row.revision))
+        is_edited = stored != old
+        if definition == old:
+            if self._file and self._file.is_new and not is_edited:
+                self._file.put(task_id, text)
+            raise _Keep("already imported.")
         # What the user keeps in a file is theirs as a whole, comments and all.
         is_in_other_file = is_edited and row.source not in (None, self._file and self._file.path)
         if is_in_other_file or self._is_edited_in_file(task_id, last):
             raise _Keep(_EDITED_HERE)
         if not may_update:
             raise _Keep("it differs in this source, which is another panel or lacks config.sh.")
-        merged = self._merged(task_id, last.definition, stored, definition) if is_edited else definition
+        merged = self._merged(task_id, old, stored, definition) if is_edited else definition
         if self._file:
             self._file.put(task_id, text)
             self._from_source[task_id] = tasks.Submitted({"enabled": False, **definition}, source=self._file.path)
@@ -192,13 +195,12 @@ class Merge:
             self._from_source[task_id] = tasks.Submitted(merged, source=None)
         return "updated from the source." + (" Your edits stay." if is_edited else "")
 
-    def _merged(self, task_id: str, last: str, stored: str, definition: Json) -> Json:
-        old = json.loads(last)
+    def _merged(self, task_id: str, old: Json, stored: Json, definition: Json) -> Json:
         # An edit that was allowed within one sandbox must not end up in a wider one, or in none.
         if any(old.get(key) != definition.get(key) for key in ("sandbox", "user")):
             raise _Keep(_EDITED_HERE)
         try:
-            return normalise_task(task_id, with_edits(old, json.loads(stored), definition), self._folder, self._zone)
+            return normalise_task(task_id, with_edits(old, stored, definition), self._folder, self._zone)
         except InputError:
             raise _Keep(_EDITED_HERE) from None
 

@@ -20,7 +20,7 @@ class SourceTask(NamedTuple):
     position: int
     #: Digests of what recognises the task in its source, the surest first, with spaces between them.
     marks: str
-    #: As the source last gave it, in stored form. None if that is not known.
+    #: As the source last gave it, checked and in JSON. None if that is not known.
     definition: str | None
     #: Of what was written to the task file. Empty if there is no file.
     text_digest: str
