@@ -28,7 +28,7 @@ HISTORY = 20_000
 LIMIT = 400
 # Each of these holds no more than a stated limit or an owner's own commands put there.
 BOUNDED = {"projects", "credentials", "secrets", "tasks", "owners", "queue", "alerts"}
-BOUNDED |= {"receivers", "alert_rules", "alerts_given_up", "secret_items", "secret_undo", "sources"}
+BOUNDED |= {"receivers", "alert_rules", "alerts_given_up", "secret_items", "secret_undo", "sources", "subscriptions"}
 # What a parameter of that name must be for its statement to meet the history.
 VALUES = {
     "project": [scenario.PROJECT, "quiet"],
@@ -66,7 +66,7 @@ def candidates(name, kind):
     if inspect.isclass(kind) and issubclass(kind, Enum):
         return list(kind) if name == "status" else list(kind)[:1]
     if origin is tuple:
-        return [tuple(candidates("", part)[0] for part in parts)]
+        return [tuple(candidates("", part)[0] for part in parts if part is not ...)]
     if kind is Run:
         return [Run("old3000", scenario.PROJECT, "a", 1, "manual", 0)]
     if hasattr(kind, "_fields"):

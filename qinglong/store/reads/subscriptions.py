@@ -17,6 +17,7 @@ _RELEASE = Record({"version": _KEY, "commit": _KEY, "packages": _KEY, "settings"
 
 class Subscription(NamedTuple):
     name: str
+    id: str
     settings: SubscriptionSettings
     release: Release | None
     released_at_ms: int | None
@@ -55,9 +56,10 @@ def _release(text: str) -> Release:
 
 
 def _subscription(row: Row) -> Subscription:
-    name, settings, released, released_at_ms, pinned, wanted_commit, wanted_run_id = row
+    name, subscription_id, settings, released, released_at_ms, pinned, wanted_commit, wanted_run_id = row
     return Subscription(
         name=name,
+        id=subscription_id,
         settings=_settings(_parsed(settings)),
         release=_release(released) if released else None,
         released_at_ms=released_at_ms,
@@ -68,8 +70,8 @@ def _subscription(row: Row) -> Subscription:
 
 
 def find(db: Reader, project: str, name: str) -> Subscription | None:
-    sql = """SELECT name, settings, released, released_at_ms, pinned, wanted_commit, wanted_run_id FROM subscriptions
-        WHERE project_id = ? AND name = ?"""
+    sql = """SELECT name, id, settings, released, released_at_ms, pinned, wanted_commit, wanted_run_id
+        FROM subscriptions WHERE project_id = ? AND name = ?"""
     row = db.row(sql, (project, name))
     return _subscription(row) if row else None
 
@@ -87,8 +89,8 @@ def names(db: Reader, project: str) -> list[str]:
 
 def readable(db: Reader, project: str) -> list[Subscription]:
     """All but the damaged ones, which must not stop the project's other work."""
-    sql = """SELECT name, settings, released, released_at_ms, pinned, wanted_commit, wanted_run_id FROM subscriptions
-        WHERE project_id = ? ORDER BY name"""
+    sql = """SELECT name, id, settings, released, released_at_ms, pinned, wanted_commit, wanted_run_id
+        FROM subscriptions WHERE project_id = ? ORDER BY name"""
     found = []
     for row in db.rows(sql, (project,)):
         try:
@@ -125,6 +127,14 @@ def report(db: Reader, project: str, name: str) -> Json:
     return _object(db.row("SELECT report FROM subscriptions WHERE project_id = ? AND name = ?", (project, name)))
 
 
-def scripts(db: Reader, project: str, name: str) -> Json:
-    """The digest of each script of the release, by its path."""
-    return _object(db.row("SELECT scripts FROM subscriptions WHERE project_id = ? AND name = ?", (project, name)))
+def files(db: Reader, project: str, name: str) -> Json:
+    """The digest of each file of the release, by its path."""
+    return _object(db.row("SELECT files FROM subscriptions WHERE project_id = ? AND name = ?", (project, name)))
+
+
+def definitions_holding(db: Reader, project: str, text: str) -> dict[str, str]:
+    """By task id, at least those whose stored form holds the text."""
+    sql = """SELECT tasks.id, (SELECT definition FROM revisions WHERE revisions.project_id = tasks.project_id
+        AND revisions.task_id = tasks.id AND revisions.revision = tasks.revision AND definition LIKE ?)
+        FROM tasks WHERE project_id = ? AND deleted = 0 ORDER BY id"""
+    return {task_id: definition for task_id, definition in db.rows(sql, (f"%{text}%", project)) if definition}

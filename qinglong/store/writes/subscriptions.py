@@ -2,15 +2,15 @@
 
 import json
 
-from qinglong.model.shapes import Json
 from qinglong.model.subscription import Release, SubscriptionSettings, as_words
+from qinglong.store.audit import new_id
 from qinglong.store.base import Transaction
 
 
 def put_settings(tx: Transaction, project: str, name: str, settings: SubscriptionSettings) -> None:
-    sql = """INSERT INTO subscriptions (project_id, name, settings) VALUES (?, ?, ?)
+    sql = """INSERT INTO subscriptions (project_id, name, id, settings) VALUES (?, ?, ?, ?)
         ON CONFLICT (project_id, name) DO UPDATE SET settings = excluded.settings"""
-    tx.execute(sql, (project, name, json.dumps(as_words(settings))))
+    tx.execute(sql, (project, name, new_id(), json.dumps(as_words(settings))))
 
 
 def put_release(tx: Transaction, project: str, name: str, release: Release) -> None:
@@ -19,9 +19,12 @@ def put_release(tx: Transaction, project: str, name: str, release: Release) -> N
     tx.execute(sql, (text, tx.now(), project, name))
 
 
-def put_findings(tx: Transaction, project: str, name: str, variables: list[str], report: Json, scripts: Json) -> None:
-    sql = "UPDATE subscriptions SET variables = ?, report = ?, scripts = ? WHERE project_id = ? AND name = ?"
-    tx.execute(sql, (" ".join(variables), json.dumps(report), json.dumps(scripts), project, name))
+def put_findings(
+    tx: Transaction, project: str, name: str, variables: list[str], report: str, files: dict[str, str]
+) -> None:
+    """`report` is JSON."""
+    sql = "UPDATE subscriptions SET variables = ?, report = ?, files = ? WHERE project_id = ? AND name = ?"
+    tx.execute(sql, (" ".join(variables), report, json.dumps(files), project, name))
 
 
 def set_pinned(tx: Transaction, project: str, name: str, is_pinned: bool) -> None:
