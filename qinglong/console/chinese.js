@@ -264,7 +264,7 @@ export default {
   "unfired.already_run": "时钟被回拨，这个时间点已经运行过",
   "unfired.queue_full": "运行 {0} 已在排队",
   "unfired.missed": "迟了 60 秒以上，服务当时未运行、机器休眠或时钟向前跳变",
-  "unfired.late": "服务在运行但有延迟，多次触发合并成了一次运行",
+  "unfired.late": "服务在运行但有延迟，直接跳到了最近的一次触发",
   "unfired.too_many_waiting": "已有 10,000 个运行在排队，其中至少 8 个属于这个任务",
   "unfired.schedule_error": "无法计算定时",
   "unfired.project_archived": "项目已归档",

@@ -10,7 +10,7 @@ from qinglong.model.text import command, counted, one_line
 from qinglong.model.units import exact_duration
 from qinglong.projection.pages import present
 from qinglong.store.base import Reader
-from qinglong.store.reads import access, alerts, owners
+from qinglong.store.reads import access, alerts, owners, tasks
 
 
 class Obstacle(NamedTuple):
@@ -37,8 +37,10 @@ def find_obstacle(db: Reader, project: str, task: Json | None, has_run: bool, wi
         return Obstacle("no_server", f"No server is running, so no schedule fires. {words.START_A_SERVER}")
     if db.short_of_space():
         return Obstacle("disk_space", "The store's disk is full, so nothing new starts. Free some space.")
-    if stall := find_stall(db, task.get("nextFiringAtMs")):
-        message = f"The task's firing is overdue: {stall.cause}."
+    if stall := find_stall(db, tasks.earliest_firing(db)):
+        is_due = "nextFiringAtMs" in task and task["nextFiringAtMs"] <= db.now()
+        subject = "The task's firing is" if is_due else "Other tasks' firings are"
+        message = f"{subject} overdue: {stall.cause}."
         return Obstacle("stalled", f"{message} {stall.fix}" if with_details else message)
     if (not_run := task.get("lastNotRun")) and not_run["latest"]:
         return Obstacle(not_run["reason"], f"The task's last firing started no run, because {not_run['message']}.")

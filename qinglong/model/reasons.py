@@ -31,7 +31,7 @@ _NOT_RUN = {
     "overlap": "run {run} was still active",
     "queue_full": 'run {run} was already waiting (overlap = "queue" lets one wait)',
     "missed": "it was over 60 s late: the service was down, the machine slept, or the clock jumped forward",
-    "late": "the service was running but late, so several firings made one run",
+    "late": "the service was running but late, and went straight to the latest firing",
     "already_run": "the clock was set back, and that time had already had its run",
     "too_many_waiting": "10,000 runs were already waiting, and this task had 8 or more of them",
     "schedule_error": "its schedule could not be evaluated",

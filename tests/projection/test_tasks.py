@@ -8,7 +8,7 @@ def test_task_pages_are_in_byte_order_without_deleted_or_foreign_tasks(any_api):
     names = sorted(f"{stem}{number}" for stem in ("a", "B", "a-") for number in range(11))
     any_api.site.apply("".join(f'[tasks.{name}]\nrun = "true"\n' for name in [*names, "gone"]))
     any_api.site.apply('[tasks.foreign]\nrun = "true"', "elsewhere")
-    any_api.delete("tasks/gone/definition")
+    any_api.site.delete("gone")
     for route in ("tasks", "overview"):
         pages = any_api.pages(route, CURSOR)
         assert [[task["taskId"] for task in page["tasks"]] for page in pages] == [names[:32], names[32:]]
