@@ -12,7 +12,7 @@ from qinglong.installation import Installation
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.maintenance.doctor import programs, sandbox
 from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, some_of, task_name, warning
-from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Check, Prober
+from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Prober
 from qinglong.maintenance.doctor.service import active_projects
 from qinglong.model import variables
 from qinglong.model.errors import InputError, StoreError
@@ -20,6 +20,7 @@ from qinglong.model.task import Task
 from qinglong.model.text import command, counted
 from qinglong.model.zones import load_zone
 from qinglong.store.base import Reader, Store
+from qinglong.store.folder import DataFolder
 from qinglong.store.places import script_folder
 from qinglong.store.reads import alerts, tasks
 from qinglong.store.reads import secrets as secret_reads
@@ -30,72 +31,89 @@ _BEYOND_A_STEP = ("users", HUNG_MOUNT)
 _DAMAGED = problem("integrity", "A stored definition is damaged.", "Restore a backup, or delete and apply the task.")
 
 
-class _StepCheck(NamedTuple):
-    task_name: str
+class _StoredTask(NamedTuple):
+    project: str
+    #: With its project, unless that is the current one.
+    name: str
     enabled: bool
-    has_earlier_steps: bool
-    check: Check
+    #: None if its definition is damaged.
+    task: Task | None
+
+
+class _Need(NamedTuple):
+    finding: Finding
+    needed_by: str
+    #: Otherwise the finding is only a warning.
+    is_certain: bool
 
 
 def check(store: Store, prober: Prober, installation: Installation) -> Iterator[Finding]:
-    keys, settings = installation.keys, installation.settings
-    # The inner dictionary serves as a set that keeps its order.
-    needed_by: dict[Finding, dict[str, None]] = {}
+    settings = installation.settings
+    stored = list(_stored_tasks(store, settings.project))
+    # In a Cluster, this node answers only for the tasks that it could take.
+    here = [
+        (each, each.task)
+        for each in stored
+        if each.task and (not store.clustered or set(each.task.runs_on) <= set(settings.labels))
+    ]
+    needs = [*_needs_of_store(store, installation.keys, stored), *_needs_of_machine(prober, installation.folder, here)]
+    yield from _merged(needs)
+    yield sandbox.check([each.name for each, task in here if each.enabled and _uses_sandbox(task)])
+    if clean := [name for name in _CHECKS if all(need.finding.check != name for need in needs)]:
+        yield ok("tasks", f"Checked {counted(len(stored), 'task')} for: {', '.join(clean)}.")
 
-    def note(finding: Finding, name: str, is_certain: bool) -> None:
-        needed_by.setdefault(finding if is_certain else finding._replace(status=Severity.WARNING), {})[name] = None
 
-    step_checks, sandboxed, count = [], [], 0
-    for project, task_id, withheld in _active_tasks(store):
-        count += 1
-        row, name = tasks.require(store, project, task_id), task_name(project, task_id, settings.project)
-        enabled = bool(row.enabled)
-        try:
-            task = task_at(store, project, task_id, row.revision)
-        except StoreError:
-            note(_DAMAGED, name, enabled)
-            continue
-        for finding in (*missing_zone(task), *missing_secrets(store, keys, project, task), *_withheld(task, withheld)):
-            note(finding, name, enabled)
-        if not store.clustered or set(task.runs_on) <= set(settings.labels):
-            if enabled and any(step.run and step.sandbox for step in task.steps.values()):
-                sandboxed.append(name)
-            scripts = script_folder(installation.folder, project)
-            step_checks += [
-                _StepCheck(
-                    name,
-                    enabled,
-                    has_earlier_steps=bool(step.needs),
-                    check=partial(programs.check, task, step, scripts),
-                )
-                for step in task.steps.values()
-                if step.run
-            ]
-
+def _stored_tasks(store: Store, current_project: str) -> Iterator[_StoredTask]:
     for project in active_projects(store):
-        for receiver in alerts.defaults(store, project):
-            if unusable := _check_secret(store, keys, project, receiver, is_alert_url=True):
-                note(unusable, f"the default alerts of project {project}", is_certain=True)
+        for task_id in tasks.ids(store, project):
+            row = tasks.require(store, project, task_id)
+            try:
+                task = task_at(store, project, task_id, row.revision)
+            except StoreError:
+                task = None
+            name = task_name(project, task_id, current_project)
+            yield _StoredTask(project=project, name=name, enabled=bool(row.enabled), task=task)
 
-    for step, findings in zip(step_checks, prober.run([step.check for step in step_checks]), strict=True):
+
+def _needs_of_store(store: Store, keys: KeyRing, stored: list[_StoredTask]) -> Iterator[_Need]:
+    # No pattern matches these secrets, because they change how programs load.
+    withheld = {}
+    for project in active_projects(store):
+        withheld[project] = list(filter(variables.changes_loading, secret_reads.secret_names(store, project)))
+        for receiver in alerts.defaults(store, project):
+            if finding := _check_secret(store, keys, project, receiver, is_alert_url=True):
+                yield _Need(finding, needed_by=f"the default alerts of project {project}", is_certain=True)
+    for project, name, enabled, task in stored:
+        findings = [_DAMAGED]
+        if task:
+            findings = [*missing_zone(task), *missing_secrets(store, keys, project, task)]
+            findings += _withheld(task, withheld.get(project, []))
+        yield from (_Need(finding, needed_by=name, is_certain=enabled) for finding in findings)
+
+
+def _needs_of_machine(prober: Prober, folder: DataFolder, here: list[tuple[_StoredTask, Task]]) -> Iterator[_Need]:
+    steps = [(stored, task, step) for stored, task in here for step in task.steps.values() if step.run]
+    checks = [
+        partial(programs.check, task, step, script_folder(folder, stored.project)) for stored, task, step in steps
+    ]
+    for (stored, _, step), findings in zip(steps, prober.run(checks), strict=True):
         for finding in findings:
             # An earlier step may make the folder or install the command.
-            may_be_mended = step.has_earlier_steps and finding.check not in _BEYOND_A_STEP
-            note(finding, step.task_name, step.enabled and not may_be_mended)
-
-    for finding, names in needed_by.items():
-        yield finding._replace(message=f"{finding.message} Needed by: {some_of(names)}.")
-    yield sandbox.check(sandboxed)
-    if clean := [name for name in _CHECKS if all(finding.check != name for finding in needed_by)]:
-        yield ok("tasks", f"Checked {counted(count, 'task')} for: {', '.join(clean)}.")
+            may_be_mended = bool(step.needs) and finding.check not in _BEYOND_A_STEP
+            yield _Need(finding, needed_by=stored.name, is_certain=stored.enabled and not may_be_mended)
 
 
-def _active_tasks(store: Store) -> Iterator[tuple[str, str, list[str]]]:
-    """Each with its project's secrets that no pattern matches, because they change how programs load."""
-    for project in active_projects(store):
-        withheld = list(filter(variables.changes_loading, secret_reads.secret_names(store, project)))
-        for task_id in tasks.ids(store, project):
-            yield project, task_id, withheld
+def _merged(needs: list[_Need]) -> Iterator[Finding]:
+    # The inner dictionary serves as a set that keeps its order.
+    names: dict[Finding, dict[str, None]] = {}
+    for finding, needed_by, is_certain in needs:
+        names.setdefault(finding if is_certain else finding._replace(status=Severity.WARNING), {})[needed_by] = None
+    for finding, of_tasks in names.items():
+        yield finding._replace(message=f"{finding.message} Needed by: {some_of(of_tasks)}.")
+
+
+def _uses_sandbox(task: Task) -> bool:
+    return any(step.run and step.sandbox for step in task.steps.values())
 
 
 def _withheld(task: Task, names: list[str]) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from qinglong.model.errors import NotFoundError, StoreError
 from qinglong.model.states import ACTIVE_RUN, ENDED_RUN, RunStatus
 from qinglong.store.base import Reader
 from qinglong.store.reads.tasks import TaskRow
+from qinglong.store.records import record
 from qinglong.store.sql import Row
 
 _RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, event_sequence, 0 AS priority, origin,
@@ -47,14 +48,15 @@ def require(db: Reader, project: str, run_id: str) -> RunRow:
     row = db.row(f"{_RUN_ROW} WHERE {_THIS_RUN}", (run_id, project))
     if row is None:
         raise run_not_found()
-    if (row[1], row[2]) != (run_id, project):
+    run = record(RunRow, row)
+    if (run.id, run.project_id) != (run_id, project):
         raise StoreError("The store returned a foreign run.", "store_damaged")
-    return RunRow(*row)
+    return run
 
 
 def at(db: Reader, seq: int | None) -> RunRow | None:
     row = db.row(f"{_RUN_ROW} WHERE seq = ?", (seq,)) if seq is not None else None
-    return RunRow(*row) if row else None
+    return record(RunRow, row) if row else None
 
 
 def latest(db: Reader, project: str, task_id: str, task: TaskRow) -> RunRow | None:
@@ -111,23 +113,22 @@ def history_page(
     Each ended status has its own range of an index, and active runs have another. One statement merges the ranges,
     so a run that ends meanwhile is listed once.
     """
-    whose, whose_params = (
-        ("project_id = ? AND task_id = ?", [project, task_id]) if task_id else ("project_id = ?", [project])
-    )
-    ranges: list[tuple[str, list[str]]] = [
-        ("finished_at_ms IS NOT NULL AND status = ?", [ended]) for ended in ENDED_RUN if status in (None, ended)
-    ]
+    filters = "project_id = ? AND task_id = ?" if task_id else "project_id = ?"
+    filter_values = [project, task_id] if task_id else [project]
+    ranges: list[tuple[str, list[str]]] = []
+    for ended in ENDED_RUN:
+        if status in (None, ended):
+            ranges.append(("finished_at_ms IS NOT NULL AND status = ?", [ended.value]))
     if status is None:
         ranges.append(("finished_at_ms IS NULL", []))
     elif status in ACTIVE_RUN:
-        ranges.append(("finished_at_ms IS NULL AND status = ?", [status]))
-    selects, params = [], list[str | int]()
-    for condition, condition_params in ranges:
-        selects.append(
-            f"""SELECT * FROM (SELECT seq AS found_seq FROM runs WHERE {whose} AND {condition} AND seq + 0 < ?
-            ORDER BY seq + 0 DESC LIMIT ?) AS part"""
-        )
-        params += [*whose_params, *map(str, condition_params), before_seq, count]
+        ranges.append(("finished_at_ms IS NULL AND status = ?", [status.value]))
+    selects = [
+        f"""SELECT * FROM (SELECT seq AS found_seq FROM runs WHERE {filters} AND {condition} AND seq + 0 < ?
+        ORDER BY seq + 0 DESC LIMIT ?) AS part"""
+        for condition, _ in ranges
+    ]
+    params = [value for _, values in ranges for value in (*filter_values, *values, before_seq, count)]
     sql = f"""SELECT {_RUN}, seq FROM ({" UNION ALL ".join(selects)} ORDER BY found_seq DESC LIMIT ?) AS found
         CROSS JOIN runs WHERE seq = found_seq ORDER BY found_seq DESC"""
     return db.page_text(sql, (*params, count), 15)
@@ -136,7 +137,7 @@ def history_page(
 def active(db: Reader, project: str, task_id: str, count: int) -> list[RunRow]:
     """A task's unfinished runs, in the order of their turns."""
     sql = f"{_RUN_ROW} WHERE project_id = ? AND task_id = ? AND finished_at_ms IS NULL ORDER BY seq LIMIT ?"
-    return [RunRow(*row) for row in db.rows(sql, (project, task_id, count))]
+    return [record(RunRow, row) for row in db.rows(sql, (project, task_id, count))]
 
 
 def active_counts(db: Reader, project: str) -> dict[str, int]:
@@ -146,10 +147,9 @@ def active_counts(db: Reader, project: str) -> dict[str, int]:
 
 
 def stuck(db: Reader, project: str) -> list[RunRow]:
-    sql = (
-        f"{_RUN_ROW} WHERE project_id = ? AND finished_at_ms IS NULL AND stuck_at_ms IS NOT NULL ORDER BY task_id, seq"
-    )
-    return [RunRow(*row) for row in db.rows(sql, (project,))]
+    sql = f"""{_RUN_ROW} WHERE project_id = ? AND finished_at_ms IS NULL AND stuck_at_ms IS NOT NULL
+        ORDER BY task_id, seq"""
+    return [record(RunRow, row) for row in db.rows(sql, (project,))]
 
 
 def event_page(db: Reader, seq: int, after: int, count: int) -> str:
@@ -200,7 +200,7 @@ _ATTEMPT_ROW = f"SELECT {', '.join(AttemptRow._fields)} FROM attempts WHERE run_
 
 def attempt(db: Reader, seq: int, number: int | None) -> AttemptRow | None:
     row = db.row(f"{_ATTEMPT_ROW} AND number = ?", (seq, number)) if number else None
-    return AttemptRow(*row) if row else None
+    return record(AttemptRow, row) if row else None
 
 
 def retired_logs(db: Reader, seq: int, first: int, last: int) -> set[int]:
@@ -211,7 +211,7 @@ def retired_logs(db: Reader, seq: int, first: int, last: int) -> set[int]:
 
 def latest_attempt(db: Reader, seq: int) -> AttemptRow | None:
     row = db.row(f"{_ATTEMPT_ROW} ORDER BY number DESC LIMIT 1", (seq,))
-    return AttemptRow(*row) if row else None
+    return record(AttemptRow, row) if row else None
 
 
 def script_digests(db: Reader, seq: int) -> list[str]:
@@ -237,25 +237,25 @@ _STEP_ROW = f"SELECT {', '.join(StepRow._fields)} FROM steps WHERE run_seq = ?"
 
 def step(db: Reader, seq: int, key: str) -> StepRow | None:
     row = db.row(f"{_STEP_ROW} AND step_key = ?", (seq, key))
-    return StepRow(*row) if row else None
+    return record(StepRow, row) if row else None
 
 
 def faulty_steps(db: Reader, seq: int, count: int) -> list[StepRow]:
     """Steps that failed in their own right, the required ones first."""
     sql = f"""{_STEP_ROW} AND result_code IS NOT NULL AND status IN ('failed', 'timed_out')
         AND result_code <> 'child_not_succeeded' ORDER BY required DESC, finished_at_ms, position LIMIT ?"""
-    return [StepRow(*row) for row in db.page(sql, (seq, count), len(StepRow._fields))]
+    return [record(StepRow, row) for row in db.page(sql, (seq, count), len(StepRow._fields))]
 
 
 def skipped_steps(db: Reader, seq: int, count: int) -> list[StepRow]:
     sql = f"""{_STEP_ROW} AND result_code IS NOT NULL AND status = 'skipped' AND cause_key IS NOT NULL
         ORDER BY position LIMIT ?"""
-    return [StepRow(*row) for row in db.page(sql, (seq, count), len(StepRow._fields))]
+    return [record(StepRow, row) for row in db.page(sql, (seq, count), len(StepRow._fields))]
 
 
 def steps_awaiting_approval(db: Reader, seq: int, count: int) -> list[StepRow]:
     sql = f"{_STEP_ROW} AND status = 'waiting_approval' ORDER BY step_key LIMIT ?"
-    return [StepRow(*row) for row in db.rows(sql, (seq, count))]
+    return [record(StepRow, row) for row in db.rows(sql, (seq, count))]
 
 
 class QueuedStep(NamedTuple):
@@ -270,7 +270,7 @@ class QueuedStep(NamedTuple):
 def queued_steps(db: Reader, run: RunRow, count: int) -> list[QueuedStep]:
     sql = """SELECT step_key, since_ms, due_at_ms, runs_on FROM queue
         WHERE project_id = ? AND task_id = ? AND run_seq = ? ORDER BY position LIMIT ?"""
-    return [QueuedStep(*row) for row in db.rows(sql, (run.project_id, run.task_id, run.seq, count))]
+    return [record(QueuedStep, row) for row in db.rows(sql, (run.project_id, run.task_id, run.seq, count))]
 
 
 class RunningAttempt(NamedTuple):
@@ -286,4 +286,4 @@ def running_attempts(db: Reader) -> list[RunningAttempt]:
         """SELECT attempts.owner_id, project_id, runs.id, step_key FROM attempts CROSS JOIN runs
         WHERE attempts.finished_at_ms IS NULL AND runs.seq = run_seq"""
     )
-    return [RunningAttempt(*row) for row in rows]
+    return [record(RunningAttempt, row) for row in rows]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from qinglong.model.errors import NotFoundError, StoreError
 from qinglong.model.shapes import Json
 from qinglong.store.base import Reader
+from qinglong.store.records import record
 from qinglong.store.sql import Row
 
 _SUMMARY = "project_id, id, revision, name, kind, enabled, updated_at_ms"
@@ -76,7 +77,7 @@ def task_not_found() -> NotFoundError:
 def find(db: Reader, project: str, task_id: str) -> TaskRow | None:
     """A deleted task keeps its row, for its history's sake."""
     row = db.row(_TASK_ROW, (project, task_id))
-    return TaskRow(*row) if row else None
+    return record(TaskRow, row) if row else None
 
 
 def require(db: Reader, project: str, task_id: str) -> TaskRow:
