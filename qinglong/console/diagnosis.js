@@ -93,6 +93,7 @@ function history({ lastSuccess, changes = {}, definitionChanged, scriptChanged }
   const names = (title, list) => list?.length && h("div", title, list.map((name) => h("code", name)));
   const changed = [
     names(t("Definition"), changes.keys) || (definitionChanged && t("Definition")),
+    names(t("Commit"), changes.commit && [`${changes.commit.from.slice(0, 7)} → ${changes.commit.to.slice(0, 7)}`]),
     names(t("Scripts"), changes.scripts) || (scriptChanged && h("div", t("Scripts"))),
     names(t("Parameters"), changes.params),
     names(t("Secrets"), changes.secrets),

@@ -89,6 +89,7 @@ export default function (page, runId) {
         [t("Created"), clock(run.createdAtMs)],
         [t("Duration"), elapsed(run)],
         [t("Revision"), run.taskRevision],
+        [t("Commit"), diagnosis.commit && h("span.mono", diagnosis.commit.slice(0, 7))],
       ),
       steps.size > 1 && graphView(data, panel.key, choose),
       h("div.columns", (steps.size > 1 || retried) && timeline.view(panel.key), panel.view()),

@@ -4,7 +4,7 @@
 """
 
 from qinglong.diagnosis import summary, words
-from qinglong.diagnosis.changes import since_last_success
+from qinglong.diagnosis.changes import commit_of, since_last_success
 from qinglong.diagnosis.missing_modules import advice_for, find_missing_module
 from qinglong.diagnosis.obstacles import find_obstacle, undelivered_alerts, warnings
 from qinglong.diagnosis.reply import DIAGNOSIS, LISTED, MOST_CAUSES, MOST_SKIPPED, WaitReason
@@ -101,6 +101,7 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, s
         moreCauses=len(steps) > MOST_CAUSES,
         skipped=[{"stepKey": step.step_key, "because": step.cause_key} for step in skipped[:MOST_SKIPPED]],
         moreSkipped=len(skipped) > MOST_SKIPPED,
+        commit=commit_of(db, run) if with_details else None,
         retryOf=run.retry_of,
         retriedBy=run.retried_by,
         cancelReason=run.cancel_requested,

@@ -4,6 +4,7 @@ from qinglong.diagnosis.reply import LISTED, NAME_LENGTH
 from qinglong.model import variables
 from qinglong.model.shapes import Json, Table, Text
 from qinglong.model.text import one_line
+from qinglong.projection.attempts import COMMIT_KEY, DIGESTS
 from qinglong.projection.pages import parse_stored, present, untrusted
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs, secrets, tasks
@@ -33,13 +34,21 @@ def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_detai
         return result
     keys = tasks.changed_keys(db, run.project_id, run.task_id, older, newer) if older != newer else []
     scripts = _changed_scripts(db, success, run)
+    commits = {"from": commit_of(db, success), "to": commit_of(db, run)} if COMMIT_KEY in scripts else None
+    scripts = [name for name in scripts if name != COMMIT_KEY]
     changes = present(
         keys=_shortened(keys),
         params=_changed_params(db, success, run)[:LISTED],
         secrets=_changed_secrets(db, success, run)[:LISTED] if with_details and success.seq < run.seq else [],
         scripts=_shortened(scripts) if with_details and scripts else None,
+        commit=commits if with_details else None,
     )
     return result | present(scriptChanged=True if scripts else None, changes=changes if any(changes.values()) else None)
+
+
+def commit_of(db: Reader, run: RunRow) -> str | None:
+    """Its subscription's commit, if it has one."""
+    return max((digest for name, digest in _digests(db, run) if name == COMMIT_KEY), default=None)
 
 
 def _shortened(names: list[str]) -> list[str]:
@@ -75,4 +84,4 @@ def _changed_scripts(db: Reader, success: RunRow, run: RunRow) -> list[str]:
 
 
 def _digests(db: Reader, run: RunRow) -> set[tuple[str, str]]:
-    return {pair for text in runs.script_digests(db, run.seq) for pair in parse_stored(text, _TEXTS).items()}
+    return {pair for text in runs.script_digests(db, run.seq) for pair in parse_stored(text, DIGESTS).items()}

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, VARIABLE, Choice, ListOf, Record, Text
-from qinglong.projection.attempts import DETAIL, EXIT_CODE, SIGNAL, TAIL
+from qinglong.projection.attempts import COMMIT, DETAIL, EXIT_CODE, SIGNAL, TAIL
 from qinglong.projection.runs import REVISION_TEXT, RUN_STATUS
 from qinglong.projection.steps import LABEL, STEP_STATUS
 from qinglong.projection.tasks import MESSAGE, OVERVIEW
@@ -56,9 +56,10 @@ _CHANGES = Record(
     {
         "keys": ListOf(Text(NAME_LENGTH), LISTED),
         "params": ListOf(VARIABLE, LISTED),
-        # These two need artifact.read.
+        # The rest needs artifact.read.
         "secrets": ListOf(VARIABLE, LISTED),
         "scripts?": ListOf(Text(NAME_LENGTH), LISTED),
+        "commit?": Record({"from": COMMIT, "to": COMMIT}),
     }
 )
 _UNDELIVERED = ListOf(Record({"name": VARIABLE, "count": COUNT, "failure?": Text(FAILURE_LENGTH)}), MOST_RECEIVERS)
@@ -91,6 +92,8 @@ DIAGNOSIS = Record(
         "moreCauses": BOOLEAN,
         "skipped": ListOf(Record({"stepKey": ID, "because": ID}), MOST_SKIPPED),
         "moreSkipped": BOOLEAN,
+        # Of a subscription's job. It needs artifact.read.
+        "commit?": COMMIT,
         "retryOf?": ID,
         "retriedBy?": ID,
         "cancelReason?": CODE,

@@ -72,6 +72,8 @@ def _changes(diagnosis: Json) -> str:
     parts = []
     if diagnosis["definitionChanged"]:
         parts.append(f"the definition ({words.listed(changes['keys'])})" if changes.get("keys") else "the definition")
+    if commit := changes.get("commit"):
+        parts.append(f"the subscription (from commit {commit['from'][:7]} to {commit['to'][:7]})")
     if scripts := changes.get("scripts"):
         parts.append(f"the script{'s' if len(scripts) > 1 else ''} {words.listed(scripts)}")
     elif diagnosis.get("scriptChanged"):

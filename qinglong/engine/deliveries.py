@@ -11,7 +11,6 @@ from qinglong.engine.timer import Timer, seconds_until
 from qinglong.keys.ring import KeyRing
 from qinglong.model.limits import KIB
 from qinglong.model.shapes import Json
-from qinglong.model.text import plain
 from qinglong.model.units import HOUR, SECOND
 from qinglong.process.launch import Exit, Launch
 from qinglong.store.audit import new_id
@@ -121,9 +120,10 @@ class DeliveryTimer(Timer):
         content: Json = {"host": self._config.name, **json.loads(alert.payload)}
         receiver = alert_reads.receivers(self._store, alert.project_id).get(alert.secret_name)
         if alert.attempt_id and receiver and receiver.with_output:
+            from qinglong.projection.log_tail import read_tail
+
             # Secrets were masked when the log was written.
-            tail = self._store.logs.read(alert.attempt_id, -_OUTPUT_BYTES, _OUTPUT_BYTES).content
-            content["output"] = plain(tail.decode(errors="replace")).strip()
+            content["output"] = read_tail(self._store.logs, alert.attempt_id, _OUTPUT_BYTES).text.strip()
         return content
 
     def _settle(self, alert: Alert, failure: str | None) -> None:

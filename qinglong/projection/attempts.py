@@ -4,7 +4,7 @@ from binascii import b2a_base64
 
 from qinglong.model.errors import InputError, NotFoundError
 from qinglong.model.limits import KIB, LOG_READ_BYTES
-from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, Record, Text
+from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, Record, Table, Text, Word
 from qinglong.model.states import DETAIL_LENGTH, AttemptStatus, attempt_id, attempt_number
 from qinglong.projection.faults import steps_at_fault
 from qinglong.projection.pages import (
@@ -15,6 +15,7 @@ from qinglong.projection.pages import (
     cut_to_fit,
     limit_of,
     page_shape,
+    parse_stored,
     present,
     untrusted,
 )
@@ -25,6 +26,11 @@ from qinglong.store.reads.runs import AttemptRow
 ATTEMPT_STATUS = Choice(*AttemptStatus)
 EXIT_CODE = SIGNAL = Integer(0, 255)
 DETAIL = Text(DETAIL_LENGTH)
+#: What a subscription's scripts were fetched as.
+COMMIT = Word("[0-9a-f]{7,64}", "a commit's hash")
+#: An attempt records the commit under this name, among the digests of its scripts.
+COMMIT_KEY = "@commit"
+DIGESTS = Table("Digests by the script's name.", Text(200))
 ATTEMPT = Record(
     {
         "id": ID,
@@ -40,6 +46,7 @@ ATTEMPT = Record(
         "cpuMs?": COUNT,
         "peakMemoryBytes?": COUNT,
         "node": Text(255),
+        "commit?": COMMIT,
     }
 )
 ATTEMPT_QUERY = Record({"limit?": LIMIT, "after_attempt_id?": ID})
@@ -75,13 +82,18 @@ def list_attempts(db: Reader, project: str, args: Json) -> Json:
         raise InputError("after_attempt_id is not an attempt of this run.", "invalid_run_attempt_list_query")
     rows = runs.attempt_page(db, run.seq, after, limit + 1)
     check_width(rows, 1 + len(ATTEMPT.fields))
-    items = checked(ATTEMPT, [(seq, attempt_id(run.id, number), *rest) for seq, number, *rest in rows], run.seq)
+    fields = [(seq, attempt_id(run.id, number), *rest, _commit(scripts)) for seq, number, *rest, scripts in rows]
+    items = checked(ATTEMPT, fields, run.seq)
     numbers = [row[1] for row in rows]
     if not all(map(COUNT.accepts, numbers)):
         raise untrusted("a malformed attempt")
     check_order(numbers, after)
     items, more = cut_to_fit(items, limit)
     return {"attempts": items, "hasMore": more} | ({"next": {"attemptId": items[-1]["id"]}} if more else {})
+
+
+def _commit(scripts: object) -> object:
+    return None if scripts is None else parse_stored(scripts, DIGESTS).get(COMMIT_KEY)
 
 
 def _found(attempt: AttemptRow | None) -> AttemptRow:

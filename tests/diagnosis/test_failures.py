@@ -1,7 +1,10 @@
 """Failures that take more than a task file: a person, a crash, or a history."""
 
+import json
+
+from qinglong.model.states import SUCCEEDED
 from tests.diagnosis.surfaces import ask
-from tests.projection.play import execute
+from tests.projection.play import FAILED, execute, play
 from tests.support.waiting import pids_in, wait_for
 
 
@@ -83,6 +86,18 @@ def test_secret_whose_key_is_gone(site):
     site.keys.add_key()
     (cause,) = ask(site, site.serve(), run=site.execute("login"))["causes"]
     assert cause["resultCode"] == "secret_unreadable" and "secret KEY" in cause["detail"]
+
+
+def test_the_commit_of_a_subscription_is_no_script(site):
+    site.apply("tasks.job.run = 'true'")
+    for commit, outcome in (("a" * 40, SUCCEEDED), ("b" * 40, FAILED)):
+        run = site.start("job")
+        play(site, main=outcome)
+        scripts = json.dumps({"@commit": commit, "job.js": "same"})
+        execute(site, "UPDATE attempts SET scripts = ? WHERE scripts IS NULL", scripts)
+    assert ask(site, run=run)["summary"].endswith("success: the subscription (from commit aaaaaaa to bbbbbbb).")
+    assert site.attempts(run)[0]["commit"] == "b" * 40 and "commit bbbbbbb," in site.cli("show", run).stdout
+    assert "bbbbbbb" not in str(site.read("run.diagnose", role="observer", runId=run))
 
 
 def test_a_damaged_run_is_still_explained(site):

@@ -23,13 +23,14 @@ def run(context: Context) -> int:
     if context.args.json:
         print_json(reply | {"steps": steps} | listing.rest)
         return 0
-    run, now = reply["run"], context.now()
+    run, now, diagnosis = reply["run"], context.now(), context.perform(runs.DIAGNOSE, runId=run_id)
     nodes = {node["stepKey"]: node for node in Listing(context, runs.GRAPH, "steps", runId=run_id)}
     steps = [nodes[step["stepKey"]] | step for step in steps]
     print(paint(run["taskId"], BOLD), paint(run["status"], colour_of(run["status"])), elapsed(run, now), sep="  ")
     created = f"{local_time(run['createdAtMs'])} ({relative(run['createdAtMs'], now)})"
-    say(f"run {run_id}, revision {run['taskRevision']}, {ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
+    revision = run["taskRevision"] + (f", commit {diagnosis['commit'][:7]}" if "commit" in diagnosis else "")
+    say(f"run {run_id}, revision {revision}, {ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
     print_steps(run, sorted(steps, key=lambda step: step["position"]), now)
     if run["status"] != RunStatus.SUCCEEDED:
-        say("\n" + wrapped(context.perform(runs.DIAGNOSE, runId=run_id)["summary"], sys.stdout))
+        say("\n" + wrapped(diagnosis["summary"], sys.stdout))
     return 0

@@ -47,6 +47,8 @@ def _facts(diagnosis: Json, now: int, project: str) -> Iterator[tuple[str, str]]
     if firing := task.get("nextFiringAtMs"):
         is_overdue = diagnosis.get("notRunning", {}).get("reason") in ("stalled", "no_server") and firing < now
         yield "Overdue firing" if is_overdue else "Next firing", f"{local_time(firing)} ({relative(firing, now)})"
+    if "commit" in diagnosis:
+        yield "Commit", diagnosis["commit"]
     if "retryOf" in diagnosis:
         yield "Retry of", f"run {diagnosis['retryOf']}"
     if "untilMs" in waiting:

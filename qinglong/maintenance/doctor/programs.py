@@ -30,6 +30,12 @@ def check(task: Task, step: StepSpec, script_folder: str, visit: Visit) -> Itera
     if os.geteuid() not in (0, user.uid):
         fix = "Run the service as root, or remove 'user'."
         yield problem("users", f"Only root can run a job as {step.user}.", fix)
+    if step.subscription:
+        # Its folder and scripts come with a sync, which says so itself if they do not.
+        program = _program(step.run, user.home)
+        if program and "/" not in program and (missing := _check_search_path(task, step, program, "/", visit)):
+            yield missing
+        return
     workdir = os.path.normpath(os.path.join(script_folder, expand_home(step.workdir, user.home)))
     visit(workdir)
     # The script folder itself is made when the first job starts there.

@@ -92,7 +92,9 @@ def _needs_of_store(store: Store, keys: KeyRing, stored: list[_StoredTask]) -> I
 
 
 def _needs_of_machine(prober: Prober, folder: DataFolder, here: list[tuple[_StoredTask, Task]]) -> Iterator[_Need]:
-    steps = [(stored, task, step) for stored, task in here for step in task.steps.values() if step.run]
+    steps = [
+        (stored, task, step) for stored, task in here for step in task.steps.values() if step.run and not step.synced
+    ]
     checks = [
         partial(programs.check, task, step, script_folder(folder, stored.project)) for stored, task, step in steps
     ]

@@ -13,7 +13,7 @@ from qinglong.store.sql import Row
 _RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, event_sequence, 0 AS priority, origin,
     'runtime' AS execution_owner, created_at_ms, created_at_ms AS queued_at_ms, started_at_ms, finished_at_ms"""
 _ATTEMPT = """run_seq, number, step_key, attempt, status, exit_code, signal, result_code, detail, started_at_ms,
-    finished_at_ms, cpu_ms, peak_bytes, node"""
+    finished_at_ms, cpu_ms, peak_bytes, node, scripts"""
 # The project is compared as an expression. Otherwise a planner with no statistics yet may pick an index that starts
 # with the project, and not the one on id.
 _THIS_RUN = "id = ? AND project_id || '' = ?"
@@ -118,11 +118,11 @@ def history_page(
     ranges: list[tuple[str, list[str]]] = []
     for ended in ENDED_RUN:
         if status in (None, ended):
-            ranges.append(("finished_at_ms IS NOT NULL AND status = ?", [ended.value]))
+            ranges.append(("finished_at_ms IS NOT NULL AND status = ?", [str(ended)]))
     if status is None:
         ranges.append(("finished_at_ms IS NULL", []))
     elif status in ACTIVE_RUN:
-        ranges.append(("finished_at_ms IS NULL AND status = ?", [status.value]))
+        ranges.append(("finished_at_ms IS NULL AND status = ?", [str(status)]))
     selects = [
         f"""SELECT * FROM (SELECT seq AS found_seq FROM runs WHERE {filters} AND {condition} AND seq + 0 < ?
         ORDER BY seq + 0 DESC LIMIT ?) AS part"""
@@ -180,7 +180,7 @@ def graph_page(db: Reader, seq: int, after: str, count: int) -> Sequence[Row]:
 
 def attempt_page(db: Reader, seq: int, after: int, count: int) -> Sequence[Row]:
     sql = f"SELECT {_ATTEMPT} FROM attempts WHERE run_seq = ? AND number > ? ORDER BY number LIMIT ?"
-    return db.page(sql, (seq, after, count), 14)
+    return db.page(sql, (seq, after, count), 15)
 
 
 class AttemptRow(NamedTuple):
