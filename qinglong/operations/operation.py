@@ -17,6 +17,7 @@ TASK = PROJECT + "/tasks/{taskId}"
 PATH_SHAPES: dict[str, Word] = {
     **dict.fromkeys(("projectId", "runId", "taskId", "attemptId", "stepKey"), ID),
     "name": VARIABLE,
+    "subscription": Word("[a-z0-9][a-z0-9_-]{0,47}", "a subscription's name"),
     "scriptKey": Word("[A-Za-z0-9_-]{2,360}", "a path in unpadded base64url"),
     "item": Word(r"[^\x00-\x1f]{1,64}", "an item's number or label"),
 }
@@ -64,6 +65,8 @@ class Operation(NamedTuple):
     changes: bool = False
     #: For a change: slow work that must not hold the transaction, such as sending a test. Gives `call.prepared`.
     prepare: Callable[[Call], Any] | None = None
+    #: For a change: work outside the store, such as removing files, once the change is committed.
+    finish: Callable[[Call], None] | None = None
     #: For the owner, who may have no store yet: create one.
     creates_store: bool = False
     #: For the owner: it uses the newest key, so every live node must have that. Creates the store too.
