@@ -1,11 +1,11 @@
 """Start a child's first process, in the same clean state whatever started the service."""
 
+import _thread
 import errno
 import os
 import resource
 import signal
 import subprocess
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -157,6 +157,8 @@ class Spawner:
     def _start_from_a_thread(self, child: Child, command: Command, cell: "Cell", output: int) -> int:
         """A thread can confine itself alone, and its child inherits that. This costs far less than a fork."""
         outcome: list[int | Exception] = []
+        running = _thread.allocate_lock()
+        running.acquire()
 
         def enter_and_start() -> None:
             try:
@@ -165,13 +167,15 @@ class Spawner:
             except Exception as error:
                 cell.close_listener()
                 outcome.append(error)
+            finally:
+                running.release()
 
-        thread = threading.Thread(target=enter_and_start, name="sandbox")
         try:
-            thread.start()
+            # A threading.Thread would cost two more switches between threads.
+            _thread.start_new_thread(enter_and_start, ())
         except RuntimeError:
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
-        thread.join()
+        running.acquire()
         if isinstance(outcome[0], Exception):
             raise outcome[0]
         return outcome[0]

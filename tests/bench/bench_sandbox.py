@@ -16,10 +16,13 @@ def main():
         os.mkfifo(work / "stamps")
         (site.root / "stamps").symlink_to(work / "stamps")
         task = f'run = "{STAMP} > stamps"\nworkdir = "work"\noverlap = "allow"'
-        site.apply(f"[tasks.plain]\n{task}\n[tasks.boxed]\n{task}\nsandbox = true")
-        server = site.serve()
+        site.apply(f"[tasks.plain]\n{task}\n[tasks.boxed]\n{task}\nsandbox = true\n[tasks.idle]\nrun = 'true'")
+        server = site.serve(env={"MALLOC_ARENA_MAX": "1"})
         start = starter(site, server)
         first_instruction_ms(site, lambda: start("plain"), 2 * STARTS)
+        # Enough runs to fill the caches that any run fills.
+        for _ in range(300):
+            site.wait(start("idle"))
         before = rss_mib(server.pid)
         times = {"plain": [], "boxed": []}
         # In turns, so that both meet the same load on the machine.

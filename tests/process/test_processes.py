@@ -10,7 +10,7 @@ import pytest
 
 from qinglong.model.errors import InputError
 from qinglong.process.ending import Ending
-from qinglong.process.table import identify
+from qinglong.process.table import identify, kernel_boot
 from tests.support.site import QINGLONG
 from tests.support.waiting import is_running, pids_in, wait_for
 
@@ -264,6 +264,23 @@ def test_an_interrupted_foreground_run_is_cancelled(site):
     assert [pid for pid in pids if is_running(pid)] == []
     assert [(run["taskId"], run["status"]) for run in site.runs()] == [("t", "cancelled"), ("other", "queued")]
     assert site.runs()[1]["id"] == waiting
+
+
+def test_processes_that_version_0_1_0_left_behind_are_recovered(site):
+    """It listed each leader in a line of 256 bytes, and marked the others with this limit on file locks."""
+    site.folder.create()
+    with (
+        subprocess.Popen(["sleep", "600"], start_new_session=True) as leader,
+        subprocess.Popen(["prlimit", "--locks=1591908662", "sleep", "600"], start_new_session=True) as daemon,
+    ):
+        try:
+            line = f"{kernel_boot()} 0123456789abcdef main 1 {leader.pid} {identify(leader.pid).started}\n"
+            (site.data / "run/dead.jobs").write_bytes(b"\n".ljust(256, b"\0") + line.encode())
+            site.serve("--headless")
+            assert [leader.wait(30), daemon.wait(30)] == [-signal.SIGTERM] * 2
+        finally:
+            leader.kill()
+            daemon.kill()
 
 
 def test_one_empty_look_is_not_taken_for_the_end():

@@ -2,13 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from qinglong.process.command import SHORTAGES
 from qinglong.process.launch import StartError
 from qinglong.process.mounts import Mounts
-from qinglong.process.sandbox import landlock, privileges, refusal, seccomp
+from qinglong.process.sandbox import landlock, namespace, privileges, refusal, seccomp
 from qinglong.process.sandbox.grants import Grant, open_grant, unavailable
 from qinglong.process.sandbox.guard import Guard
 from qinglong.process.sandbox.host import JOB_UIDS, Host
@@ -89,31 +89,24 @@ class Cell:
             raise unavailable(f"This host refused to set up its sandbox: {error}.") from None
 
     def _restrict_files(self) -> None:
-        self.writable = []
-        grants = self._open_grants()
+        system = self._system
+        system.refresh(lambda _: None)
+        if not self._host.landlock:
+            namespace.unshare()
+        opened: list[tuple[Grant, int]] = []
         try:
+            for folder in self.layout.own_folders:
+                opened.append(self._open(folder, is_writable=True))
+            for path, is_writable in self.layout.named.items():
+                opened.append(self._open(path, is_writable))
+                system.protected.check(opened[-1][0])
+            self.writable = [grant.real_path for grant, _ in opened if grant.is_writable]
             if self._host.landlock:
-                landlock.restrict(self._host.landlock, grants)
+                landlock.restrict(self._host.landlock, system.outermost, opened)
             else:
-                from qinglong.process.sandbox import namespace
-
-                namespace.restrict(grants, self._system.data_folder)
+                namespace.restrict(system.grants, opened, system.data_folder)
         finally:
-            grants.close()
-
-    def _open_grants(self) -> Generator[tuple[Grant, int], None, None]:
-        """Each descriptor is open only until the next is asked for."""
-        yield from self._system.open_grants()
-        own = dict.fromkeys(self.layout.own_folders, True)
-        for path, is_writable in (own | self.layout.named).items():
-            grant, descriptor = self._open(path, is_writable)
-            try:
-                if path not in own:
-                    self._system.protected.check(grant)
-                if is_writable:
-                    self.writable.append(grant.real_path)
-                yield grant, descriptor
-            finally:
+            for _, descriptor in opened:
                 os.close(descriptor)
 
     def _open(self, path: str, is_writable: bool) -> tuple[Grant, int]:
@@ -152,6 +145,7 @@ class Cell:
             readable=readable,
             # To be run, a program need only be readable.
             usable=writable + readable if is_about_its_program else writable,
+            store=self._system.store_paths,
             hides_files=not self._host.landlock,
             has_network=self._limits.has_network,
             closed_ports=self._closed_ports,

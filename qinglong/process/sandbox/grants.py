@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -35,6 +35,16 @@ class Grant(NamedTuple):
     is_folder: bool
     is_writable: bool
 
+    def open(self) -> int | None:
+        """For a path that no job can change. None if it has gone."""
+        try:
+            return os.open(self.real_path, os.O_PATH | os.O_NOFOLLOW)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def covers(self, other: "Grant") -> bool:
+        return is_within(other.real_path, self.real_path) and (self.is_writable or not other.is_writable)
+
 
 def unavailable(detail: str) -> StartError:
     return StartError("sandbox_unavailable", detail)
@@ -43,8 +53,8 @@ def unavailable(detail: str) -> StartError:
 class Protected:
     """What belongs to the service, by real path."""
 
-    def __init__(self, data_folder: str, private_paths: Sequence[str], home: str, search_path: Sequence[str]) -> None:
-        self.store = [os.path.realpath(path) for path in (data_folder, *private_paths)]
+    def __init__(self, store_paths: Sequence[str], home: str, search_path: Sequence[str]) -> None:
+        self.store = [os.path.realpath(path) for path in store_paths]
         self.home = os.path.realpath(home)
         package = os.path.dirname(qinglong.__file__)
         self._libraries = [os.path.realpath(path) for path in (package, *sys.path) if path == package or "/lib" in path]
@@ -66,6 +76,15 @@ class Protected:
         raise unavailable(f"Its sandbox cannot include {grant.path}, which would expose {what}. Use another folder.")
 
 
+def outermost(grants: Iterable[Grant]) -> list[Grant]:
+    """Those that no other covers, with each folder before what lies in it."""
+    kept: list[Grant] = []
+    for grant in sorted(grants, key=lambda each: (each.real_path, not each.is_writable)):
+        if not any(earlier.covers(grant) for earlier in kept):
+            kept.append(grant)
+    return kept
+
+
 def system_grants(protected: Protected, search_path: Sequence[str]) -> list[Grant]:
     """What every job may use: programs, their libraries and the public part of their settings."""
     paths = [f"{prefix}/{name}" for prefix in ("", "/usr", "/usr/local") for name in _PROGRAMS.split()]
@@ -73,7 +92,7 @@ def system_grants(protected: Protected, search_path: Sequence[str]) -> list[Gran
     paths += [f"/etc/{name}" for name in os.listdir("/etc") if re.fullmatch(_ETC_PATTERN, name)]
     # A job of root's gets past file modes, so it is here that they must be respected.
     paths = [path for path in (*paths, *_OTHERS.split()) if _mode(path) & stat.S_IROTH]
-    paths += _runtimes(protected.home, search_path)
+    paths += _runtimes(protected.home, [*search_path, os.path.dirname(sys.executable)])
     grants = [grant for path in dict.fromkeys(paths) for grant in _around(path, protected.store)]
     return grants + [Grant(path, path, False, True) for path in _DEVICES.split() if _mode(path)]
 
@@ -86,7 +105,7 @@ def _mode(path: str) -> int:
 
 
 def _runtimes(home: str, search_path: Sequence[str]) -> Iterator[str]:
-    """Python and Node as the service's own PATH finds them. A task's PATH does not count: an admin chooses that."""
+    """Our own Python, and what the service's PATH finds. A task's PATH does not count: an admin chooses that."""
     found = [os.path.join(home, name) for name in _VERSION_MANAGERS.split()]
     for folder in search_path:
         parent = os.path.dirname(folder)

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 # Unlike CDLL it keeps the GIL. These calls are short, and taking the GIL back after each would cost more than they do.
@@ -92,10 +93,10 @@ def architecture() -> Architecture | None:
 
 def call(function: str, *arguments: int | bytes | None) -> int:
     """A function of the C library. Bytes are passed as a pointer to them."""
-    converted = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    converted = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
     result: int = getattr(_libc, function)(*converted)
     if result == -1:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        raise _last_error()
     return result
 
 
@@ -104,6 +105,23 @@ def syscall(name: str, *arguments: int | bytes | None) -> int:
     known = architecture()
     assert known
     return call("syscall", known.numbers[name], *arguments)
+
+
+def bound_syscall(name: str, *leading: int) -> Callable[[bytes], None]:
+    """For a call that is made many times, with a pointer and a zero last: it converts the other arguments only once."""
+    known = architecture()
+    assert known
+    function = partial(_libc.syscall, *map(ctypes.c_long, (known.numbers[name], *leading)))
+
+    def make_call(pointed_at: bytes) -> None:
+        if function(pointed_at, None) == -1:
+            raise _last_error()
+
+    return make_call
+
+
+def _last_error() -> OSError:
+    return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def prctl(option: int, first: int, second: int = 0) -> None:

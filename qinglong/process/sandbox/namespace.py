@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from qinglong.process.mounts import is_within
-from qinglong.process.sandbox.grants import Grant
+from qinglong.process.sandbox.grants import Grant, outermost
 from qinglong.process.sandbox.kernel import call
 
 _CLONE_NEWNS = 0x20000
@@ -13,11 +12,15 @@ _READ_ONLY, _NO_SETUID, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 1, 2, 32, 4096, 
 _DEVICE_LINKS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
 
 
-def restrict(grants: Iterable[tuple[Grant, int]], data_folder: str) -> None:
-    """`grants` must open each descriptor only when asked for it: those of the old namespace cannot be mounted."""
+def unshare() -> None:
+    """Comes before the grants are opened: a descriptor from the old namespace cannot be mounted."""
     call("unshare", _CLONE_NEWNS)
     _mount(None, "/", _RECURSIVE | _PRIVATE)
-    opened = [(grant, os.dup(descriptor)) for grant, descriptor in grants]
+
+
+def restrict(system: Iterable[Grant], opened: Iterable[tuple[Grant, int]], data_folder: str) -> None:
+    """For a forked child: it leaves descriptors for exec to close."""
+    descriptors = {grant: descriptor for grant in system if (descriptor := grant.open()) is not None} | dict(opened)
     # Any folder would do for the new root. This one is sure to exist.
     _mount("tmpfs", data_folder, _NO_SETUID, "tmpfs", "mode=755")
     os.mkdir(f"{data_folder}/proc")
@@ -25,13 +28,10 @@ def restrict(grants: Iterable[tuple[Grant, int]], data_folder: str) -> None:
     os.chroot(data_folder)
     os.chdir("/")
     _mount(None, "/proc", _REMOUNT | _BIND | _READ_ONLY)
-    mounted = [Grant(path="/proc", real_path="/proc", is_folder=True, is_writable=False)]
-    for grant, descriptor in sorted(opened, key=lambda each: (each[0].real_path, not each[0].is_writable)):
-        if not any(_covers(earlier, grant) for earlier in mounted):
-            _show(grant, descriptor)
-            mounted.append(grant)
-        os.close(descriptor)
-    links = {grant.path: grant.real_path for grant, _ in opened if grant.path != grant.real_path}
+    for grant in outermost(descriptors):
+        if grant.real_path != "/proc":
+            _show(grant, descriptors[grant])
+    links = {grant.path: grant.real_path for grant in descriptors if grant.path != grant.real_path}
     links |= {f"/dev/{name}": f"/proc/self/fd{number}" for name, number in _DEVICE_LINKS.items()}
     for path, target in sorted(links.items()):
         # It is there already if it lies in a granted folder.
@@ -39,10 +39,6 @@ def restrict(grants: Iterable[tuple[Grant, int]], data_folder: str) -> None:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.symlink(target, path)
     _mount(None, "/", _REMOUNT | _BIND | _READ_ONLY | _NO_SETUID)
-
-
-def _covers(outer: Grant, inner: Grant) -> bool:
-    return is_within(inner.real_path, outer.real_path) and (outer.is_writable or not inner.is_writable)
 
 
 def _show(grant: Grant, descriptor: int) -> None:

@@ -21,6 +21,8 @@ class View(NamedTuple):
     readable: Sequence[str]
     #: Where the sandbox is not what stood in its way.
     usable: Sequence[str]
+    #: What no grant may include.
+    store: Sequence[str]
     #: What it may not use seems not to exist.
     hides_files: bool
     has_network: bool
@@ -50,6 +52,8 @@ def _about_path(path: str, is_refused: bool, view: View) -> str | None:
         return f"Its sandbox refused it the unix socket {path}. That needs a task with no sandbox."
     if any(is_within(path, folder) for folder in view.usable):
         return None
+    if any(is_within(path, each) for each in view.store):
+        return f"Its sandbox refused it {path}, which belongs to the service. No sandbox can allow that."
     if any(is_within(path, folder) for folder in view.readable):
         advice = f'The owner can allow that with sandbox = {{ write = ["{os.path.dirname(path)}"] }}.'
         return f"Its sandbox lets it only read {path}. {advice}" if is_refused else None

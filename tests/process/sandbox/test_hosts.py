@@ -3,7 +3,9 @@
 import ctypes.util
 import json
 import os
+import shutil
 import socket
+import sys
 
 import pytest
 
@@ -24,6 +26,22 @@ def test_where_no_job_can_be_confined_none_runs_unconfined(site):
     assert (attempt["resultCode"], "Landlock" in attempt["detail"]) == ("sandbox_unavailable", True)
     assert not (site.root / "ran").exists()
     assert site.run(site.execute("own"))["status"] == "succeeded"
+
+
+def test_it_works_under_the_system_call_filter_of_our_systemd_unit(site):
+    if not (systemd_analyze := shutil.which("systemd-analyze")):
+        pytest.skip("needs systemd-analyze")
+    site.apply(f'[tasks.t]\nrun = "touch f && chmod 700 f && ! cat {site.data}/keys.json"\n{BOXED}')
+    unprivileged = hosts.WITHOUT_CAPABILITIES if os.geteuid() == 0 else []
+    site.serve("--headless", prefix=[*unprivileged, *hosts.unit_filter(systemd_analyze)])
+    run_id = site.execute("t")
+    assert site.run(run_id)["status"] == "succeeded", site.log(run_id)
+
+
+def test_the_services_own_python_is_usable_though_it_is_not_on_the_path(site):
+    site.apply(f"[tasks.t]\nrun = {json.dumps([sys.executable, '-c', 'import cronsim, ssl'])}\n{BOXED}")
+    site.serve("--headless", env={"PATH": "/usr/bin:/bin"})
+    assert site.run(site.execute("t"))["status"] == "succeeded"
 
 
 def test_version_managers_work_but_the_rest_of_the_home_stays_closed(site):

@@ -114,6 +114,10 @@ def test_a_refusal_names_the_path_and_how_to_allow_it(host):
     assert f'write = ["{file.parent}"]' in host.run(f"echo > {file}", sandbox=f"{{ read = ['{file}'] }}").detail
 
 
+def test_a_refusal_of_the_store_promises_no_way_to_allow_it(host):
+    assert "No sandbox can allow that" in host.run(f"cat {host.site.data}/keys.json").detail
+
+
 def test_a_failure_of_its_own_is_not_blamed_on_the_sandbox(host):
     for command in ("touch plain; ./plain", "cat ./missing", "no-such-command", ["./plain"], ["no-such-command"]):
         ran = host.run(command)
