@@ -4,6 +4,7 @@ Whatever lies in them is untrusted: read it without following links, and never r
 """
 
 import os
+from binascii import crc32
 
 from qinglong.store.folder import DataFolder
 
@@ -25,3 +26,13 @@ def subscription_folder(folder: DataFolder, project: str, name: str) -> str:
 def homes_folder(folder: DataFolder) -> str:
     """Holds the HOME of each project's and each subscription's sandboxed jobs."""
     return os.path.join(folder.path, "homes")
+
+
+def project_home(folder: DataFolder, project: str) -> str:
+    """Jobs whose sandbox names more paths have a home of their own: this path, a "+" and a hash of those."""
+    return os.path.join(homes_folder(folder), project)
+
+
+def subscription_home(folder: DataFolder, project: str, name: str) -> str:
+    # Two whole names could be too long for one file name.
+    return f"{project_home(folder, project)}@{name[:64]}-{crc32(os.fsencode(name)):08x}"

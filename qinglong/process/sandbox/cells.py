@@ -42,7 +42,7 @@ class Cells:
             return os.path.normpath(os.path.join(start, expand_home(path, self._me.home)))
 
         workdir = absolute(launch.workdir, "/")
-        area, home_name = self._area_of(workdir, confinement.project)
+        area, home = self._area_of(workdir, confinement.project)
         named = {absolute(path, workdir): False for path in confinement.read}
         named |= {absolute(path, workdir): True for path in (*confinement.write, workdir)}
         # What lies in a folder that it may write to needs no grant, and may by now be a link that leads elsewhere.
@@ -54,24 +54,25 @@ class Cells:
         }
         if named:
             # It holds more than the project's other jobs, which could plant code in a home that they shared.
-            home_name += f"+{crc32(ascii(sorted(named.items())).encode()):08x}"
+            home += f"+{crc32(ascii(sorted(named.items())).encode()):08x}"
         return Layout(
             workdir=workdir,
-            home=os.path.join(places.homes_folder(self._folder), home_name),
+            home=home,
             temporary=temporary_folder(self._folder, launch.name),
             area=area,
             named=named,
         )
 
     def _area_of(self, workdir: str, project: str) -> tuple[str | None, str]:
-        """The project's or subscription's folder that holds `workdir`, and the name of the home that goes with it."""
+        """The project's or subscription's folder that holds `workdir`, and the home that goes with it."""
+        project_home = places.project_home(self._folder, project)
         if is_within(workdir, scripts := places.script_folder(self._folder, project)):
-            return scripts, project
+            return scripts, project_home
         subscriptions = places.subscription_folder(self._folder, project, "")
         if workdir.startswith(subscriptions):
             name = workdir.removeprefix(subscriptions).partition("/")[0]
-            return subscriptions + name, f"{project}@{crc32(os.fsencode(name)):08x}{name[:64]}"
-        return None, project
+            return subscriptions + name, places.subscription_home(self._folder, project, name)
+        return None, project_home
 
     def _make_folder(self, path: str) -> None:
         if not os.path.isdir(path):
