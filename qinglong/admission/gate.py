@@ -44,6 +44,10 @@ class Gate:
             return case.verdict
         raise case.verdict or _authentication_unavailable(None)
 
+    def confirm(self, request: Request, credential: Credential) -> Credential:
+        """For an admitted request that has waited since. It is judged anew only if its credential has changed."""
+        return credential if self._authenticate(request.token) == credential else self.admit(request)
+
     def _admit_all(self, cases: list[_Case]) -> None:
         findings = self._authenticate_all(cases)
         for case in cases:

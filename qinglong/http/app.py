@@ -22,9 +22,11 @@ from qinglong.http.replies import (
 from qinglong.http.resources import OperationsResource, PublicJson, Resource
 from qinglong.http.router import SectionRouter
 from qinglong.http.routes import ROUTES
+from qinglong.http.waiting import ChangesResource
 from qinglong.installation import Installation
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.shapes import Json
+from qinglong.operations.reads.changes import CHANGES
 from qinglong.store.base import Store
 
 
@@ -33,7 +35,8 @@ def create_app(installation: Installation, gate: Gate, report: Callable[[str], N
     # Falcon documents custom routers, but its annotations allow only its own.
     app = App(router=cast(CompiledRouter, router), middleware=[_StrictRouting(gate.store.clustered)])
     for path, operations in ROUTES.items():
-        app.add_route(path, OperationsResource(operations, installation, gate))
+        resource = ChangesResource if path == CHANGES.path else OperationsResource
+        app.add_route(path, resource(operations, installation, gate))
     app.add_route("/livez", PublicJson(lambda: json_bytes({"status": "alive"})))
     app.add_route("/readyz", PublicJson(lambda: _readiness(gate.store)))
     app.add_route("/api/v3/openapi.json", PublicJson(_openapi))

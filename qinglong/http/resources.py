@@ -51,15 +51,8 @@ class OperationsResource(Resource):
         return all(PATH_SHAPES[name].accepts(value) for name, value in path_values.items())
 
     def _respond(self, operation: Operation, req: Request, resp: Response, /, **path_values: str) -> None:
-        env, gate = req.env, self._gate
-        args: Json = path_values
-        if req.query_string:
-            args |= inputs.read_query(operation, req.query_string, gate.store.clustered)
-        if operation.versioned:
-            args |= {header: env[key] for header, key in _PRECONDITIONS.items() if key in env}
-        token = inputs.bearer_token(env.get("HTTP_AUTHORIZATION", ""))
-        caller = TokenCaller(self._installation, gate, env[REQUEST_ID], token, args.get("projectId"))
-        result, etag = perform(caller, operation, args, lambda: _body(operation, req))
+        args = self._arguments(operation, req, path_values)
+        result, etag = perform(self._caller(req, args), operation, args, lambda: self._body(operation, req))
         if etag:
             resp.set_header("ETag", etag)
         if operation.output is None:
@@ -69,16 +62,27 @@ class OperationsResource(Resource):
         else:
             resp.status, resp.data = operation.status_of(result), json_bytes(result)
 
+    def _arguments(self, operation: Operation, req: Request, path_values: Json) -> Json:
+        args = path_values
+        if req.query_string:
+            args |= inputs.read_query(operation, req.query_string, self._gate.store.clustered)
+        if operation.versioned:
+            args |= {header: req.env[key] for header, key in _PRECONDITIONS.items() if key in req.env}
+        return args
+
+    def _caller(self, req: Request, args: Json) -> TokenCaller:
+        token = inputs.bearer_token(req.env.get("HTTP_AUTHORIZATION", ""))
+        return TokenCaller(self._installation, self._gate, req.env[REQUEST_ID], token, args.get("projectId"))
+
+    def _body(self, operation: Operation, req: Request) -> Json | None:
+        if not req.content_length:
+            return None
+        if operation.body is None:
+            raise InputError("This request takes no body.")
+        return inputs.parse_body(req.bounded_stream.read())
+
 
 def _without_parsing(operation: Operation) -> Operation:
     """A reply that is made as text is sent as it is. Its usual handler would parse it, only for us to encode it."""
     text = operation.text
     return operation._replace(handler=lambda call: {"text": text(call)}) if text else operation
-
-
-def _body(operation: Operation, req: Request) -> Json | None:
-    if not req.content_length:
-        return None
-    if operation.body is None:
-        raise InputError("This request takes no body.")
-    return inputs.parse_body(req.bounded_stream.read())

@@ -26,8 +26,13 @@ class WsgiServer:
         self._loop.start()
 
     def drain(self) -> None:
-        """From now on, new requests get 503. Those already accepted go on."""
+        """From now on, new requests get 503. Those already accepted go on, and those that wait are answered."""
         self._transport.draining = True
+        self.wake_waiters()
+
+    def wake_waiters(self) -> None:
+        """Any thread. Something may have changed."""
+        self._transport.wake_waiters()
 
     def join(self) -> None:
         """Drain, wait until the accepted requests are answered, and release the address."""

@@ -7,7 +7,7 @@ Here a worker only computes a reply. Sockets and counts belong to the I/O thread
 import logging
 import socket
 import sys
-from collections import deque
+from collections import Counter, deque
 from math import inf
 from operator import attrgetter
 from time import monotonic
@@ -20,6 +20,7 @@ from waitress.server import BaseWSGIServer
 from waitress.task import ErrorTask, ThreadedTaskDispatcher, WSGITask
 
 from qinglong.http.replies import JSON, STATUS_HEADERS, FaultLog, common_headers, error_body, new_request_id
+from qinglong.http.waiting import EARLIER_WAIT, NEXT_WAIT, Wait
 from qinglong.model.errors import QinglongError
 from qinglong.model.limits import BODY_BYTES, HEADER_BYTES, KIB
 
@@ -29,12 +30,24 @@ IDLE_SECONDS = 75.0
 DRAIN_SECONDS = 20.0
 #: Connections beyond those whose requests are accepted.
 SPARE_CONNECTIONS = 128
+#: Calls that wait for a change. Their connections are among the spare ones.
+MOST_WAITERS = 64
+#: For /readyz to get a worker.
+READY_SECONDS = 1.0
 _LINGER_SECONDS = 2.0
 _NEWCOMER_SECONDS = 0.1
 _since = attrgetter("since")
 
 _OVERLOADED = QinglongError("The server is busy. Try again shortly.", "server_overloaded")
 _DRAINING = QinglongError("The server is shutting down. Try again shortly.", "server_draining")
+_TOO_MANY_WAITERS = QinglongError(
+    f"At most {MOST_WAITERS} calls may wait at once, and this token has the most.", "too_many_waiting"
+)
+_WORKERS_STUCK = QinglongError(
+    f"No request has finished for {READY_SECONDS:g} s. Another process may hold the store's write lock, or its disk "
+    "may have stalled.",
+    "not_ready",
+)
 _MALFORMED = QinglongError("The request is not well-formed HTTP/1.1.", "invalid_request", 400)
 _PAST_A_LIMIT = {
     413: QinglongError(f"The body is larger than the limit of {BODY_BYTES // KIB} KiB.", "body_too_large", 413),
@@ -66,8 +79,13 @@ class _Channel(HTTPChannel):
     socket: Any
     request: Any
     unread = unsent = b""
-    #: With a worker, or waiting for one.
+    #: With a worker, waiting for one, or parked.
     busy = False
+    #: Its request waits for a change, and is not with a worker.
+    parked = False
+    wait: Wait | None = None
+    #: The server's count of wake-ups when the request last went to the workers.
+    wakeups_seen = 0
     answered = False
     #: The reply has left, and we only wait for the client to close: closing first could destroy the reply.
     lingering = False
@@ -79,15 +97,22 @@ class _Channel(HTTPChannel):
 
     def _allow(self, seconds: float) -> None:
         self.since = monotonic()
-        self.deadline = self.since + seconds
-        self.server.next_deadline = min(self.server.next_deadline, self.deadline)
+        self.set_deadline(self.since + seconds)
+
+    def set_deadline(self, moment: float) -> None:
+        self.deadline = moment
+        self.server.next_deadline = min(self.server.next_deadline, moment)
 
     def held_bytes(self) -> int:
+        if self.wait:
+            # MOST_WAITERS bounds these. They must not take the room of other requests.
+            return 0
         received: int = self.request.header_bytes_received + self.request.body_bytes_received if self.request else 0
         return received + len(self.unread) + len(self.unsent)
 
     def readable(self) -> bool:
-        return not (self.busy or self.unsent)
+        # A parked connection is read only to notice that the client has gone.
+        return not self.unread if self.parked else not (self.busy or self.unsent)
 
     def writable(self) -> bool:
         return bool(self.unsent)
@@ -99,7 +124,7 @@ class _Channel(HTTPChannel):
         return True
 
     def _advance(self) -> None:
-        while self.unread and self.connected and self.readable():
+        while self.unread and self.connected and not (self.busy or self.unsent):
             self._parse()
         if not self.busy and (self.request or self.unsent):
             self.server.bound_memory()
@@ -136,7 +161,12 @@ class _Channel(HTTPChannel):
     def service(self) -> None:
         """On a worker."""
         try:
-            self._run(WSGITask(self, self.request))
+            task = WSGITask(self, self.request)
+            env = task.get_environment()
+            env[EARLIER_WAIT], self.wait = self.wait, None
+            self._run(task)
+            if wait := env.get(NEXT_WAIT):
+                self.wait, self._reply = wait, []
         finally:
             self.server.hand_back(self)
 
@@ -153,7 +183,7 @@ class _Channel(HTTPChannel):
 
     def send_reply(self) -> None:
         self.unsent, self._reply, self.request = b"".join(self._reply), [], None
-        self.busy, self.answered = False, True
+        self.busy, self.parked, self.wait, self.answered = False, False, None, True
         if self.connected:
             self._flush()
         if self.unsent:
@@ -176,13 +206,22 @@ class _Channel(HTTPChannel):
         else:
             self._allow(IDLE_SECONDS)
 
-    def resume(self) -> None:
-        """On the I/O thread, once a worker has made the reply."""
+    def resume(self, refusal: QinglongError | None = None) -> None:
+        """On the I/O thread, once a worker has made the reply, or with a refusal in its place."""
         try:
-            self.send_reply()
+            if refusal:
+                self.refuse(refusal)
+            else:
+                self.send_reply()
             self._advance()
         except Exception:
             self.handle_error()
+
+    def handle_close(self) -> None:
+        if self.parked:
+            self.parked = False
+            self.server.waiters.remove(self)
+        super().handle_close()
 
     def handle_error(self) -> None:
         if (error := sys.exception()) and not isinstance(error, OSError):
@@ -199,10 +238,13 @@ class Transport(BaseWSGIServer):
         self.faults, self.draining, self.next_deadline = faults, False, inf
         self._threads, self._capacity, self._accepted = threads, threads + waiting, 0
         self._buffer_limit = max(3 * BODY_BYTES, self._capacity * 48 * KIB)
+        #: Parked, or with a worker again. They do not count as accepted.
+        self.waiters: list[_Channel] = []
+        self._wakeups = 0
         self._answered: deque[_Channel] = deque()
         self._stop_by, self._paused_until = inf, 0.0
         self._sockets: dict[int, Any] = {}
-        self._workers = ThreadedTaskDispatcher()
+        self._workers: Any = ThreadedTaskDispatcher()
         # Waitress warns whenever a request waits for a thread. Here that is normal, and the queue is bounded.
         self._workers.queue_logger = logging.Logger("queue", logging.ERROR)
         # Waitress refuses a size equal to its limit, hence the + 1. With this overflow, no body is written to a file.
@@ -241,8 +283,62 @@ class Transport(BaseWSGIServer):
             channel.refuse(_DRAINING if self.draining else _OVERLOADED)
         else:
             self._accepted += 1
-            channel.busy, channel.deadline = True, inf
+            self._dispatch(channel)
+
+    def _dispatch(self, channel: _Channel) -> None:
+        channel.busy, channel.parked, channel.deadline, channel.wakeups_seen = True, False, inf, self._wakeups
+        if channel.wait and self.draining:
+            channel.wait.ends_at = 0
+        if channel.request.path == "/readyz":
+            channel.set_deadline(monotonic() + READY_SECONDS)
+            with self._workers.lock:
+                self._workers.queue.appendleft(channel)
+                self._workers.queue_cv.notify()
+        else:
             self._workers.add_task(channel)
+
+    def _give_up_on_workers(self, probe: _Channel) -> None:
+        """It was first in the queue, so if it is still there, every worker is stuck."""
+        probe.deadline = inf
+        with self._workers.lock:
+            if probe not in self._workers.queue:
+                return
+            self._workers.queue.remove(probe)
+        self._accepted -= 1
+        probe.resume(_WORKERS_STUCK)
+
+    def _take_back(self, channel: _Channel) -> None:
+        if channel in self.waiters:
+            self.waiters.remove(channel)
+        else:
+            self._accepted -= 1
+        if not channel.wait:
+            return channel.resume()
+        self.waiters.append(channel)
+        channel.parked = True
+        channel.set_deadline(channel.wait.check_at)
+        if len(self.waiters) > MOST_WAITERS:
+            self._refuse_a_waiter()
+        return None
+
+    def _refuse_a_waiter(self) -> None:
+        """The latest of the token that has the most, so that no caller can keep the others from waiting."""
+        tokens = {channel: channel.wait.caller.token for channel in self.waiters if channel.parked and channel.wait}
+        counts = Counter(tokens.values())
+        refused = max(tokens, key=lambda channel: (counts[tokens[channel]], channel.since))
+        self.waiters.remove(refused)
+        refused.resume(_TOO_MANY_WAITERS)
+
+    def wake_waiters(self) -> None:
+        """Any thread. The count also reaches a request that is with a worker now, and will be parked afterwards."""
+        self._wakeups += 1
+        if self.waiters:
+            self.pull_trigger()
+
+    def _ask_again(self) -> None:
+        for channel in self.waiters:
+            if channel.parked and (channel.wakeups_seen != self._wakeups or self.draining):
+                self._dispatch(channel)
 
     def hand_back(self, channel: _Channel) -> None:
         """On a worker."""
@@ -255,14 +351,14 @@ class Transport(BaseWSGIServer):
             timeout: Any = None if wake_at == inf else max(0.0, wake_at - monotonic()) + 0.001
             wasyncore.poll2(timeout, self._sockets)
             while self._answered:
-                self._accepted -= 1
-                self._answered.popleft().resume()
+                self._take_back(self._answered.popleft())
+            self._ask_again()
             self._keep_deadlines()
 
     def _finished(self) -> bool:
         if self._stop_by == inf:
             return False
-        has_work = self._accepted or any(channel.unsent for channel in self.active_channels.values())
+        has_work = self._accepted or self.waiters or any(channel.unsent for channel in self.active_channels.values())
         return not has_work or monotonic() >= self._stop_by
 
     def _keep_deadlines(self) -> None:
@@ -271,7 +367,12 @@ class Transport(BaseWSGIServer):
             self._paused_until = 0.0
         if now >= self.next_deadline or not self.active_channels:
             for channel in [channel for channel in self.active_channels.values() if channel.deadline <= now]:
-                channel.handle_close()
+                if channel.parked:
+                    self._dispatch(channel)
+                elif channel.busy:
+                    self._give_up_on_workers(channel)
+                else:
+                    channel.handle_close()
             self.next_deadline = min((channel.deadline for channel in self.active_channels.values()), default=inf)
 
     def readable(self) -> bool:

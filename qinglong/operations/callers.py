@@ -51,22 +51,25 @@ def _request(operation: Operation, args: Json, request_id: str, token: str | Non
 class TokenCaller:
     """One HTTP request or MCP call. `project` is None for the token's own."""
 
-    __slots__ = ("_gate", "_installation", "_project", "_request_id", "_token")
+    __slots__ = ("_credential", "_gate", "_installation", "_project", "request_id", "token")
 
     def __init__(
         self, installation: Installation, gate: "Gate", request_id: str, token: str | None, project: str | None
     ) -> None:
         self._installation, self._gate = installation, gate
-        self._request_id, self._token, self._project = request_id, token, project
+        self.request_id, self.token, self._project = request_id, token, project
+        self._credential: access.Credential | None = None
 
     def admit(self, operation: Operation, args: Json) -> Call:
-        credential = self._gate.admit(_request(operation, args, self._request_id, self._token, self._project))
+        """A call that waits is performed many times, and audited once."""
+        request, earlier = _request(operation, args, self.request_id, self.token, self._project), self._credential
+        self._credential = credential = self._gate.confirm(request, earlier) if earlier else self._gate.admit(request)
         return Call(self._gate.store, self._installation, credential.project_id, credential.role, args)
 
     def record_ending(
         self, tx: Transaction, operation: Operation, call: Call, result: str, touched: Collection[str]
     ) -> None:
-        tx.execute(*complete_audit(call.project, self._request_id, result, touched_text(touched)))
+        tx.execute(*complete_audit(call.project, self.request_id, result, touched_text(touched)))
 
     def store_failure(self, operation: Operation, error: QinglongError) -> QinglongError:
         """The cause may name paths and hosts, so it goes only into `__cause__`, for the service's own log."""

@@ -9,6 +9,10 @@ from qinglong.model.shapes import Json
 from qinglong.operations.callers import Caller
 from qinglong.operations.operation import Call, Operation
 from qinglong.store.base import Rollback, Store
+from qinglong.store.changes import Changed
+
+# The store notes the other kinds by itself, where it writes them.
+_CHANGED_BY_TOUCH = {"subscription": Changed.SUBSCRIPTIONS, "script": Changed.SCRIPTS, "folder": Changed.SCRIPTS}
 
 
 class Reply(NamedTuple):
@@ -40,6 +44,7 @@ def _change(caller: Caller, operation: Operation, call: Call, read_body: Callabl
             reply = operation.handler(call)
             if call.is_dry_run:
                 raise Rollback
+            _note_changes(call)
             caller.record_ending(call.tx, operation, call, reply.get("status", "done"), call.touched)
     except Exception as error:
         # A store that has just failed is not asked again. A record with no result says that nothing was confirmed.
@@ -48,4 +53,13 @@ def _change(caller: Caller, operation: Operation, call: Call, read_body: Callabl
             with suppress(StoreError), store.transaction() as tx:
                 caller.record_ending(tx, operation, call, result, ())
         raise
+    if operation.finish and not call.is_dry_run:
+        call.db = store
+        operation.finish(call)
     return reply
+
+
+def _note_changes(call: Call) -> None:
+    for thing in call.touched:
+        if kind := _CHANGED_BY_TOUCH.get(thing.partition(":")[0]):
+            call.tx.note_change(call.project, kind)

@@ -61,6 +61,7 @@ class Transaction(Reader):
     def __init__(self, store: "Store") -> None:
         self.store, self.logs = store, store.logs
         self.topics: set[str] = set()
+        self.changes: set[tuple[str, str]] = set()
         self.after_commit: list[Callable[[], None]] = []
         # Objects that mirror this transaction's uncommitted rows, and so must die with it.
         self.loaded: dict[str, Any] = {}
@@ -90,6 +91,10 @@ class Transaction(Reader):
         """Wake every engine once this commits."""
         self.topics.add(topic)
 
+    def note_change(self, project: str, kind: str) -> None:
+        """Mark that kind of thing as changed when this commits. The kinds are in store/changes.py."""
+        self.changes.add((project, kind))
+
     def now(self) -> int:
         return self.store.now()
 
@@ -115,6 +120,9 @@ class Store(Reader):
     def append_audit(self, *records: AuditRecord) -> None:
         """Returns once the records are durable. They share one commit."""
         raise NotImplementedError
+
+    def wait_for_commits(self, project: str) -> None:
+        """Return once the commits that are now marking this project's changes have ended. One writer leaves none."""
 
     def listen(self, owner_id: str) -> Wakeups:
         raise NotImplementedError

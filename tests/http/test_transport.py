@@ -55,6 +55,19 @@ def server(caplog, monkeypatch):
     assert (served.reports, caplog.get_records("call")) == ([], [])
 
 
+def test_readiness_does_not_wait_for_workers_that_are_stuck(server, connect, monkeypatch):
+    monkeypatch.setattr(transport, "READY_SECONDS", 0.05)
+    held = server.hold(connect, THREADS + 1)
+    probe = connect(server)
+    assert probe.send(request("GET", "/readyz")).refusal() == (503, "not_ready")
+    monkeypatch.setattr(transport, "READY_SECONDS", 60)
+    server.release.set()
+    assert [wire.reply()[0] for wire in held] == [200] * len(held)
+    assert probe.get("/readyz")[0] == 200
+    assert server.calls.count("/readyz") == 1
+    wait_for(lambda: server._transport._accepted == 0)
+
+
 def test_overload_is_shed_at_once_and_accepted_requests_are_served(server, connect):
     held = server.hold(connect, THREADS + WAITING)
     assert [connect(server).send(request("GET", "/")).refusal() for _ in range(3)] == [(503, "server_overloaded")] * 3

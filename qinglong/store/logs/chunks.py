@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import KIB
 from qinglong.store.base import Reader, Store, Transaction
+from qinglong.store.changes import Changed
 from qinglong.store.logs.base import Logs, LogSlice, span
 
 CHUNK = 16 * KIB
@@ -76,7 +77,10 @@ class LogChunks(Logs):
         offset, total = 0, files.read(attempt_id, 0, 0).total
         while offset < total:
             with self._store.transaction() as tx:
-                offset = _copy_some(tx, files, attempt_id, total) if _hold_running(tx, attempt_id) else total
+                if not _hold_running(tx, attempt_id):
+                    break
+                offset = _copy_some(tx, files, attempt_id, total)
+                tx.note_change(_project_of(tx, attempt_id), Changed.LOGS)
         if ended:
             files.retire([attempt_id])
 
@@ -93,6 +97,10 @@ def _hold_running(tx: Transaction, attempt_id: str) -> bool:
     sql = """SELECT 1 FROM attempts WHERE run_seq = (SELECT seq FROM runs WHERE id = ?) AND number = ?
         AND finished_at_ms IS NULL"""
     return tx.lock(sql, (run_id, int(number)))
+
+
+def _project_of(db: Reader, attempt_id: str) -> str:
+    return str(db.rows("SELECT project_id FROM runs WHERE id = ?", (attempt_id.rpartition("-a")[0],))[0][0])
 
 
 def _shape(db: Reader, attempt_id: str) -> tuple[int, int, int]:

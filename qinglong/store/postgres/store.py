@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from threading import local
 from typing import TypeVar
 
 from psycopg.pq import TransactionStatus
+from psycopg.sql import quote
 
 from qinglong.model.errors import StoreError
 from qinglong.store.audit import AuditRecord, insert_audit
@@ -22,9 +24,9 @@ from qinglong.store.base import (
 from qinglong.store.logs.chunks import LogChunks
 from qinglong.store.postgres.connection import Address, Connection, DisconnectedError, NoAnswerError
 from qinglong.store.postgres.pool import Pool
-from qinglong.store.postgres.wakeups import PostgresWakeups, notify_statement
+from qinglong.store.postgres.wakeups import CHANNEL, PostgresWakeups, notify_statement
 from qinglong.store.sql import Params, Row
-from qinglong.store.wakeups import Wakeups
+from qinglong.store.wakeups import CHANGES, Wakeups
 
 _T = TypeVar("_T")
 
@@ -51,6 +53,7 @@ _FORMAT_TRIGGER = """
 CREATE TRIGGER same_format BEFORE INSERT ON {table}
 WHEN (current_setting('qinglong.format', true) IS DISTINCT FROM '{version}') EXECUTE FUNCTION refuse_other_format()"""
 _MIGRATION_LOCK = int.from_bytes(b"qinglong")
+_CHANGES_LOCK = int.from_bytes(b"chng")
 _CLOCK = "SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
 _CLOCK_TRUSTED_US = 10_000_000
 _WHY_NO_WRITES = """SELECT CASE
@@ -223,6 +226,9 @@ class PostgresStore(Store):
     def is_alive(self, owner_id: str, lease_until_ms: int | None) -> bool:
         return lease_until_ms is not None and lease_until_ms > self.now()
 
+    def wait_for_commits(self, project: str) -> None:
+        self.rows(f"SELECT 1 FROM pg_advisory_xact_lock({_CHANGES_LOCK}, hashtext(?))", (project,))
+
     def listen(self, owner_id: str) -> Wakeups:
         return PostgresWakeups(self._pool)
 
@@ -257,7 +263,20 @@ class _PostgresTransaction(Transaction):
         # After a failed statement, COMMIT would roll back and report no error.
         if self.connection.status != TransactionStatus.INTRANS:
             raise StoreError(f"A statement failed in the database at {self.store.location}, so nothing was changed.")
-        self.connection.script(f"{notify_statement(self.topics)}; COMMIT" if self.topics else "COMMIT")
+        # In one round trip with the commit, so that a node that freezes here holds none of these locks.
+        statements = [_marking(project, kind) for project, kind in sorted(self.changes)]
+        if self.topics:
+            statements.append(notify_statement(self.topics))
+        self.connection.script("; ".join([*statements, "COMMIT"]))
+
+
+@lru_cache(maxsize=64)
+def _marking(project: str, kind: str) -> str:
+    """Writers share the lock. It is there for `wait_for_commits`."""
+    return f"""SELECT pg_advisory_xact_lock_shared({_CHANGES_LOCK}, hashtext({quote(project)}));
+        WITH marked AS (UPDATE changes SET is_marked = 1
+            WHERE project_id = {quote(project)} AND kind = {quote(str(kind))} AND is_marked = 0 RETURNING 1)
+        SELECT pg_notify('{CHANNEL}', '{CHANGES}') FROM marked"""
 
 
 class _ThreadState(local):

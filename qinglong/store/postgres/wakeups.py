@@ -10,11 +10,11 @@ from qinglong.store.postgres.connection import Connection
 from qinglong.store.postgres.pool import Pool
 from qinglong.store.wakeups import TOPICS, Wakeups
 
-_CHANNEL = "qinglong"
+CHANNEL = "qinglong"
 
 
 def notify_statement(topics: Iterable[str]) -> str:
-    return f"NOTIFY {_CHANNEL}, '{''.join(topic for topic in TOPICS if topic in topics)}'"
+    return f"NOTIFY {CHANNEL}, '{''.join(topic for topic in TOPICS if topic in topics)}'"
 
 
 class PostgresWakeups(Wakeups):
@@ -27,7 +27,7 @@ class PostgresWakeups(Wakeups):
         self._generation = self._pool.generation
         connection = Connection(self._pool.address)
         try:
-            connection.script(f"LISTEN {_CHANNEL}")
+            connection.script(f"LISTEN {CHANNEL}")
         except BaseException:
             connection.close()
             raise

@@ -26,7 +26,7 @@ from qinglong.store.folder import RESERVE, DataFolder, FifoWakeups
 from qinglong.store.logs.files import LogFiles
 from qinglong.store.sql import Params, Row
 from qinglong.store.sqlite.turns import PATIENCE_SECONDS, PAUSE_SECONDS, TRY_SECONDS, WriteTurns
-from qinglong.store.wakeups import GROWTH, Wakeups
+from qinglong.store.wakeups import CHANGES, GROWTH, Wakeups
 
 TYPES = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID", "find": "instr"}
 _SETTINGS = """
@@ -201,6 +201,9 @@ class SqliteStore(Store):
         try:
             cursor = self._connection.execute(sql, params)
             return cursor.fetchall(), cursor.rowcount
+        except UnicodeDecodeError:
+            # SQLite's message quotes the damaged bytes.
+            raise self.damaged("its schema is not readable") from None
         except sqlite3.Error as error:
             failure = self._explain(error)
             if failure.code == "store_busy":
@@ -239,6 +242,7 @@ class SqliteStore(Store):
             try:
                 self._in_transaction = True
                 yield tx
+                tx.mark_changes()
                 self._run("COMMIT")
             except BaseException:
                 if self._connection.in_transaction:
@@ -354,6 +358,12 @@ class _SqliteTransaction(Transaction):
     def lock(self, select: str, params: Params, wait: bool = True) -> bool:
         """The single writer holds every lock already."""
         return True
+
+    def mark_changes(self) -> None:
+        sql = "UPDATE changes SET is_marked = 1 WHERE project_id = ? AND kind = ? AND is_marked = 0"
+        for change in self.changes:
+            if self.execute(sql, change):
+                self.wake(CHANGES)
 
 
 def file_uri(path: str, options: str) -> str:

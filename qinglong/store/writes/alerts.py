@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.changes import Changed
 from qinglong.store.sql import Row
 
 #: Of one task, for one receiver. Past this, the oldest are given up.
@@ -59,6 +60,7 @@ def enqueue(
     attempt_id: str | None = None,
 ) -> None:
     for name in secret_names:
+        tx.note_change(project, Changed.ALERTS)
         tx.insert(
             "alerts (project_id, task_id, secret_name, due_at_ms, deferred, payload, attempt_id)",
             [(project, task_id, name, due, int(deferred), payload, attempt_id)],
@@ -122,6 +124,7 @@ def give_up(tx: Transaction, alert: Alert) -> None:
 
 
 def _count_given_up(tx: Transaction, project: str, task_id: str, name: str, count: int) -> None:
+    tx.note_change(project, Changed.ALERTS)
     tx.execute(
         """INSERT INTO alerts_given_up (project_id, secret_name, task_id, total) VALUES (?, ?, ?, ?)
         ON CONFLICT (project_id, secret_name, task_id) DO UPDATE SET total = alerts_given_up.total + excluded.total""",
@@ -143,6 +146,7 @@ def bring_forward(tx: Transaction, later_than: int, due: int) -> None:
 
 
 def note_delivery(tx: Transaction, project: str, name: str) -> None:
+    tx.note_change(project, Changed.ALERTS)
     tx.execute(
         """INSERT INTO receivers (project_id, name, delivered_at_ms) VALUES (?, ?, ?)
         ON CONFLICT (project_id, name) DO UPDATE SET is_failing = 0, delivered_at_ms = excluded.delivered_at_ms""",
@@ -151,6 +155,7 @@ def note_delivery(tx: Transaction, project: str, name: str) -> None:
 
 
 def note_failure(tx: Transaction, project: str, name: str, failure: str) -> None:
+    tx.note_change(project, Changed.ALERTS)
     tx.execute(
         """INSERT INTO receivers (project_id, name, is_failing, failed_at_ms, failure) VALUES (?, ?, 1, ?, ?)
         ON CONFLICT (project_id, name) DO UPDATE
@@ -161,12 +166,14 @@ def note_failure(tx: Transaction, project: str, name: str, failure: str) -> None
 
 def resume(tx: Transaction, project: str, name: str) -> None:
     """What waits for the receiver goes now, and what was given up is forgotten."""
+    tx.note_change(project, Changed.ALERTS)
     sql = "UPDATE alerts SET due_at_ms = 0 WHERE project_id = ? AND secret_name = ? AND deferred = 0"
     tx.execute(sql, (project, name))
     tx.execute("DELETE FROM alerts_given_up WHERE project_id = ? AND secret_name = ?", (project, name))
 
 
 def make_default(tx: Transaction, project: str, name: str, with_output: bool) -> None:
+    tx.note_change(project, Changed.ALERTS)
     tx.execute(
         """INSERT INTO receivers (project_id, name, is_default, with_output) VALUES (?, ?, 1, ?)
         ON CONFLICT (project_id, name) DO UPDATE SET is_default = 1, with_output = excluded.with_output""",
@@ -175,11 +182,13 @@ def make_default(tx: Transaction, project: str, name: str, with_output: bool) ->
 
 
 def unmake_default(tx: Transaction, project: str, name: str) -> bool:
+    tx.note_change(project, Changed.ALERTS)
     sql = "UPDATE receivers SET is_default = 0 WHERE project_id = ? AND name = ? AND is_default = 1"
     return bool(tx.execute(sql, (project, name)))
 
 
 def delete_receiver(tx: Transaction, project: str, name: str) -> None:
+    tx.note_change(project, Changed.ALERTS)
     tx.execute("DELETE FROM receivers WHERE project_id = ? AND name = ?", (project, name))
     tx.execute("DELETE FROM alerts WHERE project_id = ? AND secret_name = ?", (project, name))
     tx.execute("DELETE FROM alerts_given_up WHERE project_id = ? AND secret_name = ?", (project, name))
@@ -228,6 +237,7 @@ def expect_success(tx: Transaction, project: str, task_id: str, expect_ms: int |
 
 
 def mark_overdue(tx: Transaction, project: str, task_id: str, since_ms: int, again_at_ms: int) -> None:
+    tx.note_change(project, Changed.TASKS)
     sql = "UPDATE alert_rules SET alerted = 1, since_ms = ?, due_at_ms = ? WHERE project_id = ? AND task_id = ?"
     tx.execute(sql, (since_ms, again_at_ms, project, task_id))
 

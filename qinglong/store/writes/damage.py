@@ -1,6 +1,7 @@
 """End a run whose records cannot be loaded, trusting as few of them as we can."""
 
 from qinglong.store.base import Transaction
+from qinglong.store.changes import Changed
 from qinglong.store.writes.runs import insert_events
 
 
@@ -9,6 +10,7 @@ def fail_run(tx: Transaction, project: str, task_id: str, seq: int, actor: str) 
     tx.execute("DELETE FROM queue WHERE project_id = ? AND task_id = ? AND run_seq = ?", (project, task_id, seq))
     if (row := tx.row("SELECT updated_at_ms FROM runs WHERE seq = ? AND finished_at_ms IS NULL", (seq,))) is None:
         return None
+    tx.note_change(project, Changed.RUNS)
     # A run's times never go backward.
     at_ms = max(tx.now(), row[0]) if isinstance(row[0], int) else tx.now()
     failed_steps = tx.execute(

@@ -7,6 +7,7 @@ from qinglong.model.run import DamagedRunError, Run, Step
 from qinglong.model.states import ENDED_RUN, ENDED_STEP, RunStatus, StepStatus
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.changes import Changed
 from qinglong.store.sql import Row
 
 _RUN_STATUSES = {status.value: status for status in RunStatus}
@@ -115,6 +116,7 @@ def save(tx: Transaction, workflow: Workflow) -> None:
     """Store what the journal lists. A step has a row in the queue exactly while it is ready."""
     run, journal = workflow.run, workflow.journal
     run.version += 1
+    tx.note_change(run.project_id, Changed.RUNS)
     if not run.seq:
         run.seq = tx.insert_serial(_INSERT_RUN, (*_run_identity(run), *_run_state(run), run.finished_at_ms))
     elif run.finished_at_ms is None:

@@ -1,10 +1,12 @@
 """Secrets, their items, and what `undo` needs. The caller holds the project's lock."""
 
 from qinglong.store.base import Transaction
+from qinglong.store.changes import Changed
 from qinglong.store.reads.secrets import ItemRow, SecretRow, UndoRow
 
 
 def put_secret(tx: Transaction, project: str, name: str, row: SecretRow) -> None:
+    tx.note_change(project, Changed.SECRETS)
     sql = """INSERT INTO secrets
         (project_id, name, updated_at_ms, revision, by_owner, last_number, item_bytes, key_id, sealed)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (project_id, name) DO UPDATE
@@ -20,11 +22,13 @@ def lock_secret(tx: Transaction, project: str, name: str, wait: bool) -> bool:
 
 
 def delete_secret(tx: Transaction, project: str, name: str) -> None:
+    tx.note_change(project, Changed.SECRETS)
     tx.execute("DELETE FROM secret_items WHERE project_id = ? AND name = ?", (project, name))
     tx.execute("DELETE FROM secrets WHERE project_id = ? AND name = ?", (project, name))
 
 
 def put_item(tx: Transaction, project: str, name: str, row: ItemRow) -> None:
+    tx.note_change(project, Changed.SECRETS)
     sql = """INSERT INTO secret_items
         (project_id, name, number, label, disabled_until_ms, updated_at_ms, revision, moved, key_id, sealed)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (project_id, name, number) DO UPDATE
@@ -35,6 +39,7 @@ def put_item(tx: Transaction, project: str, name: str, row: ItemRow) -> None:
 
 
 def delete_item(tx: Transaction, project: str, name: str, number: int) -> None:
+    tx.note_change(project, Changed.SECRETS)
     tx.execute("DELETE FROM secret_items WHERE project_id = ? AND name = ? AND number = ?", (project, name, number))
 
 

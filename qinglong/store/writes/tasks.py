@@ -3,6 +3,7 @@
 from typing import Any
 
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.changes import Changed
 from qinglong.store.reads.tasks import TaskRow, find
 
 
@@ -36,6 +37,7 @@ def update(tx: Transaction, project: str, task_id: str, add: dict[str, int] | No
     assignments = [*(f"{name} = ?" for name in columns), *(f"{name} = {name} + ?" for name in add)]
     sql = f"UPDATE tasks SET {', '.join(assignments)} WHERE project_id = ? AND id = ?"
     tx.execute(sql, (*columns.values(), *add.values(), project, task_id))
+    tx.note_change(project, Changed.TASKS)
 
 
 def insert_revision(

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.changes import Changed
 from qinglong.store.writes.queue import TaskKey
 
 # It has waited for its turn or for a slot since a moment (given twice), no attempt is under way, and nobody was told.
@@ -55,6 +56,7 @@ def longest_recent_success_ms(db: Reader, project: str, task_id: str, count: int
 
 def mark_stuck(tx: Transaction, run: LongRun, started_before_ms: int, now: int) -> bool:
     """Marks the run, and those of its task that started before that time. False if none was left to mark."""
+    tx.note_change(run.project_id, Changed.RUNS)
     sql = """UPDATE runs SET stuck_at_ms = ? WHERE project_id = ? AND task_id = ? AND finished_at_ms IS NULL
         AND stuck_at_ms IS NULL AND (seq = ? OR started_at_ms < ?)"""
     return bool(tx.execute(sql, (now, run.project_id, run.task_id, run.seq, started_before_ms)))
