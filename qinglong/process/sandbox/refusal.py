@@ -58,5 +58,8 @@ def _about_path(path: str, is_refused: bool, view: View) -> str | None:
         advice = f'The owner can allow that with sandbox = {{ write = ["{os.path.dirname(path)}"] }}.'
         return f"Its sandbox lets it only read {path}. {advice}" if is_refused else None
     own_files = " For temporary files, use $TMPDIR." if is_within(path, "/tmp") else ""
-    advice = f'The owner can allow it with sandbox = {{ read = ["{path}"] }}, or with write = [its folder].'
+    advice = (
+        f'The owner can allow reading with sandbox = {{ read = ["{path}"] }}, '
+        f'or writing with write = ["{os.path.dirname(path)}"].'
+    )
     return f"Its sandbox {'refused it' if is_refused else 'does not show'} {path}.{own_files} {advice}"
