@@ -99,6 +99,7 @@ def engine_config(installation: Installation, store: Store, report: Report) -> E
         wait_alert_ms=settings.wait_alert_ms,
         timezone=installation.timezone or None,
         report=report,
+        database=settings.database,
         store_location=locate(settings),
     )
 

@@ -37,7 +37,7 @@ class Marker(NamedTuple):
         return all(f"{name}={value}".encode() in environment for name, value in self.variables.items())
 
 
-class _Process(NamedTuple):
+class _Entry(NamedTuple):
     parent: int
     session: int
     started: int
@@ -54,14 +54,14 @@ def read_proc(path: str) -> bytes:
     return b""
 
 
-def _process(pid: int) -> _Process | None:
+def _process(pid: int) -> _Entry | None:
     # The command's name comes first, and may hold spaces and brackets.
     fields = read_proc(f"{pid}/stat").rpartition(b")")[2].split()
     if len(fields) < 20:
         return None
     # A process whose first thread has exited shows as a zombie while its other threads work on.
     is_zombie = fields[0] in b"ZX" and int(fields[17]) <= 1
-    return _Process(parent=int(fields[1]), session=int(fields[3]), started=int(fields[19]), is_zombie=is_zombie)
+    return _Entry(parent=int(fields[1]), session=int(fields[3]), started=int(fields[19]), is_zombie=is_zombie)
 
 
 def identify(pid: int) -> Identity:

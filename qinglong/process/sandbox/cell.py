@@ -50,7 +50,6 @@ class Cell:
             guards_modes=shares_a_user,
             guards_ports=bool(self._closed_ports),
             forbids_truncate=0 < host.landlock < 3,
-            forbids_io_signals=shares_a_user and not host.scopes_signals,
         )
         self._service_pids: list[int] = []
         if not host.scopes_signals:
@@ -81,7 +80,7 @@ class Cell:
             privileges.drop(self.user)
             is_a_thread = threading.get_native_id() != os.getpid()
             # Its own thread is inside the job's scope, for the moment that it takes to start the job.
-            protected_pids = [threading.get_native_id()] if is_a_thread else self._service_pids
+            protected_pids = [os.getpid(), threading.get_native_id()] if is_a_thread else self._service_pids
             self.listener = seccomp.restrict(self._limits, protected_pids)
         except OSError as error:
             if error.errno in SHORTAGES:

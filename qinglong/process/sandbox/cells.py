@@ -9,7 +9,6 @@ from contextlib import suppress
 from qinglong.process.launch import Confinement, Launch, StartError
 from qinglong.process.location import StoreLocation
 from qinglong.process.mounts import is_within
-from qinglong.process.sandbox import privileges
 from qinglong.process.sandbox.cell import Cell, Layout
 from qinglong.process.sandbox.grants import unavailable
 from qinglong.process.sandbox.host import JOB_UIDS, Host
@@ -25,7 +24,6 @@ class Cells:
         self._host, self._folder, self._me = host, folder, me
         self._closed_ports = location.database_ports
         self._system = SystemFiles(folder.path, location.private_paths, me.home, search_path)
-        privileges.hide_own_memory()
 
     def make(self, launch: Launch, confinement: Confinement) -> Cell:
         """Touches only the data folder."""

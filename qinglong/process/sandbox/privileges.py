@@ -13,11 +13,6 @@ _DAC_OVERRIDE = 1
 _CAPABILITY_VERSION_3 = 0x20080522
 
 
-def hide_own_memory() -> None:
-    """For the whole service. The thread that starts a job is inside its sandbox, and shares our memory."""
-    prctl(_SET_DUMPABLE, 0)
-
-
 def forbid_new_privileges() -> None:
     prctl(_SET_NO_NEW_PRIVS, 1)
 
@@ -38,3 +33,5 @@ def drop(user: User | None) -> None:
     call("capset", struct.pack("=Ii", _CAPABILITY_VERSION_3, 0), struct.pack("=6I", kept, kept, kept, 0, 0, 0))
     if user:
         prctl(_CAP_AMBIENT, _AMBIENT_RAISE, _DAC_OVERRIDE)
+    # This thread is inside the job's sandbox, and has the service's memory. Last, as a change of user resets it.
+    prctl(_SET_DUMPABLE, 0)

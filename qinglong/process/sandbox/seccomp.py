@@ -25,8 +25,6 @@ class Limits(NamedTuple):
     guards_ports: bool
     #: Landlock before version 3 does not limit truncate.
     forbids_truncate: bool
-    #: Nothing else keeps its signals from the service.
-    forbids_io_signals: bool
 
 
 def restrict(limits: Limits, protected_pids: Sequence[int]) -> int | None:
@@ -48,7 +46,7 @@ def restrict(limits: Limits, protected_pids: Sequence[int]) -> int | None:
 def _program(limits: Limits, guarded: int) -> bytes:
     known = architecture()
     assert known
-    rules = (*_socket_rules(known, limits, guarded), *_file_rules(limits, guarded), *_process_rules(known, limits))
+    rules = (*_socket_rules(known, limits, guarded), *_file_rules(limits, guarded), *_process_rules(known))
     return bpf.opening(known, _ABSENT) + bpf.assemble(known, rules)
 
 
@@ -83,7 +81,7 @@ def _file_rules(limits: Limits, guarded: int) -> Iterator[Rule]:
         yield Rule("fchmodat2", _ABSENT)
 
 
-def _process_rules(known: Architecture, limits: Limits) -> Iterator[Rule]:
+def _process_rules(known: Architecture) -> Iterator[Rule]:
     yield from (Rule(call, _ABSENT) for call in ("add_key", "request_key", "keyctl", "pidfd_send_signal"))
     # A listener of its own could answer in our place once we are gone.
     yield Rule("seccomp", _FORBIDDEN, [Argument(1, [bpf.NEW_LISTENER], mask=bpf.NEW_LISTENER)])
@@ -93,8 +91,7 @@ def _process_rules(known: Architecture, limits: Limits) -> Iterator[Rule]:
         sets_a_limit = Argument(2, [0], is_among=False, upper_half=half)
         yield Rule("prlimit64", _FORBIDDEN, [sets_a_limit, Argument(0, [0], is_among=False)])
         yield Rule("prlimit64", _FORBIDDEN, [sets_a_limit, Argument(1, [RLIMIT_LOCKS])])
-    if limits.forbids_io_signals:
-        # F_SETOWN and F_SETOWN_EX, then FIOSETOWN and SIOCSPGRP: each has the kernel send SIGIO to any process.
-        commands, requests = ((24, 15), (0x8004667C, 0x80047308)) if known.is_mips else ((8, 15), (0x8901, 0x8902))
-        yield from (Rule(call, _FORBIDDEN, [Argument(1, commands)]) for call in ("fcntl", "fcntl64"))
-        yield Rule("ioctl", _FORBIDDEN, [Argument(1, requests)])
+    # F_SETOWN and F_SETOWN_EX, then FIOSETOWN and SIOCSPGRP: each has the kernel send SIGIO to any process.
+    commands, requests = ((24, 15), (0x8004667C, 0x80047308)) if known.is_mips else ((8, 15), (0x8901, 0x8902))
+    yield from (Rule(call, _FORBIDDEN, [Argument(1, commands)]) for call in ("fcntl", "fcntl64"))
+    yield Rule("ioctl", _FORBIDDEN, [Argument(1, requests)])

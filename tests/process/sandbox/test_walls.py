@@ -41,6 +41,7 @@ def test_it_cannot_signal_limit_or_read_the_service(host):
         "os.killpg(os.getpgid(os.getppid()) or os.getppid(), 0)",
         "os.kill(int(max(os.listdir(f'/proc/{os.getppid()}/task'), key=int)), 0)",
         "signal.pidfd_send_signal(os.open(f'/proc/{os.getppid()}', os.O_RDONLY), 0)",
+        "fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, os.getppid())",
         "resource.prlimit(os.getppid(), resource.RLIMIT_CORE, (0, 0))",
         "open(f'/proc/{os.getppid()}/environ').read()",
         "open(f'/proc/{os.getppid()}/mem').close()",
