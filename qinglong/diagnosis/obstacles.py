@@ -6,6 +6,7 @@ from qinglong.diagnosis import words
 from qinglong.diagnosis.readiness import find_stall
 from qinglong.diagnosis.reply import FAILURE_LENGTH, MOST_RECEIVERS
 from qinglong.model.shapes import Json
+from qinglong.model.states import RunStatus
 from qinglong.model.text import command, counted, one_line
 from qinglong.model.units import exact_duration
 from qinglong.projection.pages import present
@@ -67,6 +68,9 @@ def warnings(
 ) -> list[str]:
     """Sentences about a task's overview. The diagnosis of a stuck run says so itself."""
     sentences = []
+    # Otherwise its latest result says so already.
+    if task["failing"] and task["recent"] and task["recent"][0]["status"] == RunStatus.CANCELLED:
+        sentences.append("The task is still failing: an earlier run failed, and none has succeeded since.")
     if (stuck := task.get("stuckRun")) and stuck["runId"] != diagnosed_run_id:
         sentences.append(words.stuck(f"Run {stuck['runId']}", stuck["runId"], project))
     if overdue := task.get("successOverdue"):

@@ -53,6 +53,7 @@ def test_a_cancelled_run_does_not_end_failing(any_site):
     play(any_site, main=FAILED)
     any_site.cancel(any_site.start("job"))
     assert failing() == (True, 1)
+    assert "still failing" in any_site.read("task.diagnose", taskId="job")["summary"]
     any_site.start("job")
     play(any_site)
     assert failing() == (False, 0)
