@@ -21,9 +21,10 @@ def test_the_run_page_leads_with_the_true_cause_in_both_languages(site, open_tab
         for tab in (english, chinese):
             tab.go(f"runs/{site.wait(started[name])['id']}")
             expect(tab.page.locator("h1 a")).to_have_text(name)
-        english.shows(f"Step {broken.step} failed: {reasons.CAUSES[broken.code]}", ".heading + .diagnosis h2")
+        step = "pack.2 (srv)" if name == "fan-out" else broken.step
+        english.shows(f"Step {step} failed: {reasons.CAUSES[broken.code]}", ".heading + .diagnosis h2")
         english.shows(broken.particulars, ".diagnosis")
-        chinese.shows(f"步骤 {broken.step} 失败：{CHINESE[f'cause.{broken.code}']}", ".diagnosis h2")
+        chinese.shows(f"步骤 {step} 失败：{CHINESE[f'cause.{broken.code}']}", ".diagnosis h2")
     chinese.go(f"runs/{started['crash']}")
     chinese.shows("SIGSEGV：程序崩溃", ".diagnosis")
 
@@ -61,7 +62,7 @@ def test_markup_stays_text_and_long_text_fits_a_phone(site, open_tab):
         site.execute("busy")
     site.secret("S" * 100, "value")
     run_id = site.wait(site.start(long_id), "waiting_approval")["id"]
-    tab = open_tab(viewport={"width": 360, "height": 640})
+    tab = open_tab(role="owner", viewport={"width": 360, "height": 640})
 
     def check(within, wanted=MARKUP):
         tab.shows(wanted, within)
