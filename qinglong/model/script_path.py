@@ -3,12 +3,14 @@
 from binascii import a2b_base64, b2a_base64
 
 from qinglong.model.errors import InputError
+from qinglong.model.limits import MIB
 from qinglong.model.shapes import Text, Word
 from qinglong.model.text import plain
 
 #: Two keys of this length, a folder and a cursor, fit one URL.
 PATH_BYTES = 270
 _NAME_BYTES = 255
+FILE_BYTES = 8 * MIB
 
 SCRIPT_PATH = Text(PATH_BYTES)
 SCRIPT_KEY = Word("[A-Za-z0-9_-]{2,360}", "a path in unpadded base64url")

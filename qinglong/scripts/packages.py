@@ -126,7 +126,7 @@ def _fill(
     installer = Installer(installation, tree, variables, confinement)
     # Its own manifest, so that none of the scripts that the repository's declares is run.
     dependencies = {name: _from_folder(tree, version) for name, version in wanted.dependencies}
-    packages.write(f"{_PARTIAL}/package.json", json.dumps({"dependencies": dependencies}).encode(), 0o644)
+    packages.write(f"{_PARTIAL}/package.json", [json.dumps({"dependencies": dependencies}).encode()], 0o644)
     if wanted.needs_pip:
         listed = ["--requirement", "requirements.txt"] if wanted.requirements else []
         quiet = ["--no-input", "--disable-pip-version-check", "--no-warn-script-location", "--no-warn-conflicts"]

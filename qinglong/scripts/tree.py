@@ -6,7 +6,7 @@ It is walked one name at a time, by descriptor, and no link in it is followed. F
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -58,7 +58,7 @@ class Tree:
         with self.folder(os.path.dirname(path)) as parent:
             return _open_file(parent, os.path.basename(path))
 
-    def write(self, path: str, content: bytes, mode: int) -> None:
+    def write(self, path: str, blocks: Iterable[bytes], mode: int) -> None:
         """A job sees the old file or the new one, whole. Callers must take turns."""
         with self.folder(os.path.dirname(path), create=True) as parent:
             with suppress(FileNotFoundError):
@@ -66,7 +66,7 @@ class Tree:
             descriptor = os.open(_PARTIAL, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
             try:
                 with open(descriptor, "wb") as file:
-                    file.write(content)
+                    file.writelines(blocks)
                     file.flush()
                     os.fchmod(descriptor, mode)
                     # A job may change the mode and times only of a file that is its own.
