@@ -1,5 +1,6 @@
 """Every HTTP request and MCP call passes here: credential, policy, durable audit, then the fence."""
 
+from collections.abc import Callable
 from hmac import compare_digest
 
 from qinglong.admission.batching import Batcher
@@ -16,13 +17,17 @@ from qinglong.store.reads.access import Credential
 
 #: A token's credential, the reason why it is rejected, or what kept us from knowing.
 _Finding = Credential | str | Exception
+#: For a webhook, in the place of a token: gives its credential, or the reason why it is rejected.
+ProofCheck = Callable[[], Credential | str]
+_Evidence = str | ProofCheck | None
 
 
 class _Case:
-    __slots__ = ("credential", "record", "refusal", "request", "verdict")
+    __slots__ = ("credential", "evidence", "is_webhook", "record", "refusal", "request", "verdict")
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
+    def __init__(self, request: Request, check_proof: ProofCheck | None) -> None:
+        self.request, self.is_webhook = request, check_proof is not None
+        self.evidence: _Evidence = check_proof or request.token
         self.record: AuditRecord | None = None
         self.credential: Credential | None = None
         self.refusal: QinglongError | None = None
@@ -37,9 +42,9 @@ class Gate:
         # Requests that arrive together share one commit, and their lookups before and after it.
         self._batcher = Batcher(self._admit_all)
 
-    def admit(self, request: Request) -> Credential:
+    def admit(self, request: Request, check_proof: ProofCheck | None = None) -> Credential:
         """Returns only when the audit record is durable and the credential still stands."""
-        self._batcher.submit(case := _Case(request))
+        self._batcher.submit(case := _Case(request, check_proof))
         if isinstance(case.verdict, Credential):
             return case.verdict
         raise case.verdict or _authentication_unavailable(None)
@@ -48,44 +53,51 @@ class Gate:
         """For an admitted request that has waited since. It is judged anew only if its credential has changed."""
         return credential if self._authenticate(request.token) == credential else self.admit(request)
 
+    def is_flooded(self) -> bool:
+        """Whether so many authentications have failed in this minute that someone must be guessing."""
+        return self._throttle.is_flooded()
+
     def _admit_all(self, cases: list[_Case]) -> None:
         findings = self._authenticate_all(cases)
         for case in cases:
-            self._judge(case, findings[case.request.token])
+            self._judge(case, findings[case.evidence])
         self._audit(cases)
         # The commit took time, in which a token may have been revoked, its role changed or its pepper withdrawn.
         findings = self._authenticate_all([case for case in cases if not case.refusal])
         for case in cases:
             if case.refusal:
                 case.verdict = case.refusal
-            elif (finding := findings[case.request.token]) == case.credential:
+            elif (finding := findings[case.evidence]) == case.credential:
                 case.verdict = case.credential
             else:
                 case.verdict = _authentication_unavailable(finding)
 
-    def _authenticate_all(self, cases: list[_Case]) -> dict[str | None, _Finding]:
-        return {token: self._authenticate(token) for token in {case.request.token for case in cases}}
+    def _authenticate_all(self, cases: list[_Case]) -> dict[_Evidence, _Finding]:
+        return {evidence: self._authenticate(evidence) for evidence in {case.evidence for case in cases}}
 
-    def _authenticate(self, token: str | None) -> _Finding:
+    def _authenticate(self, evidence: _Evidence) -> _Finding:
+        try:
+            return evidence() if callable(evidence) else self._check_token(evidence)
+        except QinglongError as error:
+            return error
+
+    def _check_token(self, token: str | None) -> Credential | str:
         if not token:
             return "token_absent"
         if (credential_id := credential_id_of(token)) is None:
             return "token_malformed"
-        try:
-            if (credential := access.credential(self.store, credential_id)) is None:
-                return "token_unknown"
-            if (digest := self.keys.digest(credential.key_id, token)) is None:
-                return "pepper_missing"
-            if not compare_digest(digest.encode(), str(credential.digest).encode()):
-                return "token_unknown"
-            if credential.revoked_at_ms is not None:
-                return "token_revoked"
-            if not isinstance(credential.expires_at_ms, int | None):
-                raise StoreError("A token's time of expiry is damaged in the store.", "store_damaged")
-            if credential.expires_at_ms is not None and credential.expires_at_ms <= self.store.now():
-                return "token_expired"
-        except QinglongError as error:
-            return error
+        if (credential := access.credential(self.store, credential_id)) is None:
+            return "token_unknown"
+        if (digest := self.keys.digest(credential.key_id, token)) is None:
+            return "pepper_missing"
+        if not compare_digest(digest.encode(), str(credential.digest).encode()):
+            return "token_unknown"
+        if credential.revoked_at_ms is not None:
+            return "token_revoked"
+        if not isinstance(credential.expires_at_ms, int | None):
+            raise StoreError("A token's time of expiry is damaged in the store.", "store_damaged")
+        if credential.expires_at_ms is not None and credential.expires_at_ms <= self.store.now():
+            return "token_expired"
         return credential
 
     def _judge(self, case: _Case, finding: _Finding) -> None:
@@ -107,9 +119,9 @@ class Gate:
             project_id=own,
             request_id=request.id,
             operation_id=request.operation,
-            subject=f"token:{credential.name}",
+            subject=f"{'webhook' if case.is_webhook else 'token'}:{credential.name}",
             outcome="denied" if denied else "allowed",
-            reasons=denied or f"role_{credential.role}",
+            reasons=denied or ("webhook_secret" if case.is_webhook else f"role_{credential.role}"),
             target=f"project:{request.project}" if denied is Denial.OTHER_PROJECT else request.target,
             occurred_at_ms=self.store.now(),
             is_change=int(request.changes and not denied),
@@ -126,13 +138,14 @@ class Gate:
                 subject=None,
                 outcome="authentication_rejected",
                 reasons=f"{reason} rate_limited" if excess else reason,
-                target=None,
+                target=request.target if case.is_webhook else None,
                 occurred_at_ms=self.store.now(),
             )
+        required = "Proof of the webhook's secret" if case.is_webhook else "A valid Bearer token"
         case.refusal = (
             QinglongError("Too many failed authentications. Wait a minute.", "authentication_rate_limited", 429)
             if excess
-            else QinglongError("A valid Bearer token is required.", "authentication_required", 401)
+            else QinglongError(f"{required} is required.", "authentication_required", 401)
         )
 
     def _audit(self, cases: list[_Case]) -> None:

@@ -4,6 +4,8 @@ from _thread import allocate_lock
 from time import monotonic
 
 FAILURES_A_WINDOW = 20
+#: No sender that is merely set up wrongly fails this often.
+FLOOD = 1000
 WINDOW_SECONDS = 60
 
 
@@ -22,3 +24,6 @@ class FailureThrottle:
                 self._window_ends, self._failures = now + WINDOW_SECONDS, 0
             self._failures += 1
             return max(0, self._failures - FAILURES_A_WINDOW)
+
+    def is_flooded(self) -> bool:
+        return self._failures >= FLOOD and monotonic() < self._window_ends

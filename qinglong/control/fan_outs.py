@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from qinglong.control import workflows
 from qinglong.control.inputs import ITEMS, StoredInputs, read_note, start_revision, write_note
+from qinglong.control.payloads import PAYLOAD
 from qinglong.control.sealed_secrets import SealedSecret
 from qinglong.keys.ring import KeyRing
 from qinglong.model.environment import Environment
@@ -87,11 +88,11 @@ def item_is_gone(tx: Transaction, workflow: Workflow, step: Step) -> bool:
 
 
 def carry_over(tx: Transaction, earlier_seq: int, retry: Run) -> None:
-    """Give a new retry the outputs and labels of the steps that it takes over, and the notes of the fan-outs."""
+    """Give a new retry the outputs and labels of the steps it takes over, the fan-outs' notes, and the payload."""
     carried = set(retry.carried)
     if any("." in key for key in carried):
         secret_writes.copy_labels(tx, earlier_seq, retry.seq)
-    kept = [key for key in runs.output_keys(tx, earlier_seq) if key in carried or key.endswith(ITEMS)]
+    kept = [key for key in runs.output_keys(tx, earlier_seq) if key in carried or key.endswith((ITEMS, PAYLOAD))]
     if copied := runs.copy_outputs(tx, earlier_seq, retry.seq, kept):
         workflow = workflows.open_workflow(tx, retry.seq, retry.id, Actor.USER)
         workflow.run.bytes += copied

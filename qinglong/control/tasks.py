@@ -198,6 +198,7 @@ def _revision_columns(task_id: str, row: TaskRow, submitted: Submitted, task: Ta
         "name": task.name or task_id,
         "kind": "workflow" if "steps" in submitted.definition else "task",
         "calls": " ".join(task.calls) or None,
+        "webhook": task.webhook,
         "own_folders": int(bool(own_folders(task))),
         "boot": last_boot if BOOT in task.schedule else None,
     }
@@ -236,7 +237,7 @@ def _delete(tx: Transaction, project: str, task_id: str, by_owner: bool) -> Chan
     row = task_reads.require(tx, project, task_id)
     if not by_owner:
         _require_confined(task_id, stored_text(tx, project, task_id, row.revision))
-    cleared = dict.fromkeys(("source", "file_enabled", "calls", "boot", "skip_reason", "alert_state"))
+    cleared = dict.fromkeys(("source", "file_enabled", "calls", "webhook", "boot", "skip_reason", "alert_state"))
     unplanned = firing.plan(None, None, tx.now())
     tasks.update(tx, project, task_id, None, deleted=1, enabled=0, own_folders=0, **cleared, **unplanned)
     alerts.forget_task(tx, project, task_id)

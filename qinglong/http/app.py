@@ -9,6 +9,7 @@ from falcon.routing import CompiledRouter
 from qinglong.admission.gate import Gate
 from qinglong.http import inputs
 from qinglong.http.files import ConsoleFiles, ConsolePage
+from qinglong.http.hooks import HookResource
 from qinglong.http.replies import (
     REQUEST_ID,
     STATUS_HEADERS,
@@ -26,6 +27,7 @@ from qinglong.http.waiting import ChangesResource
 from qinglong.installation import Installation
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.shapes import Json
+from qinglong.operations import hooks
 from qinglong.operations.reads.changes import CHANGES
 from qinglong.store.base import Store
 
@@ -37,6 +39,7 @@ def create_app(installation: Installation, gate: Gate, report: Callable[[str], N
     for path, operations in ROUTES.items():
         resource = ChangesResource if path == CHANGES.path else OperationsResource
         app.add_route(path, resource(operations, installation, gate))
+    app.add_route(hooks.CALL.path, HookResource({"POST": hooks.CALL}, installation, gate))
     app.add_route("/livez", PublicJson(lambda: json_bytes({"status": "alive"})))
     app.add_route("/readyz", PublicJson(lambda: _readiness(gate.store)))
     app.add_route("/api/v3/openapi.json", PublicJson(_openapi))

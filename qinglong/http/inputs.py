@@ -10,7 +10,7 @@ from falcon.uri import decode
 from qinglong.http.replies import route_not_found
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.limits import URL_BYTES
-from qinglong.model.shapes import Integer, Json
+from qinglong.model.shapes import Integer, Json, Text
 from qinglong.operations.operation import Operation
 from qinglong.projection.pages import encode
 
@@ -34,14 +34,19 @@ def check_target(target: str, decodes: bool) -> None:
 
 
 def read_query(operation: Operation, text: str, decodes: bool) -> Json:
-    if "%" in text and not decodes:
-        raise operation.invalid_query("The query must not hold '%': no value needs encoding.")
     query: Json = {}
     for pair in text.split("&"):
-        name, _, value = map(decode, pair.partition("="))
+        written_name, _, written_value = pair.partition("=")
+        name, value = decode(written_name), decode(written_value)
+        shape = operation.query.shapes.get(name)
+        if not decodes and "%" in (written_name if isinstance(shape, Text) else pair):
+            raise operation.invalid_query("Only a value of free text may hold '%': nothing else needs encoding.")
+        # Falcon decodes what is not UTF-8 to U+FFFD.
+        if "\0" in value or "\ufffd" in value:
+            raise operation.invalid_query(f"The value of {name[:64]!a} must be UTF-8, with no NUL.")
         if name in query:
             raise operation.invalid_query(f"The query names {name[:64]!a} twice.")
-        is_integer = isinstance(operation.query.shapes.get(name), Integer) and _CANONICAL.fullmatch(value)
+        is_integer = isinstance(shape, Integer) and _CANONICAL.fullmatch(value)
         query[name] = int(value) if is_integer else value
     operation.check_query(query)
     return query

@@ -9,6 +9,7 @@ from qinglong.http.routes import ROUTES
 from qinglong.model.limits import MESSAGE_LENGTH
 from qinglong.model.shapes import CODE, ID, Choice, Json, ListOf, Record, Shape, Text
 from qinglong.model.task_keys import definition_schema
+from qinglong.operations import hooks
 from qinglong.operations.operation import PATH_SHAPES, Operation
 from qinglong.operations.table import READS
 
@@ -75,6 +76,7 @@ def document() -> bytes:
     paths = [json_bytes(probes)[1:-1]]
     for path, methods in ROUTES.items():
         paths.append(json_bytes({path: {method.lower(): _operation(each) for method, each in methods.items()}})[1:-1])
+    paths.append(json_bytes({hooks.CALL.path: {"post": _webhook()}})[1:-1])
     schemas = {name: _parts_by_name(shape.schema()) for name, shape in _NAMED.items()}
     # The table takes any object for a definition, because the task's own checks give better messages.
     schemas["TaskDefinition"] = definition_schema()
@@ -130,6 +132,15 @@ def _operation(operation: Operation) -> Json:
         content = {JSON: {"schema": _schema(operation.body)}}
         described["requestBody"] = {"required": not operation.body_optional, "content": content}
     return described
+
+
+def _webhook() -> Json:
+    return _operation(hooks.CALL) | {
+        "description": "Needs no token, but the task's webhook secret: as the key of X-Hub-Signature-256, or itself "
+        "in X-Gitlab-Token, a Bearer header or the query's token.",
+        "security": [],
+        "requestBody": {"required": False, "content": {"*/*": {}}},
+    }
 
 
 def _parameters(operation: Operation) -> list[Json]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from threading import Thread
+from time import monotonic
 from typing import Any
 
 from qinglong.admission.gate import Gate
@@ -28,6 +29,11 @@ class WsgiServer:
     def drain(self) -> None:
         """From now on, new requests get 503. Those already accepted go on, and those that wait are answered."""
         self._transport.draining = True
+        self.wake_waiters()
+
+    def end_waits(self) -> None:
+        """Any thread. Answer the calls that are waiting now."""
+        self._transport.waits_ended_at = monotonic()
         self.wake_waiters()
 
     def wake_waiters(self) -> None:

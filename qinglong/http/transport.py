@@ -240,6 +240,7 @@ class Transport(BaseWSGIServer):
         self._buffer_limit = max(3 * BODY_BYTES, self._capacity * 48 * KIB)
         #: Parked, or with a worker again. They do not count as accepted.
         self.waiters: list[_Channel] = []
+        self.waits_ended_at = 0.0
         self._wakeups = 0
         self._answered: deque[_Channel] = deque()
         self._stop_by, self._paused_until = inf, 0.0
@@ -287,7 +288,7 @@ class Transport(BaseWSGIServer):
 
     def _dispatch(self, channel: _Channel) -> None:
         channel.busy, channel.parked, channel.deadline, channel.wakeups_seen = True, False, inf, self._wakeups
-        if channel.wait and self.draining:
+        if channel.wait and (self.draining or channel.since <= self.waits_ended_at):
             channel.wait.ends_at = 0
         if channel.request.path == "/readyz":
             channel.set_deadline(monotonic() + READY_SECONDS)
@@ -337,7 +338,7 @@ class Transport(BaseWSGIServer):
 
     def _ask_again(self) -> None:
         for channel in self.waiters:
-            if channel.parked and (channel.wakeups_seen != self._wakeups or self.draining):
+            if channel.parked and channel.wakeups_seen != self._wakeups:
                 self._dispatch(channel)
 
     def hand_back(self, channel: _Channel) -> None:

@@ -12,8 +12,15 @@ from qinglong.model.errors import InputError, suggestion
 from qinglong.model.expansion import measure, refuse_cycle
 from qinglong.model.fields import DefinitionError
 from qinglong.model.shapes import NEW_ID, Json
-from qinglong.model.task import ACTIONS, PROJECT_FOLDER, Task, full_path
-from qinglong.model.task_keys import COMMAND_KEYS, INHERITED_KEYS, STEP_KEYS, TASK_KEYS
+from qinglong.model.task import ACTIONS, PROJECT_FOLDER, Task, full_path, is_heartbeat
+from qinglong.model.task_keys import (
+    COMMAND_KEYS,
+    HEARTBEAT_KEYS,
+    KEYS_BESIDE_STEPS,
+    NOT_WITH_KEEP_ALIVE,
+    STEP_KEYS,
+    TASK_KEYS,
+)
 
 
 def normalise_task(task_id: str, raw: Any, workdir: str | None, timezone: str, sandbox: bool = False) -> Json:
@@ -68,10 +75,16 @@ def _normalise(raw: Any, workdir: str | None, timezone: str, sandbox: bool) -> J
     if "steps" in task:
         task["steps"] = fields.check_at("steps", _linked_steps, task["steps"])
         _check_keys_beside_steps(task)
+    elif is_heartbeat(task):
+        if key := next((key for key in task if key not in HEARTBEAT_KEYS), None):
+            raise DefinitionError((key,), "does not apply to a heartbeat, which has nothing to run. Or add run.")
     else:
-        _check_action(task, "run, task, approval or steps")
+        for_heartbeat = " (or expect, for a heartbeat)" if "webhook" in task and "expect" not in task else ""
+        _check_action(task, f"run, task, approval or steps{for_heartbeat}")
         if _producer(task):
             raise DefinitionError(("for_each",), "reads another step's output, so the task needs steps.")
+    if task.get("keep_alive"):
+        _check_keys_beside_keep_alive(task)
     if task.get("schedule") and "timezone" not in task:
         task["timezone"] = fields.check_at("timezone", default_zone, timezone)
     folder = full_path(workdir, task["workdir"]) if "workdir" in task else workdir
@@ -93,6 +106,8 @@ def _check_action(step: Json, choices: str) -> None:
     actions = [action for action in ACTIONS if action in step]
     if len(actions) != 1:
         raise InputError(f"needs exactly one of {choices}" + (f"; it has {' and '.join(actions)}." if actions else "."))
+    if "lock" in step and "approval" in step:
+        raise DefinitionError(("lock",), "applies only to run or task. To hold it over an approval, lock the workflow.")
     if "parallel" in step and "for_each" not in step:
         raise DefinitionError(("parallel",), "applies only with for_each.")
     for key in COMMAND_KEYS:
@@ -102,10 +117,17 @@ def _check_action(step: Json, choices: str) -> None:
 
 def _check_keys_beside_steps(task: Json) -> None:
     for key in task:
-        if key in STEP_KEYS and key not in INHERITED_KEYS:
+        if key in STEP_KEYS and key not in KEYS_BESIDE_STEPS:
             raise DefinitionError((key,), "cannot stand beside steps. Move it into a step.")
     if "user" in task and any("task" in step for step in task["steps"].values()):
         raise DefinitionError(("user",), "would not reach the task that a step calls. Set it on each step, and there.")
+
+
+def _check_keys_beside_keep_alive(task: Json) -> None:
+    for key in NOT_WITH_KEEP_ALIVE:
+        if task.get(key):
+            problem = "cannot stand beside keep_alive, which runs one copy of one command, and restarts it. Remove one."
+            raise DefinitionError((key,), problem)
 
 
 def _producer(step: Json) -> str | None:

@@ -48,6 +48,8 @@ class Origin(StrEnum):
     MANUAL = "manual"
     SCHEDULED_SYSTEM = "scheduled_system"
     BOOT = "boot"
+    KEEP_ALIVE = "keep_alive"
+    WEBHOOK = "webhook"
 
 
 class Actor(StrEnum):

@@ -27,6 +27,7 @@ DEFAULTS: Json = {
     "jitter": "0s",
     "overlap": "skip",
     "missed": "skip",
+    "keep_alive": False,
     "alert_after": 1,
     "when": "success",
     "required": True,
@@ -56,7 +57,7 @@ class Sandbox(NamedTuple):
 
 class StepSpec:
     __slots__ = (
-        "_own_env", "_task_env", "approval", "for_each", "kind", "needs", "parallel", "required", "retries",
+        "_own_env", "_task_env", "approval", "for_each", "kind", "lock", "needs", "parallel", "required", "retries",
         "retry_delay_ms", "run", "sandbox", "secrets", "subscription", "task", "timeout_ms", "user", "when", "workdir",
         "writes",
     )  # fmt: skip
@@ -75,6 +76,7 @@ class StepSpec:
         self.required: bool = _value(step, "required", bool)
         self.for_each: list[str] | Json | None = _for_each(step)
         self.parallel: int | None = _value(step, "parallel", int)
+        self.lock: str | None = _value(step, "lock", str)
         self.retries: int = _value(inherited, "retries", int)
         self.retry_delay_ms = _milliseconds(inherited, "retry_delay") or 0
         self.timeout_ms = _milliseconds(inherited, "timeout")
@@ -126,9 +128,10 @@ class Task:
         if not _value(definition, "workdir", str):
             raise DamagedTaskError("workdir")
         _env(definition)
-        tables = _value(definition, "steps", dict) if "steps" in definition else {MAIN: definition}
-        if {type(table) for table in tables.values()} != {dict}:
-            raise DamagedTaskError("steps")
+        #: The secret that a caller of its webhook must know.
+        self.webhook: str | None = _value(definition, "webhook", str)
+        self.is_heartbeat = is_heartbeat(definition)
+        tables = {} if self.is_heartbeat else _step_tables(definition)
         self.steps = {key: StepSpec(table, definition) for key, table in tables.items()}
         for step in self.steps.values():
             if not self.steps.keys() >= set(step.needs) or step.item_producer not in (None, *step.needs):
@@ -141,6 +144,9 @@ class Task:
         self.jitter_ms = _milliseconds(definition, "jitter") or 0
         self.overlap: str = _value(definition, "overlap", str)
         self.missed: str = _value(definition, "missed", str)
+        self.keep_alive: bool = _value(definition, "keep_alive", bool)
+        #: Held for the whole of a workflow. The lock of a plain task is that of its one step.
+        self.lock: str | None = _value(definition, "lock", str) if "steps" in definition else None
         self.notify: list[str] = _value(definition, "notify", list) or []
         #: It has no `notify` at all, so it uses the project's alert URLs. `notify = []` uses none.
         self.uses_default_alerts = "notify" not in definition
@@ -155,6 +161,18 @@ class Task:
         for step in self.steps.values():
             names |= step.secret_names()
         return sorted(names)
+
+
+def is_heartbeat(definition: Json) -> bool:
+    """It stands for a job elsewhere. It has no steps, so each of its runs succeeds at once."""
+    return "webhook" in definition and "expect" in definition and definition.keys().isdisjoint((*ACTIONS, "steps"))
+
+
+def _step_tables(definition: Json) -> Json:
+    tables: Json = _value(definition, "steps", dict) if "steps" in definition else {MAIN: definition}
+    if {type(table) for table in tables.values()} != {dict}:
+        raise DamagedTaskError("steps")
+    return tables
 
 
 def load_definition(stored: str) -> Json:

@@ -228,6 +228,9 @@ STEP_KEYS = {
         "In parallel",
         "How many children are under way at once. By default, half the job slots.",
     ),
+    "lock": Key(
+        fields.shaped(NEW_ID), "Lock", "Tasks and steps that name the same lock run one at a time, in order of arrival."
+    ),
     "retries": Key(
         fields.shaped(Integer(0, limits.RETRIES)),
         "Retries",
@@ -268,8 +271,16 @@ STEP_KEYS = {
 }
 #: Step keys that may also stand beside `steps`, as the default for each step.
 INHERITED_KEYS = ("retries", "retry_delay", "timeout", "workdir", "user", "sandbox", "secrets", "writes", "env")
+#: Those, and the step keys that there apply to the workflow as a whole.
+KEYS_BESIDE_STEPS = (*INHERITED_KEYS, "lock")
+#: Keys that a task cannot have while it is kept alive.
+NOT_WITH_KEEP_ALIVE = ("schedule", "webhook", "jitter", "overlap", "steps", "task", "approval", "for_each", "retries")
 #: Step keys that mean nothing without `run`.
 COMMAND_KEYS = ("retries", "retry_delay", "timeout", "user", "secrets", "writes")
+#: All that a heartbeat may have. The last two mean nothing to it, but any stored task may be given them.
+HEARTBEAT_KEYS = (
+    "name", "description", "enabled", "notify", "alert_after", "expect", "webhook", "workdir", "sandbox"
+)  # fmt: skip
 
 
 def _rules_schema(actions: tuple[str, ...], with_command: list[str]) -> Json:
@@ -324,7 +335,7 @@ _STEPS_SCHEMA = {
 TASK_KEYS = {
     "name": Key(fields.prose(200), "Name", "Shown in lists and the console. By default, the task's id."),
     "description": Key(fields.prose(2000), "Description", "A note for whoever reads the definition."),
-    "enabled": Key(_SWITCH, "Enabled", "Whether the schedule fires. A start by hand always works."),
+    "enabled": Key(_SWITCH, "Enabled", "Whether the schedule and the webhook start it. A start by hand always works."),
     "schedule": Key(
         ValueType(_check_schedule, _EXPRESSIONS.schema),
         "Schedule",
@@ -344,6 +355,9 @@ TASK_KEYS = {
     "missed": Key(
         fields.choice("skip", "once"), "Missed firings", "Whether to make up for firings missed while no server ran."
     ),
+    "keep_alive": Key(
+        _SWITCH, "Keep alive", "Keeps the command running while the task is enabled, and starts it again when it ends."
+    ),
     "notify": Key(
         fields.several(_VARIABLE_NAME, most=16),
         "Alert URLs",
@@ -351,6 +365,11 @@ TASK_KEYS = {
     ),
     "alert_after": Key(fields.shaped(Integer(1, 1000)), "Alert after", "Alert only after this many failures in a row."),
     "expect": Key(_TIME_LIMIT, "Expect success within", 'Alert when there is no success for this long, like "26h".'),
+    "webhook": Key(
+        _VARIABLE_NAME,
+        "Webhook secret",
+        "Whoever knows this secret can start the task with a POST. With expect and nothing to run, it is a heartbeat.",
+    ),
     "runs_on": Key(fields.several(fields.shaped(NEW_ID), most=16), "Node labels", "Labels that a node must all have."),
     **{name: key for name, key in STEP_KEYS.items() if name not in ("needs", "when")},
     "params": Key(_variables(SCALAR), "Parameters", "Variables with defaults, which a start may override."),
@@ -360,10 +379,12 @@ TASK_KEYS = {
 
 def definition_schema() -> Json:
     """The JSON Schema (2020-12) of one task. It has no $ref, so it can stand anywhere in another document."""
-    only_in_a_step = {name: False for name in STEP_KEYS if name in TASK_KEYS and name not in INHERITED_KEYS}
+    only_in_a_step = {name: False for name in STEP_KEYS if name in TASK_KEYS and name not in KEYS_BESIDE_STEPS}
+    rules = _rules_schema((*ACTIONS, "steps"), ["run", "steps"])
+    rules["oneOf"].append({"required": ["webhook", "expect"], "propertyNames": {"enum": list(HEARTBEAT_KEYS)}})
     return {
         "title": "Task",
         **fields.table_schema(TASK_KEYS, DEFAULTS),
-        **_rules_schema((*ACTIONS, "steps"), ["run", "steps"]),
+        **rules,
         "dependentSchemas": {"steps": {"properties": only_in_a_step}},
     }

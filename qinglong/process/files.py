@@ -6,10 +6,11 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from qinglong.process.launch import Returned, ReturnFile
+from qinglong.process.command import SHORTAGES
+from qinglong.process.launch import Returned, ReturnFile, StartError
 from qinglong.process.temporary import temporary_folder
 from qinglong.process.users import User
-from qinglong.store.folder import DataFolder
+from qinglong.store.folder import DataFolder, private
 
 
 def return_file_stem(folder: DataFolder, name: str, is_confined: bool) -> str:
@@ -35,6 +36,22 @@ class ReturnFiles:
             path = self.paths[file.variable] = stem + file.suffix
             descriptor = self._kept_open[file.variable] = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
             os.fchown(descriptor, user.uid, user.gid)
+
+    def fill(self, user: User | None) -> None:
+        """Write those that start with content. `user` is the child's, if that is not ours."""
+        for file in self._files:
+            if file.content is None:
+                continue
+            try:
+                kept = self._kept_open.get(file.variable)
+                with open(kept or self.paths[file.variable], "xb", closefd=not kept, opener=private) as opened:
+                    opened.write(file.content)
+                    if user:
+                        os.fchown(opened.fileno(), user.uid, user.gid)
+            except OSError as error:
+                if error.errno in SHORTAGES:
+                    raise
+                raise StartError("spawn_failed", f"${file.variable} cannot be written: {error.strerror}.") from None
 
     def new_masks(self) -> Iterator[str]:
         """The secrets in the files that have changed since the last call."""

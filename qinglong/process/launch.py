@@ -19,6 +19,8 @@ class ReturnFile(NamedTuple):
     limit: int
     #: For a file that holds secrets: finds them in its content, so that they are masked from then on.
     find_masks: Callable[[bytes], Iterable[str]] | None = None
+    #: For a file that the child is to read: what it holds at the start.
+    content: bytes | None = None
 
 
 class Returned(NamedTuple):

@@ -99,6 +99,7 @@ class Spawner:
             workdir, own_variables = expand_home(launch.workdir, user.home), {}
             if user.uid != self._me.uid:
                 self._prepare_for(user, child)
+        child.files.fill(None if user.uid == self._me.uid else user)
         variables = {
             **self._variables,
             "HOME": user.home,

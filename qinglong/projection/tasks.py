@@ -69,6 +69,8 @@ OVERVIEW = Record(
         # A run has failed, and no later one has succeeded.
         "failing": BOOLEAN,
         "stuckRun?": Record({"runId": ID}),
+        # Its address is /hooks/{projectId}/{taskId}.
+        "hasWebhook?": BOOLEAN,
         # `sinceMs` is the last success, or when `expect` was applied.
         "successOverdue?": Record({"expectMs": COUNT, "sinceMs": TIME}),
         "undeliveredAlerts?": COUNT,
@@ -152,6 +154,7 @@ def _stored_fields(row: OverviewRow) -> Row:
         _recent_skips(row) if last_not_run else None,
         row.failing,
         {"runId": row.stuck_run_id} if row.stuck_run_id else None,
+        row.has_webhook,
     )
 
 

@@ -58,12 +58,11 @@ def server(caplog, monkeypatch):
 def test_readiness_does_not_wait_for_workers_that_are_stuck(server, connect, monkeypatch):
     monkeypatch.setattr(transport, "READY_SECONDS", 0.05)
     held = server.hold(connect, THREADS + 1)
-    probe = connect(server)
-    assert probe.send(request("GET", "/readyz")).refusal() == (503, "not_ready")
+    assert connect(server).send(request("GET", "/readyz")).refusal() == (503, "not_ready")
     monkeypatch.setattr(transport, "READY_SECONDS", 60)
     server.release.set()
     assert [wire.reply()[0] for wire in held] == [200] * len(held)
-    assert probe.get("/readyz")[0] == 200
+    assert connect(server).get("/readyz")[0] == 200
     assert server.calls.count("/readyz") == 1
     wait_for(lambda: server._transport._accepted == 0)
 

@@ -192,7 +192,7 @@ def _note_conflicts(context: Context, conflicts: Sequence[Json]) -> None:
 
 def _note_unset_secrets(context: Context, parsed: Mapping[str, Task]) -> None:
     known = [each["name"] for each in Listing(context, secrets.LIST, "secrets")] if context.has_store() else []
-    named = {name for task in parsed.values() for name in (*task.secret_names(), *task.notify)}
+    named = {name for task in parsed.values() for name in (*task.secret_names(), *task.notify, task.webhook) if name}
     if unset := sorted(name for name in named.difference(known) if not is_pattern(name)):
         names = ", ".join(unset[:12]) + (" and more" if len(unset) > 12 else "")
         remedy = command(f"secret set {unset[0]}", context.project())

@@ -128,7 +128,7 @@ def _withheld(task: Task, names: list[str]) -> Iterator[Finding]:
 
 def missing_secrets(db: Reader, keys: KeyRing, project: str, task: Task) -> Iterator[Finding]:
     receivers = task.notify or []
-    for name in sorted({*task.secret_names(), *receivers}):
+    for name in sorted({*task.secret_names(), *receivers, *filter(None, [task.webhook])}):
         if not variables.is_pattern(name) and (finding := _check_secret(db, keys, project, name, name in receivers)):
             yield finding
 

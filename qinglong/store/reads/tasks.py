@@ -20,7 +20,8 @@ _FAILING = "CASE WHEN deleted = 0 AND last_failure_seq > coalesce(last_success_s
 # With an error, next_at_ms is when the schedule will be evaluated again.
 _NEXT_FIRING = "CASE WHEN schedule_error IS NULL THEN next_at_ms END"
 _OVERVIEW = f"""{_SUMMARY}, schedule, timezone, {_NEXT_FIRING}, schedule_error, recent, {_FIRST_ACTIVE}, {_FAILING},
-    {_FIRST_STUCK}, skip_reason, skip_at_ms, skip_count, skip_is_latest, skip_run_id, recent_skips"""
+    {_FIRST_STUCK}, skip_reason, skip_at_ms, skip_count, skip_is_latest, skip_run_id, recent_skips,
+    CASE WHEN webhook IS NOT NULL THEN 1 END"""
 
 
 class OverviewRow(NamedTuple):
@@ -46,6 +47,7 @@ class OverviewRow(NamedTuple):
     skip_is_latest: int
     skip_run_id: str | None
     recent_skips: str
+    has_webhook: int | None
 
 
 class TaskRow(NamedTuple):
