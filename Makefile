@@ -40,7 +40,7 @@ arm64: prepare
 prepare: system-packages $(VENV)/.test
 
 system-packages:
-	@.ci/system-packages bubblewrap busybox chromium docker-compose fish fonts-liberation fuse3 git nodejs \
+	@.ci/system-packages bubblewrap busybox chromium docker-compose fish fonts-liberation fuse3 git nodejs npm \
 		openssl pgbouncer postgresql shellcheck strace systemd tzdata wrk zsh
 
 $(BIN)/pip:

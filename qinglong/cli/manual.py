@@ -21,6 +21,11 @@ GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
             "secret undo COOKIES",
         ),
         "schema": ("Print the JSON Schema of a task file, for editors", "schema > qinglong.schema.json"),
+        "script": (
+            "List, read and change scripts",
+            "script put jd/sign.py sign.py",
+            "script get tea.js --subscription tea",
+        ),
         "next": ("Show when a schedule fires", "next '30 3 * * MON-FRI' --timezone Asia/Shanghai"),
     },
     "Run them": {

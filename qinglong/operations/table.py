@@ -4,10 +4,11 @@ from qinglong.operations.operation import routed
 from qinglong.operations.reads import access as access_reads
 from qinglong.operations.reads import alerts as alert_reads
 from qinglong.operations.reads import runs as run_reads
+from qinglong.operations.reads import scripts as script_reads
 from qinglong.operations.reads import secrets as secret_reads
 from qinglong.operations.reads import status as status_reads
 from qinglong.operations.reads import tasks as task_reads
-from qinglong.operations.writes import alerts, runs, secrets, tasks
+from qinglong.operations.writes import alerts, runs, scripts, secrets, tasks
 
-READS = routed(run_reads, status_reads, task_reads, secret_reads, alert_reads, access_reads)
-WRITES = routed(runs, tasks, secrets, alerts)
+READS = routed(run_reads, status_reads, task_reads, secret_reads, script_reads, alert_reads, access_reads)
+WRITES = routed(runs, tasks, secrets, scripts, alerts)
