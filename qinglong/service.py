@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from qinglong import __version__
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.engine import Engine
+from qinglong.footprint import leave_out_openssl
 from qinglong.installation import Installation
 from qinglong.keys.ring import KeyRingError
 from qinglong.process.location import locate
@@ -18,13 +19,15 @@ Report = Callable[[str], None]
 
 
 def prepare(installation: Installation) -> None:
-    """Before anything is changed: hide the database's password from jobs, and refuse to be a second Local server."""
+    """Before anything is loaded or changed: hide the database's password, or refuse to be a second Local server."""
     settings = installation.settings
     if settings.database:
         from qinglong.store.postgres.password import conceal_password
 
         installation.settings = settings._replace(database=conceal_password(settings.database))
-    elif os.path.isdir(installation.folder.run):
+        return
+    leave_out_openssl()
+    if os.path.isdir(installation.folder.run):
         os.close(installation.folder.lock_for_server())
 
 

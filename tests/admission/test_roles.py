@@ -14,7 +14,8 @@ ADDED = {
     "admin": """task.definition.get task.definition.put task.definition.delete task.definition.check task.switch
         secret.list secret.put secret.delete approval.decide audit.list
         secret.items.list secret.item.add secret.item.delete secret.item.label secret.item.switch secret.undo
-        alert.list alert.add alert.test alert.remove""",
+        alert.list alert.add alert.test alert.remove
+        script.list script.read script.put script.rename script.delete""",
     "owner": "",
 }
 

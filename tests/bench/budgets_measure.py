@@ -23,7 +23,9 @@ import _signal, os, sys
 
 def list_modules(*_):
     with open(sys.prefix + "/listing", "w") as file:
-        file.write(" ".join(name for name in list(sys.modules) if name != "module_probe"))
+        # A minus marks a module that the process has ruled out.
+        names = [name if module else f"-{name}" for name, module in list(sys.modules.items())]
+        file.write(" ".join(name for name in names if name != "module_probe"))
     os.rename(sys.prefix + "/listing", f"{sys.prefix}/modules-{os.getpid()}")
 
 _signal.signal(_signal.SIGUSR2, list_modules)
@@ -31,8 +33,9 @@ _signal.signal(_signal.SIGUSR2, list_modules)
 _IMPORT_AND_WAIT = """
 import sys
 sys.path.insert(0, sys.argv[1])
+sys.modules.update({name[1:]: None for name in sys.argv[2:] if name[0] == "-"})
 for name in sys.argv[2:]:
-    __import__(name)
+    name[0] == "-" or __import__(name)
 print(flush=True)
 sys.stdin.read()
 """

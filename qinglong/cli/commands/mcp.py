@@ -5,6 +5,7 @@ import sys
 
 from qinglong.cli.context import Context
 from qinglong.cli.output.terminal import note
+from qinglong.footprint import leave_out_openssl
 from qinglong.mcp import stdio
 from qinglong.mcp.protocol import Session
 from qinglong.mcp.reader import StoreReader
@@ -38,6 +39,8 @@ def run(context: Context) -> int:
     if sys.stdin.isatty():
         note("This speaks MCP on stdin and stdout. To set up an agent, press Ctrl-D and run 'qinglong mcp config'.")
 
+    if not context.settings.database:
+        leave_out_openssl()
     reader = StoreReader(context.installation)
     stdio.serve(Session(reader, args.tool_names == "portable"), sys.stdin.fileno(), sys.stdout.buffer)
     return 0

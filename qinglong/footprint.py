@@ -1,0 +1,16 @@
+"""Keeps a long-lived process small."""
+
+import sys
+from importlib.util import find_spec
+
+
+def leave_out_openssl() -> None:
+    """Run as a Python that was built without OpenSSL does, which saves 4 MiB. Call it before Falcon or hmac is loaded.
+
+    A Local server or MCP process speaks no TLS, and Python's own SHA-256 is enough for tokens and signatures. Whatever
+    needs TLS runs in a child, which starts afresh.
+    """
+    # Some distributions build Python without its own SHA-256, which was renamed in 3.12.
+    has_own_hash = find_spec("_sha2") or find_spec("_sha256")
+    for name in ("ssl", "_hashlib") if has_own_hash else ("ssl",):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
