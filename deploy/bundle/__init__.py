@@ -39,21 +39,8 @@ POSTGRES = Part(
     "This bundle has no PostgreSQL support. Install the cluster bundle in its place "
     "(in a container, build the target cluster), or leave out --database.",
 )
-IMPORTERS = Part(
-    ("qinglong/sources/*",),
-    (),
-    ("qinglong/cli/commands/import_.py",),
-    "The headless bundle leaves out the importers, as they are needed only once. Unpack the edge bundle anywhere and "
-    "run its bin/qinglong import. It finds the same store, and can be deleted afterwards.",
-)
-COMPLETION = Part(
-    (),
-    ("shtab",),
-    ("qinglong/cli/commands/completion.py",),
-    "The headless bundle leaves out shell completion. The edge bundle prints the script.",
-)
-ARTIFACTS = {"headless": (), "edge": (HTTP, IMPORTERS, COMPLETION), "cluster": (HTTP, IMPORTERS, COMPLETION, POSTGRES)}
-_ALWAYS = ("cronsim", "tomli_w")
+ARTIFACTS = {"headless": (), "edge": (HTTP,), "cluster": (HTTP, POSTGRES)}
+_ALWAYS = ("cronsim", "shtab", "tomli_w")
 # Parts of our libraries that a WSGI server never imports.
 _UNUSED = (
     "cronsim/explain.py",

@@ -23,7 +23,7 @@ ADDED = {
 def admitted(api, token):
     names = set()
     for name, operation in (READS | WRITES).items():
-        path = re.sub(r"\{\w+}", "x", operation.path.replace("{projectId}", "default"))
+        path = re.sub(r"\{\w+}", "xw", operation.path.replace("{projectId}", "default"))
         status = api.request(operation.method, path, None, None, token=token).status_int
         assert status in (200, 400, 403, 404)
         names |= {name} if status != 403 else set()
