@@ -1,0 +1,66 @@
+"""What each task keeps of its runs: results, weekly sums, causes of failure, and troubles."""
+
+from typing import NamedTuple
+
+from qinglong.model.trends import RunResult, Troubles
+from qinglong.store.base import Reader
+from qinglong.store.records import record, sound_records
+
+TROUBLE_COLUMNS = ", ".join(Troubles._fields)
+
+
+class Week(NamedTuple):
+    start_ms: int
+    runs: int
+    failures: int
+    total_ms: int
+    longest_ms: int
+    cpu_ms: int
+    peak_bytes: int
+
+
+class Failure(NamedTuple):
+    """One cause in one run."""
+
+    run_seq: int
+    #: Of the first step that had it.
+    step_key: str
+    run_id: str
+    at_ms: int
+    result_code: str
+    required: int
+    steps: int
+
+
+def results(db: Reader, project: str, task_id: str) -> list[RunResult]:
+    """Oldest first."""
+    sql = """SELECT run_seq, run_id, status, finished_at_ms, duration_ms, retried, cpu_ms, peak_bytes
+        FROM task_results WHERE project_id = ? AND task_id = ? ORDER BY run_seq"""
+    return sound_records(RunResult, db.rows(sql, (project, task_id)))
+
+
+def weeks(db: Reader, project: str, task_id: str) -> list[Week]:
+    """Oldest first. They leave out the runs that `results` still has."""
+    sql = """SELECT start_ms, runs, failures, total_ms, longest_ms, cpu_ms, peak_bytes
+        FROM task_weeks WHERE project_id = ? AND task_id = ? ORDER BY start_ms"""
+    return sound_records(Week, db.rows(sql, (project, task_id)))
+
+
+def failures(db: Reader, project: str, task_id: str) -> list[Failure]:
+    """Latest first."""
+    sql = """SELECT run_seq, step_key, run_id, at_ms, result_code, required, steps
+        FROM task_failures WHERE project_id = ? AND task_id = ? ORDER BY run_seq DESC, step_key"""
+    return sound_records(Failure, db.rows(sql, (project, task_id)))
+
+
+def troubles(db: Reader, project: str, task_id: str) -> Troubles:
+    sql = f"SELECT {TROUBLE_COLUMNS} FROM task_troubles WHERE project_id = ? AND task_id = ?"
+    found = sound_records(Troubles, db.rows(sql, (project, task_id)))
+    return found[0] if found else Troubles()
+
+
+def flaky_or_slow(db: Reader, project: str, first_task_id: str, last_task_id: str) -> dict[str, Troubles]:
+    """The tasks in that range of ids that are so now."""
+    sql = f"""SELECT task_id, {TROUBLE_COLUMNS} FROM task_troubles
+        WHERE project_id = ? AND task_id BETWEEN ? AND ? AND (is_flaky = 1 OR is_slow = 1)"""
+    return {row[0]: record(Troubles, row[1:]) for row in db.rows(sql, (project, first_task_id, last_task_id))}
