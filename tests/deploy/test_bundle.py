@@ -28,14 +28,7 @@ for module in pkgutil.walk_packages(qinglong.__path__, "qinglong."):
 @pytest.mark.parametrize(
     ("artifact", "left_out"),
     [
-        (
-            "headless",
-            [
-                *(f"cli.commands.{name}" for name in ("completion", "console", "demo", "import_")),
-                "http",
-                "store.postgres",
-            ],
-        ),
+        ("headless", ["cli.commands.console", "cli.commands.demo", "http", "store.postgres"]),
         ("edge", ["store.postgres"]),
         ("cluster", []),
     ],
@@ -76,7 +69,6 @@ def test_a_smaller_bundle_names_the_one_that_has_what_it_lacks(install):
         (["serve", "--listen", "127.0.0.1:0"], "edge bundle"),
         (["console"], "edge bundle"),
         (["demo"], "edge bundle"),
-        (["import", "crontab", "-"], "edge bundle"),
         (["tasks", "--database", f"postgresql:///none?host={headless.folder}"], "cluster bundle"),
     ):
         done = headless.attempt(*arguments)
