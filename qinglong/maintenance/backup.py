@@ -7,15 +7,14 @@ from qinglong.admission.owner import record_owner_change
 from qinglong.installation import Installation
 from qinglong.keys.ring import KeyRingError
 from qinglong.maintenance import backup_file
+from qinglong.maintenance.backup_scripts import LeftOut
 from qinglong.model.errors import InputError, StoreError
 from qinglong.store.base import FORMAT_VERSION
-from qinglong.store.folder import DataFolder
-from qinglong.store.places import projects_folder
 from qinglong.store.sqlite import transfer
 from qinglong.store.sqlite.store import SqliteStore
 
 
-def back_up(installation: Installation, path: str, with_keys: bool, with_logs: bool) -> None:
+def back_up(installation: Installation, path: str, with_keys: bool, with_logs: bool, with_history: bool) -> LeftOut:
     keys = installation.keys
     if installation.settings.database:
         raise InputError(
@@ -30,13 +29,9 @@ def back_up(installation: Installation, path: str, with_keys: bool, with_logs: b
             f"{keys.path} lacks keys that the store uses, so a backup could not bring back its secrets and tokens. "
             "Name the right file with --keys, or back up the rest with --without-keys."
         )
-    backup_file.write(path, store, keys if with_keys else None, with_logs)
+    left_out = backup_file.write(path, store, keys if with_keys else None, with_logs, with_history)
     if store.format_version == FORMAT_VERSION:
         # A full or read-only store is when a backup matters most.
         with suppress(StoreError), store.transaction() as tx:
             record_owner_change(tx, installation.settings.project, "store.backup", os.path.abspath(path))
-
-
-def script_folders(folder: DataFolder) -> list[str]:
-    """Those within the data folder that hold users' scripts, which no backup includes."""
-    return [path for path in (os.path.join(folder.path, "imported"), projects_folder(folder)) if os.path.isdir(path)]
+    return left_out

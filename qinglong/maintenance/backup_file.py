@@ -1,4 +1,4 @@
-"""The backup file: a gzipped tar of a manifest, the logs, the keys and the database, in that order."""
+"""The backup file: a gzipped tar of a manifest, the logs, the scripts, the keys and the database, in that order."""
 
 import fcntl
 import gzip
@@ -11,10 +11,12 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO
+from typing import IO, NamedTuple
 
 from qinglong import __version__
 from qinglong.keys.ring import KeyRing, KeyRingError
+from qinglong.maintenance import backup_scripts
+from qinglong.maintenance.backup_scripts import LeftOut
 from qinglong.model.errors import InputError, QinglongError
 from qinglong.model.limits import KIB
 from qinglong.store.base import FORMAT_VERSION
@@ -30,8 +32,16 @@ _UNREADABLE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueEr
 _BLOCK = 64 * KIB
 
 
-def write(path: str, store: SqliteStore, keys: KeyRing | None, with_logs: bool) -> None:
+class Summary(NamedTuple):
+    #: What it takes unpacked.
+    room: int
+    #: The path of the data folder that it was taken of, then the real path. Empty in a backup that holds no scripts.
+    data_paths: list[str]
+
+
+def write(path: str, store: SqliteStore, keys: KeyRing | None, with_logs: bool, with_history: bool = True) -> LeftOut:
     """`path` gets a whole backup, or stays as it was."""
+    left_out = LeftOut()
     target = os.path.realpath(path)
     folder, name = os.path.split(target)
     partial, copy = (os.path.join(folder, f".{name}.{suffix}") for suffix in ("partial", "partial-db"))
@@ -44,13 +54,24 @@ def write(path: str, store: SqliteStore, keys: KeyRing | None, with_logs: bool) 
                 gzip.GzipFile("", "wb", 6, output) as packed,
                 tarfile.TarFile(mode="w", fileobj=packed, format=tarfile.GNU_FORMAT) as archive,
             ):
-                manifest = {"format": store.format_version, "version": __version__, "createdAtMs": store.now()}
+                manifest = {
+                    "format": store.format_version,
+                    "version": __version__,
+                    "createdAtMs": store.now(),
+                    "dataPaths": data_paths(store.folder),
+                }
                 _add(archive, _MANIFEST, io.BytesIO(json.dumps(manifest).encode()))
                 with transfer.copy_database(store, copy) as database:
+                    if not with_history:
+                        database.drop_history()
                     for attempt, seq, number, size in database.logs():
                         was_added = with_logs and _add_log(archive, LogFiles(store.folder.logs), attempt)
                         if size and not was_added:
                             database.mark_retired(seq, number, size)
+                own_files = [os.stat(each) for each in (partial, copy, target) if os.path.exists(each)]
+                for member, content in backup_scripts.members(store.folder, with_history, own_files, left_out):
+                    archive.addfile(member, content)
+                    _forget_members(archive)
                 # After the copy: a ring only grows, so it now has every key that the copy uses.
                 if keys and keys.keys():
                     _add_file(archive, _KEYS, keys.path)
@@ -64,6 +85,11 @@ def write(path: str, store: SqliteStore, keys: KeyRing | None, with_logs: bool) 
             f"Cannot write the backup {path}: {_cause(error)}. Its folder must exist, be writable, and have room for "
             "the backup and a copy of the database."
         ) from None
+    return left_out
+
+
+def data_paths(folder: DataFolder) -> list[str]:
+    return [folder.path, os.path.realpath(folder.path)]
 
 
 def _refuse_to_clobber(path: str) -> None:
@@ -138,8 +164,8 @@ def _forget_members(archive: tarfile.TarFile) -> None:
     archive.members.clear()  # type: ignore[attr-defined]
 
 
-def verify(path: str) -> int:
-    """Read a backup to its checksum, writing nothing. Returns the room that it takes unpacked."""
+def verify(path: str) -> Summary:
+    """Read a backup to its checksum, writing nothing."""
     if not os.path.isfile(path):
         raise InputError(f"There is no file at {path}. Name one that 'qinglong backup' wrote.")
     try:
@@ -158,7 +184,7 @@ def unpack(path: str, into: DataFolder) -> None:
         raise _damaged(path, "its keys cannot be read") from None
 
 
-def _read(path: str, into: DataFolder | None) -> int:
+def _read(path: str, into: DataFolder | None) -> Summary:
     ours, room = False, 0
     try:
         with gzip.open(path) as packed, tarfile.TarFile(fileobj=packed) as archive:
@@ -166,14 +192,10 @@ def _read(path: str, into: DataFolder | None) -> int:
             if manifest is None or manifest.name != _MANIFEST:
                 raise ValueError
             ours, name = True, ""
-            _check_manifest(path, _content(archive, manifest).read(_BLOCK))
+            taken_of = _read_manifest(path, _content(archive, manifest).read(_BLOCK))
             while member := archive.next():
-                if not _MEMBER.fullmatch(name := member.name):
-                    raise ValueError(f"it holds {name[:80]!a}, which is no part of a store")
-                content, room = _content(archive, member), room + member.size + 4 * KIB
-                if into:
-                    _extract(content, os.path.join(into.path, name))
-                    into.give_to_owner(os.path.join(into.path, name))
+                name, room = member.name, room + member.size + 4 * KIB
+                _take(archive, member, into)
                 _forget_members(archive)
             # gzip compares the checksum when it reaches the end.
             while packed.read(_BLOCK):
@@ -187,10 +209,24 @@ def _read(path: str, into: DataFolder | None) -> int:
             f"{path} is not a qinglong backup, or its start is damaged. Nothing was changed. "
             "For a backup of QingLong 2, use 'qinglong import qinglong2'."
         ) from None
-    return room
+    return Summary(room=room, data_paths=taken_of)
 
 
-def _check_manifest(path: str, content: bytes) -> None:
+def _take(archive: tarfile.TarFile, member: tarfile.TarInfo, into: DataFolder | None) -> None:
+    if backup_scripts.is_ours(member):
+        if into:
+            backup_scripts.extract(member, _content(archive, member) if member.isreg() else None, into)
+    elif _MEMBER.fullmatch(member.name):
+        content = _content(archive, member)
+        if into:
+            _extract(content, os.path.join(into.path, member.name))
+            into.give_to_owner(os.path.join(into.path, member.name))
+    else:
+        raise ValueError(f"it holds {member.name[:80]!a}, which is no part of a store")
+
+
+def _read_manifest(path: str, content: bytes) -> list[str]:
+    """Returns its data paths."""
     manifest = json.loads(content)
     version = manifest.get("format") if isinstance(manifest, dict) else None
     if not isinstance(version, int):
@@ -200,6 +236,12 @@ def _check_manifest(path: str, content: bytes) -> None:
             f"{path} was written by a newer qinglong (format {version}; this one reads up to {FORMAT_VERSION}). "
             "Nothing was changed. Upgrade qinglong to restore it."
         )
+    match manifest.get("dataPaths"):
+        case None:
+            return []
+        case [str(given), str(real)]:
+            return [given, real]
+    raise ValueError("its manifest names no data folder")
 
 
 def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from qinglong.admission.owner import record_owner_change
 from qinglong.installation import Installation
 from qinglong.keys.ring import Key, KeyRing, KeyRingError
-from qinglong.maintenance import backup_file
+from qinglong.maintenance import backup_file, restore_scripts
+from qinglong.maintenance.backup_file import Summary
+from qinglong.maintenance.backup_scripts import FOLDERS
 from qinglong.model.errors import ConflictError, StoreError
 from qinglong.model.units import rough_size
+from qinglong.scripts.tree import make_folder
 from qinglong.store.audit import new_id
 from qinglong.store.base import Transaction
 from qinglong.store.folder import DataFolder, sync_folder
@@ -34,7 +37,7 @@ class Restored(NamedTuple):
     contents: dict[str, int]
     #: Whether its secrets or tokens use a key that neither the backup nor the key file has.
     lacks_keys: bool
-    #: Local: the folder in which the old store is kept.
+    #: The folder in which the old store, or only its scripts, are kept.
     kept_in: str | None = None
     #: Local: the backup's tokens that the old store had revoked since. None if the old store could not be read.
     still_revoked: int | None = 0
@@ -42,35 +45,38 @@ class Restored(NamedTuple):
     added_keys: bool = False
     #: Cluster: the tasks that use @boot, which never fires there.
     boot_tasks: tuple[str, ...] = ()
+    #: Cluster: the files in projects' script folders that only this machine has.
+    unshared_files: int = 0
 
 
 def restore(installation: Installation, path: str, replace: bool) -> Restored:
     folder = installation.folder
-    room = backup_file.verify(path)
+    summary = backup_file.verify(path)
     folder.create(database=False)
     try:
         with _servers_locked_out(folder):
             if installation.settings.database:
-                return _restore_into_cluster(installation, path, room)
-            return _restore_locally(installation, path, room, replace)
+                return _restore_into_cluster(installation, path, summary)
+            return _restore_locally(installation, path, summary, replace)
     except OSError as error:
         raise folder.unwritable(str(error.strerror)) from None
 
 
-def _restore_locally(installation: Installation, path: str, room: int, replace: bool) -> Restored:
+def _restore_locally(installation: Installation, path: str, summary: Summary, replace: bool) -> Restored:
     folder = installation.folder
     if not replace:
         _require_empty(folder)
     folder.check_fifos()
     keep_old = replace and folder.has_database()
-    with _unpacked(path, folder, room) as staged:
+    with _unpacked(path, folder, summary.room) as staged:
         revoked = _revoked_tokens(folder) if keep_old else []
         with closing(SqliteStore(staged.path)) as source:
             with source.transaction() as tx:
                 still_revoked = None if revoked is None else transfer.keep_revoked(tx, revoked)
+                _relocate(tx, staged, folder, summary)
                 _record(installation, tx, path)
             contents, needed = transfer.contents(source), transfer.keys_needed(source)
-        kept_in = _swap_in(installation, staged, replace, keep_old)
+        kept_in = _swap_in(installation, staged, summary, replace, keep_old)
     return Restored(
         contents=contents,
         lacks_keys=bool(needed - installation.keys.keys().keys()),
@@ -79,23 +85,56 @@ def _restore_locally(installation: Installation, path: str, room: int, replace: 
     )
 
 
-def _restore_into_cluster(installation: Installation, path: str, room: int) -> Restored:
-    with _unpacked(path, installation.folder, room) as staged, closing(SqliteStore(staged.path)) as source:
+def _restore_into_cluster(installation: Installation, path: str, summary: Summary) -> Restored:
+    folder = installation.folder
+    with _unpacked(path, folder, summary.room) as staged, closing(SqliteStore(staged.path)) as source:
+        with source.transaction() as tx:
+            _relocate(tx, staged, folder, summary)
         store = cast("PostgresStore", installation.open_store("create", keys=False))
         with store.long_transaction() as tx:
             if running := owners.alive(tx):
                 raise _in_use(f"The node {running[0].name}", store.location)
             boot_tasks = transfer.load(source, tx, store.logs)
+            unshared_files = restore_scripts.share_with_nodes(tx, staged)
             _record(installation, tx, path)
             # Before the commit: spare keys do no harm, and secrets without theirs do.
-            with installation.folder.locked():
+            with folder.locked():
                 added_keys = installation.keys.adopt(KeyRing(staged.keys).keys())
+        aside = _new_aside(folder)
+        keep_old = _has_scripts_to_replace(folder, summary)
+        if keep_old:
+            make_folder(folder, aside.path)
+        _rename_all(_script_moves(folder, staged, aside, summary))
+        sync_folder(folder.path)
         return Restored(
             contents=transfer.contents(source),
             lacks_keys=bool(transfer.keys_needed(source) - installation.keys.keys().keys()),
             added_keys=bool(added_keys),
             boot_tasks=tuple(boot_tasks),
+            kept_in=aside.path if keep_old else None,
+            unshared_files=unshared_files,
         )
+
+
+def _relocate(tx: Transaction, staged: DataFolder, folder: DataFolder, summary: Summary) -> None:
+    restore_scripts.relocate(tx, staged, dict(zip(summary.data_paths, backup_file.data_paths(folder), strict=False)))
+
+
+def _new_aside(folder: DataFolder) -> DataFolder:
+    return DataFolder(os.path.join(folder.path, time.strftime(f"replaced-%Y%m%d-%H%M%S-{new_id()[:4]}")))
+
+
+def _has_scripts_to_replace(folder: DataFolder, summary: Summary) -> bool:
+    return bool(summary.data_paths) and any(os.path.lexists(os.path.join(folder.path, name)) for name in FOLDERS)
+
+
+def _script_moves(folder: DataFolder, staged: DataFolder, aside: DataFolder, summary: Summary) -> list[tuple[str, str]]:
+    """A backup of release 0.1.0 holds no scripts, and leaves those that are here."""
+    return [
+        (os.path.join(old.path, name), os.path.join(new.path, name))
+        for name in (FOLDERS if summary.data_paths else ())
+        for old, new in ((folder, aside), (staged, folder))
+    ]
 
 
 def _record(installation: Installation, tx: Transaction, path: str) -> None:
@@ -165,13 +204,17 @@ def _unpacked(path: str, folder: DataFolder, room: int) -> Iterator[DataFolder]:
         shutil.rmtree(staged.path, ignore_errors=True)
 
 
-def _swap_in(installation: Installation, staged: DataFolder, replace: bool, keep_old: bool) -> str | None:
+def _swap_in(
+    installation: Installation, staged: DataFolder, summary: Summary, replace: bool, keep_old: bool
+) -> str | None:
     """Returns the folder in which the old store is kept, if it is."""
     folder, ring = installation.folder, installation.keys
     new_keys = KeyRing(staged.keys).keys()
-    aside = DataFolder(os.path.join(folder.path, time.strftime(f"replaced-%Y%m%d-%H%M%S-{new_id()[:4]}")))
+    aside = _new_aside(folder)
+    keep_old = keep_old or _has_scripts_to_replace(folder, summary)
     # The database leaves first and arrives last, so that no crash leaves it with another store's logs or journal.
     moves = [(folder.database + suffix, aside.database + suffix) for suffix in ("", "-wal", "-shm")]
+    moves += _script_moves(folder, staged, aside, summary)
     moves += [(folder.logs, aside.logs), (staged.logs, folder.logs), (staged.database, folder.database)]
     with folder.locked(), _sole_user(folder):
         old_keys: dict[str, Key] = {}

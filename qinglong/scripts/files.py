@@ -21,7 +21,7 @@ from qinglong.store.reads import scripts as script_reads
 from qinglong.store.writes import scripts as script_writes
 
 _BLOCK = 64 * KIB
-_CLUSTER_FILES, _CLUSTER_BYTES = 10_000, 256 * MIB
+CLUSTER_FILES, CLUSTER_BYTES = 10_000, 256 * MIB
 
 
 class Content(NamedTuple):
@@ -186,9 +186,9 @@ class ClusterEditor(Editor):
     def _put(self, path: str, blocks: Iterable[bytes], size: int, mode: int) -> None:
         script_writes.record_edit(self._tx, self._project, path, mode, b"".join(blocks))
         files, total = script_reads.edited_files_and_bytes(self._tx, self._project)
-        if files > _CLUSTER_FILES or total > _CLUSTER_BYTES:
+        if files > CLUSTER_FILES or total > CLUSTER_BYTES:
             raise ConflictError(
-                f"In a Cluster, a project may have {_CLUSTER_FILES:,} scripts and {_CLUSTER_BYTES // MIB} MiB of them. "
+                f"In a Cluster, a project may have {CLUSTER_FILES:,} scripts and {CLUSTER_BYTES // MIB} MiB of them. "
                 "Delete some first.",
                 "too_many_scripts",
             )

@@ -58,7 +58,7 @@ class Tree:
         with self.folder(os.path.dirname(path)) as parent:
             return _open_file(parent, os.path.basename(path))
 
-    def write(self, path: str, blocks: Iterable[bytes], mode: int) -> None:
+    def write(self, path: str, blocks: Iterable[bytes], mode: int, modified: float | None = None) -> None:
         """A job sees the old file or the new one, whole. Callers must take turns."""
         with self.folder(os.path.dirname(path), create=True) as parent:
             with suppress(FileNotFoundError):
@@ -69,6 +69,8 @@ class Tree:
                     file.writelines(blocks)
                     file.flush()
                     os.fchmod(descriptor, mode)
+                    if modified is not None:
+                        os.utime(descriptor, (modified, modified))
                     # A job may change the mode and times only of a file that is its own.
                     _give(descriptor, self.status(path) or os.stat(self._data_folder.path))
                     os.fsync(descriptor)
@@ -107,13 +109,22 @@ class Tree:
                 os.rmdir(os.path.basename(path), dir_fd=parent)
             os.fsync(parent)
 
-    def walk(self, is_skipped: Callable[[str], bool]) -> Iterator[tuple[str, os.stat_result]]:
+    def walk(
+        self,
+        is_skipped: Callable[[str], bool] = lambda path: False,
+        on_refusal: Callable[[str, OSError], None] | None = None,
+    ) -> Iterator[tuple[str, os.stat_result]]:
         """Every path, a folder before what it holds. What a job removes meanwhile is passed over."""
         waiting = [""]
         while waiting:
             folder, found = waiting.pop(), []
-            with suppress(FileNotFoundError, NotADirectoryError), self.folder(folder) as descriptor:
-                found = sorted(entries(descriptor))
+            try:
+                with suppress(FileNotFoundError, NotADirectoryError), self.folder(folder) as descriptor:
+                    found = sorted(entries(descriptor))
+            except PermissionError as error:
+                if on_refusal is None:
+                    raise
+                on_refusal(folder, error)
             for name, status in found:
                 if not is_skipped(path := os.path.join(folder, name)):
                     yield path, status

@@ -1,7 +1,7 @@
 """Whole stores: a consistent copy of a Local one, and a Local one loaded into a Cluster."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from qinglong.store.reads import access
 from qinglong.store.reads.owners import RESTORED
 from qinglong.store.schema import upgrade_statements
 from qinglong.store.sql import Row
+from qinglong.store.sqlite.history import drop_history
 from qinglong.store.sqlite.store import TYPES, SqliteStore, file_uri, first_damage
 from qinglong.store.wakeups import TOPICS
 
@@ -36,6 +37,9 @@ class DatabaseCopy:
         """For each attempt that may have a log: its id, run, number, and the room that the log is said to take."""
         for run_id, seq, number, size in self._connection.execute(_LOGGED):
             yield attempt_id(run_id, number), seq, number, size
+
+    def drop_history(self) -> None:
+        drop_history(self._connection)
 
     def mark_retired(self, seq: int, number: int, size: int) -> None:
         """For a log that is left out, or that retention removed before it could be copied."""
@@ -130,6 +134,22 @@ def keep_revoked(tx: Transaction, revoked: list[Row]) -> int:
     for credential in revoked:
         tx.execute(sql, (*credential, credential[1]))
     return before - contents(tx)["token"]
+
+
+def rewrite_paths(tx: Transaction, in_path: Callable[[str], str], in_json: Callable[[str], str]) -> None:
+    """Wherever a Local store names the files of tasks. The rows are read one at a time, as there may be many."""
+    places = (
+        ("tasks", "source", in_path),
+        ("revisions", "definition", in_json),
+        ("source_tasks", "definition", in_json),
+    )
+    for table, column, rewrite in places:
+        sql = f"SELECT rowid, {column} FROM {table} WHERE rowid > ? AND {column} IS NOT NULL ORDER BY rowid LIMIT 1"
+        rowid = 0
+        while row := tx.row(sql, (rowid,)):
+            rowid, text = row
+            if isinstance(text, str) and (changed := rewrite(text)) != text:
+                tx.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (changed, rowid))
 
 
 def last_written_ms(db: Reader) -> int:
