@@ -1,4 +1,4 @@
-"""The scripts in a backup: which files go in, and how they come out. Jobs can write among them, so no link is followed."""
+"""The scripts in a backup: which files go in, and how they come out. No link among them is followed."""
 
 import io
 import os
