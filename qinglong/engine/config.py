@@ -30,3 +30,5 @@ class EngineConfig(NamedTuple):
     store_location: StoreLocation | None = None
     #: The database's URL with its password, for children that are our own program.
     database: str | None = None
+    #: Called when a project may have changed, in this process or another. It must return at once.
+    on_change: Callable[[], None] = lambda: None

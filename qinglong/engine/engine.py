@@ -25,7 +25,7 @@ from qinglong.process.pidfile import PidFile
 from qinglong.store.audit import new_id
 from qinglong.store.base import Store, Transaction
 from qinglong.store.folder import DataFolder
-from qinglong.store.wakeups import CANCELS, SCHEDULES
+from qinglong.store.wakeups import CANCELS, CHANGES, SCHEDULES
 from qinglong.store.writes.queue import RunRange
 
 # Sleeping is by the monotonic clock, so we wake this often to notice a step of the other.
@@ -53,7 +53,8 @@ class Engine:
         self._work = Work(store, config, membership, scheduler, self._dispatcher)
 
         # In the order of a pass.
-        timers: list[Timer] = [Chore(self._make_room), clock, Chore(membership.keep_up)]
+        timers: list[Timer] = [Chore(config.on_change, topics=(CHANGES,))]
+        timers += [Chore(self._make_room), clock, Chore(membership.keep_up)]
         if config.serves:
             timers.append(Chore(scheduler.refresh, topics=(SCHEDULES,)))
         timers += [self._work, Chore(self._dispatcher.reconcile, topics=(CANCELS,)), shipper]

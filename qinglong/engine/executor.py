@@ -46,7 +46,7 @@ class AttemptKey(NamedTuple):
     attempt: int
 
 
-class RunningAttempt:
+class Job:
     def __init__(self, claim: Claim, log: LogWriter) -> None:
         self.claim, self.log = claim, log
         #: The outcome that it gets if it ends because we asked for that.
@@ -69,7 +69,7 @@ class Executor:
         self.supervisor = Supervisor(folder, pid_file, location, config.report)
         self.files = LogFiles(folder.logs)
         #: By attempt id.
-        self.jobs: dict[str, RunningAttempt] = {}
+        self.jobs: dict[str, Job] = {}
         self._trusted_variables = {name: os.environ[name] for name in config.pass_env if name in os.environ}
         self._trusted_variables |= location.variables
 
@@ -113,7 +113,7 @@ class Executor:
         self.supervisor.kill()
 
     def launch(self, claim: Claim) -> None:
-        job = self.jobs[claim.id] = RunningAttempt(
+        job = self.jobs[claim.id] = Job(
             claim, LogWriter(self._folder, self.files, claim.id, self._config.log_cap)
         )
         if fault := claim.fault:
@@ -157,7 +157,7 @@ class Executor:
         remove_temporary_folder(self._folder, attempt_id)
         return written
 
-    def _launch_of(self, job: RunningAttempt) -> Launch:
+    def _launch_of(self, job: Job) -> Launch:
         claim, spec = job.claim, job.claim.spec
         variables = {} if spec.sandbox else dict(self._trusted_variables)
         if zone := claim.timezone or self._config.timezone or os.environ.get("TZ"):
@@ -187,7 +187,7 @@ class Executor:
             scripts=named_scripts(spec.run or []),
         )
 
-    def _report(self, job: RunningAttempt, result: Result, has_run: bool) -> None:
+    def _report(self, job: Job, result: Result, has_run: bool) -> None:
         outcome = result.outcome
         if outcome.detail:
             outcome = outcome._replace(detail=mask_text(outcome.detail, job.claim.masks))
@@ -208,7 +208,7 @@ def _key_of(marker_name: str) -> AttemptKey | None:
     return AttemptKey(run_id=match[1], step_key=match[2], attempt=int(match[3])) if match else None
 
 
-def _result_of(job: RunningAttempt, ended: Exit) -> Result:
+def _result_of(job: Job, ended: Exit) -> Result:
     outcome = _outcome_of(job, ended)
     output, secrets, notify = (ended.files[file.variable] for file in (_OUTPUT, _SECRETS, _NOTIFY))
     outputs: dict[str, str] = {}
@@ -240,7 +240,7 @@ def _message_of(content: bytes, masks: set[str]) -> str:
     return mask_text(text, masks, is_cut_short=len(content) > _NOTIFY.limit)
 
 
-def _outcome_of(job: RunningAttempt, ended: Exit) -> Outcome:
+def _outcome_of(job: Job, ended: Exit) -> Outcome:
     if ended.ended_by is EndedBy.TIMEOUT:
         limit = exact_duration(job.claim.spec.timeout_ms or 0)
         outcome = Outcome(AttemptStatus.TIMED_OUT, "timeout", f"Its limit is {limit}.")
