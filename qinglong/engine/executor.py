@@ -113,9 +113,7 @@ class Executor:
         self.supervisor.kill()
 
     def launch(self, claim: Claim) -> None:
-        job = self.jobs[claim.id] = Job(
-            claim, LogWriter(self._folder, self.files, claim.id, self._config.log_cap)
-        )
+        job = self.jobs[claim.id] = Job(claim, LogWriter(self._folder, self.files, claim.id, self._config.log_cap))
         if fault := claim.fault:
             self.order(lambda: self._report(job, Result(claim.place, claim.number, fault), has_run=False))
         else:
