@@ -8,7 +8,7 @@ from qinglong.operations.table import READS, WRITES
 
 ADDED = {
     "observer": """run.list run.get run.events.list run.steps.list run.history run.graph run.diagnose task.diagnose
-        task.list task.get overview access.get metrics.read""",
+        task.list task.get overview access.get metrics.read changes.read""",
     "viewer": "run.attempts.list run.log.read run.log.excerpt",
     "operator": "run.start run.cancel run.retry task.params.get",
     "admin": """task.definition.get task.definition.put task.definition.delete task.definition.check task.switch
