@@ -13,6 +13,8 @@ SPEC_LENGTH = 200
 
 #: The id of the task that installs the packages of a project's own scripts, and the first word of its `run`.
 INSTALL_TASK, INSTALL_COMMAND = "packages", "@packages"
+#: Within the project's script folder.
+PROJECT_PACKAGES = ".packages"
 
 
 class PackageList(NamedTuple):
@@ -78,6 +80,10 @@ def changed(specs: Iterable[str], added: Iterable[str], removed: Iterable[str]) 
 def install_words(pip: Iterable[str], npm: Iterable[str]) -> list[str]:
     """The install task's `run`. It holds the lists, so that an export carries them."""
     return [INSTALL_COMMAND, *(f"pip={spec}" for spec in pip), *(f"npm={spec}" for spec in npm)]
+
+
+def is_install(run: object) -> bool:
+    return isinstance(run, list) and run[:1] == [INSTALL_COMMAND]
 
 
 def from_install_words(words: Sequence[str]) -> PackageList:

@@ -19,7 +19,7 @@ from qinglong.scripts.installer import Installer
 from qinglong.scripts.programs import require_programs
 from qinglong.scripts.tree import Tree
 
-__all__ = ["install", "read_list", "require_programs"]
+__all__ = ["discard", "install", "read_list", "require_programs"]
 
 _LIST_BYTES = MIB
 _MOST_LISTS = 16
@@ -106,6 +106,14 @@ def install(
                 _discard_partial(descriptor)
     except OSError as error:
         raise QinglongError(f"Cannot install into {packages_folder}: {error.strerror}.", "install_failed") from None
+
+
+def discard(packages: int, name: str) -> None:
+    """Call it with the folder's lock. With the rename, a kill leaves no half that would pass for installed."""
+    _discard_partial(packages)
+    with suppress(FileNotFoundError):
+        os.rename(name, _PARTIAL, src_dir_fd=packages, dst_dir_fd=packages)
+    _discard_partial(packages)
 
 
 def _discard_partial(packages: int) -> None:

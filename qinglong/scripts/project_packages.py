@@ -1,0 +1,57 @@
+"""The packages of a project's own scripts on this machine. For the main thread of a short-lived process."""
+
+import fcntl
+import os
+
+from qinglong.installation import Installation
+from qinglong.model.packages import PROJECT_PACKAGES, PackageList
+from qinglong.scripts import packages, replica
+from qinglong.scripts.tree import Tree
+from qinglong.store.places import script_folder
+from qinglong.store.reads import scripts as script_reads
+from qinglong.store.writes import scripts as script_writes
+
+_NODE_MODULES = "node_modules"
+
+
+def install(installation: Installation, project: str, listed: PackageList) -> None:
+    """The run of the install task. The store learns of the new list only once all of it is installed."""
+    store, tree = installation.require_store(), _current_tree(installation, project)
+    wanted, old_key = packages.read_list(tree, listed.pip, listed.npm), script_reads.state(store, project).packages_key
+    _install_here(installation, project, tree, wanted)
+    if wanted.key == old_key:
+        print("The lists have not changed, and all is installed.")
+        return
+    with store.transaction() as tx:
+        script_writes.record_install(tx, project, wanted)
+    # Jobs that are running still use the old ones.
+    _prune(tree, keep={wanted.key, old_key})
+    print("The project's scripts now have these packages.")
+
+
+def prepare_node(installation: Installation, project: str) -> None:
+    """Before a job, on a machine that lacks the recorded edits or packages: in a Cluster, or after a restore."""
+    tree = _current_tree(installation, project)
+    _install_here(installation, project, tree, script_reads.installed(installation.require_store(), project))
+
+
+def _current_tree(installation: Installation, project: str) -> Tree:
+    replica.catch_up(installation.require_store(), installation.folder, project)
+    return Tree(installation.folder, script_folder(installation.folder, project))
+
+
+def _install_here(installation: Installation, project: str, tree: Tree, wanted: PackageList) -> None:
+    packages.install(installation, project, tree.root, f"{tree.root}/{PROJECT_PACKAGES}", wanted, sandbox=True)
+    # An ES module does not look in NODE_PATH, but does look in each folder above it.
+    is_our_link = (tree.link_target(_NODE_MODULES) or "").startswith(f"{PROJECT_PACKAGES}/")
+    if wanted.needs_npm and (is_our_link or not tree.status(_NODE_MODULES)):
+        tree.link(_NODE_MODULES, f"{PROJECT_PACKAGES}/{wanted.key}/{_NODE_MODULES}")
+    elif is_our_link:
+        tree.remove(_NODE_MODULES)
+
+
+def _prune(tree: Tree, keep: set[str]) -> None:
+    with tree.folder(PROJECT_PACKAGES, create=True) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        for name in set(os.listdir(descriptor)) - keep:
+            packages.discard(descriptor, name)
