@@ -26,6 +26,11 @@ GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
             "script put jd/sign.py sign.py",
             "script get tea.js --subscription tea",
         ),
+        "packages": (
+            "Install what the project's scripts import",
+            "packages add --pip requests --npm axios",
+            "packages install",
+        ),
         "next": ("Show when a schedule fires", "next '30 3 * * MON-FRI' --timezone Asia/Shanghai"),
     },
     "Run them": {

@@ -12,10 +12,10 @@ ADDED = {
     "viewer": "run.attempts.list run.log.read run.log.excerpt",
     "operator": "run.start run.cancel run.retry task.params.get",
     "admin": """task.definition.get task.definition.put task.definition.delete task.definition.check task.switch
-        secret.list secret.put secret.delete approval.decide audit.list
-        secret.items.list secret.item.add secret.item.delete secret.item.label secret.item.switch secret.undo
-        alert.list alert.add alert.test alert.remove
-        script.list script.read script.put script.rename script.delete""",
+        secret.list secret.put secret.delete approval.decide audit.list secret.items.list
+        secret.item.add secret.item.delete secret.item.label secret.item.switch secret.undo alert.list
+        alert.add alert.test alert.remove script.list script.read script.put script.rename script.delete
+        packages.install packages.list""",
     "owner": "",
 }
 
