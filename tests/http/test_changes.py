@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from qinglong.http.server import HttpServer
 from qinglong.http.transport import MOST_WAITERS
 from qinglong.store.changes import Changed
 from qinglong.store.wakeups import CHANGES
@@ -196,6 +197,20 @@ def test_a_stop_answers_waiters_at_once(site, waiter):
     server.process.send_signal(signal.SIGTERM)
     answer(wire)
     assert wire.rest() == b""
+
+
+def test_ending_the_waits_answers_them_and_the_api_goes_on(api, connect):
+    server = HttpServer(api.site.installation, api.gate, "127.0.0.1:0", 2, 2, api.reports.append)
+    server.start()
+    try:
+        quiet = api.get("changes").json
+        wire = connect(server).send(request("GET", f"{P}/changes?after={quiet['cursor']}&wait=300", api.token))
+        wait_for(lambda: admissions(api.site) == 2)
+        server.end_waits()
+        assert answer(wire) == quiet
+        assert wire.get(f"{P}/runs", api.token)[0] == 200
+    finally:
+        server.join()
 
 
 def test_the_token_with_the_most_waiters_gives_way_and_those_that_left_do_not_count(site, waiter):

@@ -187,6 +187,8 @@ def test_a_heartbeat_succeeds_at_each_call_and_its_silence_is_alerted(any_site):
     for page in (*pages, "overview", "tasks/beat/diagnosis", "tasks/beat/definition", "/metrics"):
         assert server.get(page, token).status == 200, page
     assert "0123456789" not in server.log
+    site.cli("logs", "beat")
+    site.cli("run", "beat")
 
 
 @pytest.mark.parametrize(

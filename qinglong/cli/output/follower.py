@@ -44,7 +44,7 @@ class Follower:
         if step:
             several = any(node["stepKey"].startswith(f"{step}.") for node in after)
         else:
-            several = len(after) > 1 or after[0]["stepKey"] != "main"
+            several = any(node["stepKey"] != "main" for node in after)
         self._output = JobOutput(several, outlive_stdout)
         self._sources: list[AttemptLog] = []
         self._last_attempt: str | None = None
