@@ -32,7 +32,7 @@ def prepare(installation: Installation) -> None:
 
 
 def serve(installation: Installation, report: Report) -> None:
-    """Until a signal stops it. `report` writes a line to the service's log."""
+    """Until a signal or a drain stops it. `report` writes a line to the service's log."""
     settings, keys, folder = installation.settings, installation.keys, installation.folder
     store = installation.open_store("create")
     folder.create(database=False)
@@ -51,7 +51,9 @@ def serve(installation: Installation, report: Report) -> None:
                 installation, Gate(store, keys), settings.listen, settings.threads, settings.waiting, report
             )
             stack.callback(http.join)
-        config = engine_config(installation, store, report)._replace(listen=http.address if http else None)
+        config = engine_config(installation, store, report)
+        if http:
+            config = config._replace(listen=http.address, on_change=http.wake_waiters, on_drain=http.end_waits)
         engine = stack.push(Engine(store, keys, folder, config))
         with store.transaction() as tx:
             engine.join(tx)

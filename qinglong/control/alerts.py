@@ -138,6 +138,25 @@ def run_abandoned(tx: Transaction, project: str, task_id: str, run_id: str) -> N
         _failed(outbox, text, {"runId": run_id, "status": RunStatus.FAILED}, None)
 
 
+def keeps_ending(tx: Transaction, project: str, task_id: str, run_id: str, count: int) -> None:
+    """For a task with keep_alive whose command exits with 0."""
+    if outbox := _outbox(tx, project, task_id):
+        text = f"It is to be kept alive, but has ended {count} times in a row, soon after its start."
+        _failed(outbox, text, {"runId": run_id, "status": RunStatus.SUCCEEDED}, None)
+
+
+def runs_steadily(tx: Transaction, project: str, task_id: str, run_id: str, lasted_ms: int) -> None:
+    """For a task with keep_alive, this stands for a success."""
+    if (outbox := _outbox(tx, project, task_id)) is None:
+        return
+    outbox.state.pop("failures", None)
+    if outbox.state.pop(Event.RUN_FAILED, None) is None:
+        outbox.save()
+    else:
+        text = f"Run {run_id} has stayed up for {exact_duration(lasted_ms)} after a failure."
+        outbox.flip(Event.RUN_RECOVERED, text, {"runId": run_id, "status": RunStatus.RUNNING})
+
+
 def _failed(outbox: _Outbox, text: str, fields: Json, attempt: str | None) -> None:
     needed, failures = outbox.rules.alert_after, outbox.state.get("failures", 0) + 1
     if failures < needed:

@@ -4,9 +4,11 @@ import json
 from enum import Enum, auto
 from typing import NamedTuple
 
-from qinglong.control import alerts, fan_outs, secret_writes, workflows
+from qinglong.control import alerts, fan_outs, locks, secret_writes, workflows
 from qinglong.control.inputs import StoredInputs, encode_outputs
+from qinglong.control.payloads import payload_of
 from qinglong.keys.ring import KeyRing, KeyRingError
+from qinglong.model.confinement import is_relative
 from qinglong.model.environment import Environment
 from qinglong.model.run import DamagedRunError, Step
 from qinglong.model.states import (
@@ -24,8 +26,9 @@ from qinglong.model.task import StepSpec
 from qinglong.model.text import one_line
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
-from qinglong.store.reads import subscriptions
+from qinglong.store.reads import scripts, subscriptions
 from qinglong.store.reads.owners import Owner
+from qinglong.store.reads.scripts import FolderState
 from qinglong.store.writes import access, queue, runs, tasks
 from qinglong.store.writes.queue import Place
 
@@ -43,6 +46,12 @@ class Claim(NamedTuple):
     timezone: str | None = None
     #: For a step that runs a subscription's script: what its last good sync recorded.
     release: Release | None = None
+    #: For a step that works in the project's script folder: what a node must have there.
+    script_folder: FolderState | None = None
+    #: False for a task with keep_alive.
+    takes_slot: bool = True
+    #: For a task with a webhook: the body of the call that started the run.
+    payload: bytes | None = None
 
     @property
     def id(self) -> str:
@@ -64,6 +73,8 @@ class Result(NamedTuple):
     written_secrets: bytes = b""
     #: What it wrote to $QINGLONG_NOTIFY, masked.
     message: str = ""
+    #: Its executor was stopped, and ended it after the grace period.
+    ended_by_stop: bool = False
 
     @property
     def id(self) -> str:
@@ -71,7 +82,7 @@ class Result(NamedTuple):
 
 
 class NoClaim(Enum):
-    #: The step needed no process, or is no longer there to take. What is ready may have changed.
+    #: The step needed no process, or is not there to take after all. What is ready may have changed.
     HANDLED = auto()
     #: Another node was there first, or holds the task.
     CONTENDED = auto()
@@ -106,6 +117,8 @@ def claim(tx: Transaction, keys: KeyRing, owner: Owner, place: Place) -> Claim |
         return NoClaim.HANDLED
     if tx.store.clustered and not queue.is_taking_work(tx, owner.id):
         return NoClaim.CONTENDED
+    if workflow.has_locks and (answer := locks.take(tx, workflow, step, place, owner)) is not locks.Answer.GRANTED:
+        return NoClaim.CONTENDED if answer is locks.Answer.TRY_AGAIN else NoClaim.HANDLED
     run.owner_id = owner.id
     if fan_outs.item_is_gone(tx, workflow, step):
         workflow.skip(step, "item_removed")
@@ -148,6 +161,7 @@ def reclaim(tx: Transaction, keys: KeyRing, place: Place, number: int) -> Claim 
     tasks.lock(tx, place.project_id, place.task_id)
     if (opened := _open(tx, place, Actor.EXECUTOR)) is None:
         queue.end_attempt(tx, place.run_seq, number, CANCELLED, log_bytes=0, now=tx.now())
+        locks.release_all(tx, place.run_seq)
         return None
     workflow, step = opened
     if (step.status, step.last_attempt) != (StepStatus.RUNNING, number):
@@ -163,6 +177,7 @@ def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, s
         variables, fault = environment.variables(step), None
     except StepFault as error:
         variables, fault = {}, error.outcome
+    in_project = is_relative(step.spec.workdir) and not step.spec.subscription
     return Claim(
         place=place,
         number=number,
@@ -172,6 +187,9 @@ def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, s
         masks=environment.masks,
         fault=fault,
         timezone=workflow.task.timezone,
+        script_folder=scripts.state(tx, place.project_id) if in_project else None,
+        payload=payload_of(tx, workflow),
+        takes_slot=not workflow.task.keep_alive,
         release=subscriptions.release(tx, place.project_id, step.spec.subscription) if step.spec.subscription else None,
     )
 
@@ -184,7 +202,9 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         access.lock_project(tx, place.project_id)
     tasks.lock(tx, place.project_id, place.task_id)
     if (opened := _open(tx, place, actor)) is None:
-        return _end_attempt(tx, result, result.outcome, log_bytes, tx.now())
+        has_ended_now = _end_attempt(tx, result, result.outcome, log_bytes, tx.now())
+        locks.release_all(tx, place.run_seq)
+        return has_ended_now
     workflow, step = opened
     if (step.status, step.last_attempt) != (StepStatus.RUNNING, result.number):
         # It has ended already, unless its records are damaged. Even then it must not stay open.
@@ -200,6 +220,10 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         except KeyRingError as error:
             detail = f"Its outputs cannot be encrypted. {error.message}"
             outcome = Outcome(AttemptStatus.FAILED, "secret_unreadable", detail)
+    if workflow.task.keep_alive and result.ended_by_stop and not workflow.run.cancel_requested:
+        # That is how such a job is meant to end, so it is no failure.
+        workflow.cancel("server_stopped")
+        outcome = outcome._replace(status=CANCELLED.status, code=CANCELLED.code)
     _end_attempt(tx, result, outcome, log_bytes, workflow.journal.at_ms)
     workflow.end_attempt(step, outcome)
     workflow.run.bytes += workflows.text_room(place.step_key, _detail(outcome), outcome.code, _scripts(result))

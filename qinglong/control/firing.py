@@ -3,7 +3,7 @@
 import os
 from functools import lru_cache
 
-from qinglong.control import runs, skips, workflows
+from qinglong.control import restarts, runs, skips, workflows
 from qinglong.control.skips import Slots
 from qinglong.model.errors import ConflictError, InputError, StoreError
 from qinglong.model.schedule import last_firing, next_firing
@@ -13,7 +13,7 @@ from qinglong.model.task import Task
 from qinglong.model.text import one_line
 from qinglong.model.units import HOUR, MINUTE
 from qinglong.store.base import Transaction
-from qinglong.store.reads import access
+from qinglong.store.reads import access, keep_alive, owners
 from qinglong.store.reads import runs as run_reads
 from qinglong.store.wakeups import SCHEDULES
 from qinglong.store.writes import schedules, tasks
@@ -52,6 +52,9 @@ def fire_due(tx: Transaction, project: str, task_id: str, watched_since_ms: int 
     row, now = schedules.find(tx, project, task_id), tx.now()
     if row is None or (due_ms := row.next_at_ms) is None or due_ms > now:
         return True
+    if row.schedule is None:
+        _restart(tx, row)
+        return True
     is_late = now - due_ms > LATE_MS
     columns = _next_slot(row.schedule, row.timezone, now if is_late or row.schedule_error else due_ms)
     tasks.update(tx, project, task_id, **columns)
@@ -69,6 +72,18 @@ def fire_due(tx: Transaction, project: str, task_id: str, watched_since_ms: int 
     else:
         _fire(tx, row, task, Origin.SCHEDULED_SYSTEM, due_ms)
     return True
+
+
+def _restart(tx: Transaction, row: ScheduleRow) -> None:
+    """For a task with keep_alive. If it has a run already, the end of that one plans the next restart."""
+    project, task_id = row.project_id, row.task_id
+    tasks.update(tx, project, task_id, next_at_ms=None)
+    if run_reads.active(tx, project, task_id, 1):
+        return
+    if (task := _definition(tx, row)) is None:
+        skips.record(tx, project, task_id, SkipReason.CANNOT_START, tx.now())
+    elif task.keep_alive:
+        _fire(tx, row, task, Origin.KEEP_ALIVE, slot_ms=None)
 
 
 def _catch_up(tx: Transaction, row: ScheduleRow, task: Task, due_ms: int, now: int, watched_since_ms: int) -> None:
@@ -131,6 +146,10 @@ def replan(tx: Transaction, project: str, task_id: str, only_if_error_changed: b
     tasks.lock(tx, project, task_id)
     if (row := schedules.find(tx, project, task_id)) is None or not row.enabled:
         return
+    if row.schedule is None:
+        if keep_alive.restarts(tx, project, task_id) is not None:
+            restarts.plan(tx, project, task_id, delay_ms=0)
+        return
     columns = _next_slot(row.schedule, row.timezone, tx.now())
     if only_if_error_changed and bool(columns["schedule_error"]) == bool(row.schedule_error):
         return
@@ -158,9 +177,13 @@ def _fire(tx: Transaction, row: ScheduleRow, task: Task, origin: Origin, slot_ms
 
     if access.project_status(tx, project) != "active":
         return skip(SkipReason.PROJECT_ARCHIVED)
-    active = run_reads.active(tx, project, task_id, 2) if task.overlap in ("skip", "queue") else []
+    overlap = task.overlap
+    # A drain must neither end the job that it waits for, nor save up a burst of runs for the next server.
+    if overlap in ("replace", "allow") and owners.are_all_draining(tx):
+        overlap = "skip" if overlap == "replace" else "queue"
+    active = run_reads.active(tx, project, task_id, 2) if overlap in ("skip", "queue") else []
     # What is left of a run from before the boot is about to be found lost, so a @boot firing waits its turn.
-    if active and task.overlap == "skip" and origin != Origin.BOOT:
+    if active and overlap == "skip" and origin != Origin.BOOT:
         return skip(SkipReason.OVERLAP, active[0].id)
     if waiting := [run for run in active if run.status == RunStatus.QUEUED]:
         return skip(SkipReason.QUEUE_FULL, waiting[0].id)

@@ -12,6 +12,7 @@ from qinglong.model.variables import check_variable
 from qinglong.model.workflow import Workflow
 from qinglong.store.audit import new_id
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.reads import keep_alive
 from qinglong.store.reads import runs as run_reads
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.reads.runs import RunRow
@@ -47,12 +48,22 @@ def start(
             hint = suggestion(name[:64], task.params) or " Declare it under params."
             raise InputError(f"Task {task_id} has no parameter {name[:64]!a}.{hint}")
         check_variable(name, value)
+    if task.keep_alive and (active := run_reads.active(tx, project, task_id, 1)):
+        return _one_copy(active[0], has_params=bool(params))
     run = new_run(tx, project, task_id, revision, task, Origin.MANUAL)
     run.params = _overrides(task, params)
     run.mutation_id = mutation_id
     run.owner_id = owner_id
     create(tx, run, task, Actor.USER)
     return {"status": "accepted", "runId": run.id}
+
+
+def _one_copy(active: RunRow, has_params: bool) -> Json:
+    """The answer to a start of a task with keep_alive that has a run under way."""
+    if has_params or active.cancel_requested:
+        problem = "is still stopping" if active.cancel_requested else "is under way. Disable the task first"
+        raise ConflictError(f"The task is kept alive as one copy, and run {active.id} {problem}.", "run_active")
+    return {"status": "existing", "runId": active.id}
 
 
 def _overrides(task: Task, params: dict[str, str]) -> dict[str, str]:
@@ -83,6 +94,8 @@ def retry(
         raise ConflictError("The run has not ended. Wait for it, or cancel it first.", "run_active")
     if (task := task_reads.find(tx, project, row.task_id)) is None or task.deleted:
         raise ConflictError("The run's task has been deleted.", "task_deleted")
+    if keep_alive.restarts(tx, project, row.task_id) is not None:
+        raise ConflictError("The run's task has keep_alive, so it starts again by itself, or by hand.", "kept_alive")
     earlier = workflows.open_workflow(tx, row.seq, run_id, Actor.USER)
     check_retry(earlier.task, workflows.task_at(tx, project, row.task_id, task.revision))
     if all(step.status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED) for step in earlier.top.steps.values()):

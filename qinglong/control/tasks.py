@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from qinglong.control import alerts, firing, runs, task_links
+from qinglong.control import alerts, firing, keep_alive, runs, task_links
 from qinglong.control.task_folders import own_folders
 from qinglong.model.confinement import is_confined, is_relative, key_for_owner
 from qinglong.model.definition import encode
@@ -20,7 +20,7 @@ from qinglong.store.reads import definitions, owners
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.reads.tasks import TaskRow
 from qinglong.store.wakeups import SCHEDULES
-from qinglong.store.writes import access, tasks
+from qinglong.store.writes import access, tasks, trends
 
 _CHANGED_KEYS_KEPT = 32
 _OWNER_ONLY = {
@@ -124,9 +124,11 @@ def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot
         tasks.update(tx, project, task_id, updated_at_ms=tx.now(), **columns)
         notify = None if task.uses_default_alerts else task.notify
         alerts.set_rules(tx, project, task_id, notify, task.alert_after, task.expect_ms)
+        keep_alive.revised(tx, project, task_id, task, is_new=bool(row.deleted))
     elif enabled != row.enabled:
         action = Action.ENABLED if enabled else Action.DISABLED
         tasks.update(tx, project, task_id, {"switches": 1}, updated_at_ms=tx.now(), **columns)
+        keep_alive.switched(tx, project, task_id, enabled)
     if submitted.source is not None:
         tasks.set_source(tx, project, task_id, submitted.source, submitted.definition.get("enabled", True))
     return Change(
@@ -214,6 +216,7 @@ def switch(tx: Transaction, project: str, task_id: str, enabled: bool) -> Json:
     tasks.update(
         tx, project, task_id, {"switches": 1}, enabled=int(enabled), stays_off=0, updated_at_ms=tx.now(), **planned
     )
+    keep_alive.switched(tx, project, task_id, enabled)
     tx.wake(SCHEDULES)
     return {"status": action.value, "taskId": task_id}
 
@@ -241,6 +244,8 @@ def _delete(tx: Transaction, project: str, task_id: str, by_owner: bool) -> Chan
     unplanned = firing.plan(None, None, tx.now())
     tasks.update(tx, project, task_id, None, deleted=1, enabled=0, own_folders=0, **cleared, **unplanned)
     alerts.forget_task(tx, project, task_id)
+    trends.forget(tx, project, task_id)
+    keep_alive.deleted(tx, project, task_id)
     runs.cancel_all(tx, project, task_id, "task_deleted", Actor.USER, running=False)
     return Change(
         task_id=task_id, action=Action.DELETED, revision=row.revision, changed_keys=[], enabled=False, next_at_ms=None

@@ -6,7 +6,7 @@ The caller holds the lock of the run's task.
 import json
 from functools import lru_cache, partial
 
-from qinglong.control import alerts
+from qinglong.control import alerts, locks, restarts, trends
 from qinglong.control.workflow_cache import WorkflowCache
 from qinglong.model.errors import StoreError
 from qinglong.model.run import DamagedRunError
@@ -98,10 +98,13 @@ def abandon(tx: Transaction, project: str, task_id: str, seq: int, run_id: str) 
 
 def _fail_damaged(tx: Transaction, project: str, task_id: str, seq: int, run_id: str) -> None:
     tx.loaded.pop(run_id, None)
+    locks.release_all(tx, seq)
     if (ended_at_ms := damage.fail_run(tx, project, task_id, seq, Actor.RECOVERY)) is None:
         return
     _record_result(tx, project, task_id, seq, run_id, RunStatus.FAILED, ended_at_ms, run_bytes=0)
+    trends.run_abandoned(tx, project, task_id, seq, run_id, ended_at_ms)
     alerts.run_abandoned(tx, project, task_id, run_id)
+    restarts.back_off(tx, project, task_id)
     # Any of its jobs that still run are to be ended.
     tx.wake(CANCELS)
 
@@ -122,13 +125,24 @@ def _pass_turn(tx: Transaction, project: str, task_id: str) -> None:
 
 def _store(tx: Transaction, workflow: Workflow) -> None:
     run = workflow.run
-    if not workflow.journal.ended_run:
-        runs.save(tx, workflow)
-        return
-    run.bytes = (run.bytes + _rows_room(workflow)) * tx.store.bulk
+    if workflow.journal.ended_run:
+        run.bytes = (run.bytes + _rows_room(workflow)) * tx.store.bulk
     runs.save(tx, workflow)
-    _record_result(tx, run.project_id, run.task_id, run.seq, run.id, run.status, workflow.journal.at_ms, run.bytes)
-    if run.status != RunStatus.CANCELLED:
+    if workflow.has_locks:
+        locks.follow(tx, workflow)
+    if workflow.journal.ended_run:
+        _follow_end(tx, workflow)
+
+
+def _follow_end(tx: Transaction, workflow: Workflow) -> None:
+    run, ended_at_ms = workflow.run, workflow.journal.at_ms
+    _record_result(tx, run.project_id, run.task_id, run.seq, run.id, run.status, ended_at_ms, run.bytes)
+    if run.status == RunStatus.CANCELLED:
+        restarts.run_cancelled(tx, run)
+        return
+    trends.run_ended(tx, workflow)
+    quit_early = workflow.task.keep_alive and restarts.run_ended(tx, run, ended_at_ms)
+    if not quit_early:
         alerts.run_ended(tx, workflow)
 
 

@@ -32,3 +32,5 @@ class EngineConfig(NamedTuple):
     database: str | None = None
     #: Called when a project may have changed, in this process or another. It must return at once.
     on_change: Callable[[], None] = lambda: None
+    #: Called once, when a drain begins. It must return at once.
+    on_drain: Callable[[], None] = lambda: None

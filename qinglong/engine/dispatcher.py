@@ -51,19 +51,25 @@ class Dispatcher:
         self._turns = Turns()
         #: Any thread appends. Results stay here until they are committed, however long the store refuses them.
         self.results: deque[Result] = deque()
-        #: Our attempts by their ids, from the claim to the stored result.
-        self.held: dict[str, Occupant] = {}
+        #: Our attempts by their ids, from the claim to the stored result. One that takes no slot has None.
+        self.held: dict[str, Occupant | None] = {}
         self.only: RunRange | None = None
         #: When to look at the queue, if a slot is open, on the store's clock. Zero: now. None: when woken.
         self.look_at_ms: int | None = 0
 
     def _has_room(self, jobs: int) -> bool:
-        return self._executor.has_room() and self._executor.allow_slots(jobs)
+        return self._executor.has_room() and self._allow_files(jobs)
+
+    def _allow_files(self, slots: int) -> bool:
+        return self._executor.allow_slots(slots + sum(occupant is None for occupant in self.held.values()))
+
+    def occupants(self) -> list[Occupant]:
+        return [occupant for occupant in self.held.values() if occupant]
 
     def seconds_until_look(self) -> float | None:
         if (until_look := seconds_until(self._store, self.look_at_ms)) is None:
             return None
-        until_slot = self._slots.seconds_until_one_is_open(self.held.values())
+        until_slot = self._slots.seconds_until_one_is_open(self.occupants())
         return None if until_slot is None else max(until_look, until_slot)
 
     def gather(self) -> list[tuple[Result, int]]:
@@ -93,7 +99,7 @@ class Dispatcher:
             self._membership.renew_if_due()
             if batch.do(self._finish, result, log_bytes) and (occupant := remaining.pop(result.id, None)):
                 self._turns.ended(occupant.task)
-        return list(remaining.values())
+        return [occupant for occupant in remaining.values() if occupant]
 
     def _finish(self, tx: Transaction, result: Result, log_bytes: int) -> bool:
         actor = Actor.EXECUTOR if result.id in self.held else Actor.RECOVERY
@@ -134,7 +140,8 @@ class Dispatcher:
                     return True
                 if isinstance(taken, Claim):
                     self._turns.started(place)
-                    occupants.append(Occupant(place.task, since=monotonic()))
+                    if taken.takes_slot:
+                        occupants.append(Occupant(place.task, since=monotonic()))
                 else:
                     busy.add(place.task)
             if not self._slots.is_one_open(occupants):
@@ -144,6 +151,11 @@ class Dispatcher:
         self.look_at_ms = now + _BUSY_MS if busy else queue.next_due(batch.reader, now)
         return False
 
+    def claim_without_slot(self, batch: Batch, runs: RunRange) -> bool:
+        """For a task with keep_alive. False if another node was in the way."""
+        places = queue.claimable(batch.reader, self._membership.owner, runs, self._store.now(), count=1)
+        return not places or batch.do(self._claim, places[0]) is not NoClaim.CONTENDED
+
     def _claim(self, tx: Transaction, place: Place) -> Claim | NoClaim:
         taken = attempts.claim(tx, self._keys, self._membership.owner, place)
         if isinstance(taken, Claim):
@@ -151,7 +163,10 @@ class Dispatcher:
         return taken
 
     def _launch(self, claim: Claim) -> None:
-        self.held[claim.id] = Occupant(claim.place.task, since=monotonic())
+        self.held[claim.id] = Occupant(claim.place.task, since=monotonic()) if claim.takes_slot else None
+        if not claim.takes_slot:
+            # If the limit cannot be raised, a job that finds no descriptor waits for one.
+            self._allow_files(self._slots.count)
         self._shipper.follow(claim.id)
         self._executor.launch(claim)
 

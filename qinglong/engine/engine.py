@@ -10,7 +10,9 @@ from qinglong.engine.config import EngineConfig
 from qinglong.engine.coordinator import Coordinator
 from qinglong.engine.deliveries import DeliveryTimer
 from qinglong.engine.dispatcher import Dispatcher
+from qinglong.engine.drain import Drain
 from qinglong.engine.executor import Executor
+from qinglong.engine.keep_alive import KeepAlive, notice_steady_runs
 from qinglong.engine.membership import RENEWALS_A_LEASE, Membership
 from qinglong.engine.overdue import Overdue
 from qinglong.engine.retention import Retention
@@ -51,16 +53,19 @@ class Engine:
         shipper = LogShipper(store, executor, membership)
         self._dispatcher = Dispatcher(store, keys, config, executor, membership, shipper, on_growth=retention.grew)
         self._work = Work(store, config, membership, scheduler, self._dispatcher)
+        deliveries = DeliveryTimer(store, keys, config, start=executor.supervisor.start, ring=self._bell.ring)
 
         # In the order of a pass.
         timers: list[Timer] = [Chore(config.on_change, topics=(CHANGES,))]
         timers += [Chore(self._make_room), clock, Chore(membership.keep_up)]
         if config.serves:
+            timers.append(Drain(config, membership, self._dispatcher, deliveries, stop=self.stop))
             timers.append(Chore(scheduler.refresh, topics=(SCHEDULES,)))
         timers += [self._work, Chore(self._dispatcher.reconcile, topics=(CANCELS,)), shipper]
         if config.serves:
             timers += [Chore(lambda: check_runs(store, clock, config.wait_alert_ms)), Overdue(store)]
-        timers += [DeliveryTimer(store, keys, config, start=executor.supervisor.start, ring=self._bell.ring), retention]
+            timers += [KeepAlive(store, self._work, self._dispatcher), Chore(lambda: notice_steady_runs(store))]
+        timers += [deliveries, retention]
         self._coordinator = Coordinator(
             timers=timers,
             round_seconds=self._round_seconds,

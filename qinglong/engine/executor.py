@@ -31,6 +31,7 @@ from qinglong.store.places import script_folder
 _OUTPUT = ReturnFile(variable="QINGLONG_OUTPUT", suffix=".out", limit=OUTPUT_BYTES)
 _SECRETS = ReturnFile(variable="QINGLONG_SECRETS", suffix=".secrets", limit=2 * VARIABLE_BYTES)
 _NOTIFY = ReturnFile(variable="QINGLONG_NOTIFY", suffix=".notify", limit=16 * KIB)
+_PAYLOAD = ReturnFile(variable="QINGLONG_PAYLOAD", suffix=".payload", limit=0)
 
 _LOST = Outcome(AttemptStatus.LOST, "lost")
 _INTERRUPTED = _LOST._replace(detail="The service was stopped while it ran, and ended it.")
@@ -149,7 +150,7 @@ class Executor:
         written = b""
         for is_confined in (False, True):
             stem = return_file_stem(self._folder, attempt_id, is_confined)
-            secrets = ReturnFiles((_OUTPUT, _SECRETS, _NOTIFY), stem).take()[_SECRETS.variable]
+            secrets = ReturnFiles((_OUTPUT, _SECRETS, _NOTIFY, _PAYLOAD), stem).take()[_SECRETS.variable]
             if not secrets.fault:
                 written += secrets.content[: secrets.content.rfind(b"\n") + 1]
         remove_temporary_folder(self._folder, attempt_id)
@@ -169,6 +170,7 @@ class Executor:
                 project=claim.place.project_id, read=sandbox.read, write=sandbox.write, has_network=sandbox.network
             )
         secrets_file = _SECRETS._replace(find_masks=masks_in_secrets_file) if spec.writes else _SECRETS
+        given = () if claim.payload is None else (_PAYLOAD._replace(content=claim.payload),)
         return Launch(
             name=claim.id,
             argv=["/bin/sh", "-c", spec.run] if isinstance(spec.run, str) else spec.run or [],
@@ -181,7 +183,7 @@ class Executor:
             masks=claim.masks,
             log=job.log,
             marker=_marker_of(AttemptKey(claim.place.run_id, claim.place.step_key, claim.attempt)),
-            files=(_OUTPUT, secrets_file, _NOTIFY),
+            files=(_OUTPUT, secrets_file, _NOTIFY, *given),
             scripts=named_scripts(spec.run or []),
         )
 
@@ -228,6 +230,7 @@ def _result_of(job: Job, ended: Exit) -> Result:
         # Half of a cookie must not replace a whole one.
         written_secrets=b"" if secrets.fault else secrets.content,
         message=_message_of(notify.content, masks),
+        ended_by_stop=ended.ended_by is EndedBy.SHUTDOWN,
     )
 
 

@@ -92,6 +92,11 @@ class Membership:
         if self._store.clustered and monotonic() - self._renewed_at > self._lease / RENEWALS_A_LEASE:
             self._renew()
 
+    def hears_drain(self) -> bool:
+        if owners.is_draining(self._store, self.owner.id):
+            self.owner = self.owner._replace(draining=1, slots=0)
+        return bool(self.owner.draining)
+
     def _refreshed(self) -> Owner:
         lease_until = self._store.now() + self._config.lease_ms if self._store.clustered else None
         self.owner = self.owner._replace(lease_until_ms=lease_until, key_ids=" ".join(self._keys.keys()))

@@ -6,7 +6,7 @@ from qinglong.engine.clock import ClockWatch
 from qinglong.model.errors import InputError
 from qinglong.model.zones import load_zone
 from qinglong.store.base import Store, Transaction
-from qinglong.store.reads import owners
+from qinglong.store.reads import keep_alive, owners
 from qinglong.store.writes import schedules
 
 _AT_ONCE = 32
@@ -38,6 +38,10 @@ class Scheduler:
                 with Batch(store) as batch:
                     for project, task_id in schedules.in_zone(batch.reader, zone):
                         batch.do(firing.replan, project, task_id, only_if_error_changed=True)
+        # A back-off does not outlast the service, and a backup without history has lost the run that was under way.
+        with Batch(store, apart=True) as batch:
+            for task in keep_alive.all_tasks(store):
+                batch.do(firing.replan, task.project_id, task.task_id)
         if not store.clustered:
             with Batch(store) as batch:
                 for project, task_id in schedules.awaiting_boot(batch.reader, self._boot):

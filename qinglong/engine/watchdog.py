@@ -5,6 +5,7 @@ from qinglong.control.firing import LARGE_STEP_MS
 from qinglong.engine.batch import Batch
 from qinglong.engine.clock import ClockWatch
 from qinglong.store.base import Store
+from qinglong.store.reads import keep_alive
 from qinglong.store.writes.waits import long_runs, tasks_waiting_since
 
 
@@ -17,6 +18,8 @@ def check_runs(store: Store, clock: ClockWatch, wait_ms: int) -> None:
     waiting = tasks_waiting_since(store, now - wait_ms)
     stuck = []
     for run in long_runs(store, now - wait_ms, now + LARGE_STEP_MS):
+        if keep_alive.restarts(store, run.project_id, run.task_id) is not None:
+            continue
         # A start in the future was read from a clock that was ahead.
         began_ms = clock.watched_since_ms() if run.started_at_ms > now else max(run.started_at_ms, jumped_at_ms)
         limit_ms = waits.stuck_after_ms(store, run, wait_ms)

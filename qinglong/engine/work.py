@@ -35,7 +35,11 @@ class Work(Timer):
         # A stalled node leaves firings due. Other nodes then take them, and health checks show that nobody has.
         return not self._is_stopping and not self._membership.is_stalled
 
+    def starts_jobs(self) -> bool:
+        return self._takes_work() and self._membership.owner.slots > 0 and not self.is_short_of_space
+
     def _fires(self) -> bool:
+        # Also in a drain. The runs then wait in the store for the next server.
         return self._config.serves and self._takes_work()
 
     def seconds_until_due(self) -> float | None:
@@ -43,7 +47,7 @@ class Work(Timer):
             return 0
         waits = [
             seconds_until(self._store, self._scheduler.next_at_ms) if self._fires() else None,
-            self._dispatcher.seconds_until_look() if self._takes_work() else None,
+            self._dispatcher.seconds_until_look() if self._takes_work() and self._membership.owner.slots else None,
         ]
         return min((seconds for seconds in waits if seconds is not None), default=None)
 
@@ -58,7 +62,7 @@ class Work(Timer):
             if self._fires() and self._scheduler.is_due(self._store.now()):
                 self._scheduler.fire(batch)
             dispatcher.look_at_ms = None
-            if self._takes_work() and not self.is_short_of_space:
+            if self.starts_jobs():
                 dispatcher.claim(batch, occupants)
         self._has_failed = False
 

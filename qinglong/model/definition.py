@@ -125,7 +125,7 @@ def _check_keys_beside_steps(task: Json) -> None:
 
 def _check_keys_beside_keep_alive(task: Json) -> None:
     for key in NOT_WITH_KEEP_ALIVE:
-        if task.get(key):
+        if key in task:
             problem = "cannot stand beside keep_alive, which runs one copy of one command, and restarts it. Remove one."
             raise DefinitionError((key,), problem)
 

@@ -291,6 +291,7 @@ def _rules_schema(actions: tuple[str, ...], with_command: list[str]) -> Json:
         "dependentRequired": {"parallel": ["for_each"]},
         "if": any_of(*({"required": [key]} for key in COMMAND_KEYS)),
         "then": has_command,
+        "not": {"required": ["lock", "approval"]},
     }
 
 
@@ -386,5 +387,11 @@ def definition_schema() -> Json:
         "title": "Task",
         **fields.table_schema(TASK_KEYS, DEFAULTS),
         **rules,
-        "dependentSchemas": {"steps": {"properties": only_in_a_step}},
+        "dependentSchemas": {
+            "steps": {"properties": only_in_a_step},
+            "keep_alive": {
+                "if": {"properties": {"keep_alive": {"const": True}}},
+                "then": {"properties": dict.fromkeys(NOT_WITH_KEEP_ALIVE, False)},
+            },
+        },
     }

@@ -30,8 +30,10 @@ _NOT_STARTED = (StepStatus.PENDING, StepStatus.READY, StepStatus.WAITING_APPROVA
 class Workflow:
     def __init__(self, run: Run, task: Task, called: Mapping[str, Task]) -> None:
         self.run, self.task, self.called = run, task, called
+        tasks = (task, *called.values())
         # A run stays on one node, which must suit the tasks that it calls too.
-        self.runs_on = sorted({label for each in (task, *called.values()) for label in each.runs_on})
+        self.runs_on = sorted({label for each in tasks for label in each.runs_on})
+        self.has_locks = any(each.lock or any(step.lock for step in each.steps.values()) for each in tasks)
         self.steps: dict[str, Step] = {}
         self.top = Scope(task)
         self.journal = Journal(Actor.EXECUTOR, run.updated_at_ms)

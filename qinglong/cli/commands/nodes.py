@@ -8,7 +8,7 @@ from qinglong.cli.output.terminal import GREEN, RED, YELLOW, Cell, note, print_j
 from qinglong.model.shapes import Json
 from qinglong.operations.reads import nodes
 
-_COLOURS = {"working": GREEN, "no_worker": YELLOW, "unresponsive": RED}
+_COLOURS = {"working": GREEN, "no_worker": YELLOW, "draining": YELLOW, "unresponsive": RED}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

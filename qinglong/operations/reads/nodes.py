@@ -2,9 +2,7 @@
 
 from collections import Counter
 
-from qinglong.model.shapes import (
-    Json,
-)
+from qinglong.model.shapes import Json
 from qinglong.operations.operation import Call, Operation
 from qinglong.projection.pages import present
 from qinglong.store.base import Reader
@@ -14,6 +12,8 @@ from qinglong.store.reads import owners, runs
 def _status(db: Reader, owner: owners.Owner) -> str:
     if not db.is_alive(owner.id, owner.lease_until_ms):
         return "unresponsive"
+    if owner.draining:
+        return "draining"
     return "working" if owner.slots else "no_worker"
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from qinglong.model.errors import InputError
 from qinglong.model.limits import DEFINITION_BYTES, TASK_FILE_BYTES, TASKS
+from qinglong.model.schedule import BOOT
 from qinglong.model.shapes import Json
 from qinglong.model.text import one_line
 from qinglong.model.variables import check_variable
@@ -133,6 +134,11 @@ def _task(line: JobLine, variables: dict[str, Variable], origin: _Origin) -> Pla
         differences += _set_user(table, user)
     if "jitter" in table:
         differences.append("RANDOM_DELAY is now a jitter: a new delay at each firing. Debian's cron ignored it.")
+    if job.schedule == BOOT:
+        differences.append(
+            "it starts once at each boot. If it is meant to keep running, put keep_alive = true in place of its "
+            "schedule and overlap: it then also comes back after a crash, or a restart of the service."
+        )
     known = {*values, *origin.passed_variables}
     if unset := [each for each in variables_read(job.command) if each not in known]:
         differences.append(

@@ -21,10 +21,12 @@ class Owner(NamedTuple):
     key_ids: str
     started_at_ms: int
     lease_until_ms: int | None
+    #: It has been asked to drain, and has no slots since.
+    draining: int = 0
 
 
 def registered(db: Reader) -> list[Owner]:
-    sql = """SELECT id, name, serves, slots, labels, listen, boot, key_ids, started_at_ms, lease_until_ms
+    sql = """SELECT id, name, serves, slots, labels, listen, boot, key_ids, started_at_ms, lease_until_ms, draining
         FROM owners ORDER BY id"""
     return [Owner(*row) for row in db.rows(sql)]
 
@@ -35,3 +37,12 @@ def alive(db: Reader) -> list[Owner]:
 
 def servers(db: Reader) -> list[Owner]:
     return [owner for owner in alive(db) if owner.serves]
+
+
+def is_draining(db: Reader, owner_id: str) -> bool:
+    return bool(db.rows("SELECT 1 FROM owners WHERE id = ? AND draining = 1", (owner_id,)))
+
+
+def are_all_draining(db: Reader) -> bool:
+    """Whether there are servers, and none of them will start a job."""
+    return bool(db.rows("SELECT min(draining) FROM owners WHERE serves = 1")[0][0])

@@ -11,6 +11,15 @@ from qinglong.store.reads.owners import Owner
 TaskKey = tuple[str, str]
 BEFORE_ALL_TASKS: TaskKey = ("", "")
 
+# For a row of the queue: someone is ahead of the step, or of its run, in the line for a lock. The parameter is whether
+# a server asks. A foreground `run` passes those who only wait for a server, or it would wait with them for ever.
+_IS_LOCKED_OUT = """EXISTS (SELECT 1 FROM locks AS mine CROSS JOIN locks AS ahead
+    WHERE mine.run_seq = queue.run_seq AND mine.holder IN ('', queue.step_key)
+    AND ahead.project_id = mine.project_id AND ahead.name = mine.name AND ahead.scope = mine.scope
+    AND (ahead.ticket, ahead.run_seq) < (mine.ticket, mine.run_seq)
+    AND (? = 1 OR ahead.ticket = 0 OR EXISTS (SELECT 1 FROM runs AS other CROSS JOIN owners
+        WHERE other.seq = ahead.run_seq AND owners.id = other.owner_id)))"""
+
 
 class Place(NamedTuple):
     """A step of a run."""
@@ -38,7 +47,7 @@ class RunRange(NamedTuple):
 def claimable(
     db: Reader, owner: Owner, only: RunRange | None, now: int, count: int, after: TaskKey = BEFORE_ALL_TASKS
 ) -> list[Place]:
-    """Due steps that this owner has the labels for, and whose run no other live owner has taken.
+    """Due steps that wait for no lock, suit this owner's labels, and whose run no other live owner has taken.
 
     They come task by task, so `after` passes over a task's backlog at no cost. Within a task the oldest run is first.
     """
@@ -53,10 +62,16 @@ def claimable(
         WHERE (queue.project_id, queue.task_id, run_seq) > (?, ?, ?) AND due_at_ms + 0 <= ? AND {unmet_labels} = ''
         AND runs.seq = run_seq AND (runs.owner_id IS NULL OR runs.owner_id = ?
             OR NOT EXISTS (SELECT 1 FROM owners WHERE owners.id = runs.owner_id AND slots > 0))
-        {in_range} ORDER BY queue.project_id, queue.task_id, run_seq, position LIMIT ?""",
-        (*start, now, *labels, owner.id, *(only or ()), count),
+        AND NOT {_IS_LOCKED_OUT} {in_range} ORDER BY queue.project_id, queue.task_id, run_seq, position LIMIT ?""",
+        (*start, now, *labels, owner.id, owner.serves, *(only or ()), count),
     )
     return [Place(*row) for row in rows]
+
+
+def is_locked_out(db: Reader, owner: Owner, place: Place) -> bool:
+    sql = f"""SELECT 1 FROM queue WHERE project_id = ? AND task_id = ? AND run_seq = ? AND step_key = ?
+        AND {_IS_LOCKED_OUT}"""
+    return bool(db.rows(sql, (*place.task, place.run_seq, place.step_key, owner.serves)))
 
 
 def lock_if_queued(tx: Transaction, place: Place) -> bool:
@@ -143,13 +158,21 @@ def open_attempts(db: Reader, owner_id: str | None) -> list[OpenAttempt]:
 
 def register(tx: Transaction, owner: Owner) -> None:
     tx.execute("DELETE FROM owners WHERE id = ?", (owner.id,))
-    tx.insert("owners (id, name, serves, slots, labels, listen, boot, key_ids, started_at_ms, lease_until_ms)", [owner])
+    tx.insert(
+        "owners (id, name, serves, slots, labels, listen, boot, key_ids, started_at_ms, lease_until_ms, draining)",
+        [owner],
+    )
 
 
 def renew(tx: Transaction, owner: Owner) -> bool:
     """False once others have declared this owner dead."""
-    sql = "UPDATE owners SET lease_until_ms = ?, slots = ?, key_ids = ? WHERE id = ?"
-    return bool(tx.execute(sql, (owner.lease_until_ms, owner.slots, owner.key_ids, owner.id)))
+    sql = "UPDATE owners SET lease_until_ms = ?, key_ids = ? WHERE id = ?"
+    return bool(tx.execute(sql, (owner.lease_until_ms, owner.key_ids, owner.id)))
+
+
+def start_drain(tx: Transaction, owner_id: str) -> bool:
+    """False if it is draining already."""
+    return bool(tx.execute("UPDATE owners SET draining = 1, slots = 0 WHERE id = ? AND draining = 0", (owner_id,)))
 
 
 def is_taking_work(db: Reader, owner_id: str) -> bool:

@@ -13,6 +13,7 @@ class ScheduleRow(NamedTuple):
     enabled: int
     schedule: str | None
     timezone: str | None
+    #: For a task with keep_alive, which has no schedule: its next restart.
     next_at_ms: int | None
     schedule_error: str | None
     #: When the schedule was last set or switched on.
@@ -41,8 +42,8 @@ def planned_after(db: Reader, moment: int) -> list[TaskKey]:
 
 def zones(db: Reader) -> list[tuple[str, bool]]:
     """The zones of scheduled tasks, each with whether those tasks have a schedule error."""
-    rows = db.rows("SELECT DISTINCT timezone, schedule_error IS NOT NULL FROM tasks WHERE next_at_ms > 0")
-    return [(zone, bool(has_error)) for zone, has_error in rows]
+    sql = "SELECT DISTINCT timezone, schedule_error IS NOT NULL FROM tasks WHERE next_at_ms > 0 AND schedule <> ''"
+    return [(zone, bool(has_error)) for zone, has_error in db.rows(sql)]
 
 
 def in_zone(db: Reader, zone: str) -> list[TaskKey]:
@@ -68,3 +69,11 @@ def last_slot_run(db: Reader, project: str, task_id: str, now: int) -> int | Non
         WHERE project_id = ? AND task_id = ? AND created_at_ms <= ? ORDER BY created_at_ms DESC LIMIT 32) AS latest"""
     slot_ms: int | None = db.rows(sql, (project, task_id, now))[0][0]
     return slot_ms
+
+
+def running_since(db: Reader, project: str, task_id: str, moment: int) -> str | None:
+    """The id of an unfinished run of the task that had started by then."""
+    sql = """SELECT id FROM runs WHERE project_id = ? AND task_id = ? AND finished_at_ms IS NULL AND started_at_ms <= ?
+        ORDER BY seq LIMIT 1"""
+    row = db.row(sql, (project, task_id, moment))
+    return row[0] if row else None
