@@ -35,6 +35,7 @@ GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "Run them": {
         "serve": ("Run the scheduler, the executor and the API", "serve --apply tasks.toml", "serve --headless"),
+        "drain": ("Stop the server once its running jobs have finished", "drain", "drain node-2 --detach"),
         "run": ("Start a task and follow its output", "run backup -p TARGET=/mnt/usb", "run backup --detach"),
         "retry": ("Repeat the steps of a run that did not succeed", "retry backup", "retry 3fa9 --detach"),
         "cancel": ("End a run and all its processes", "cancel backup", "cancel 3fa9"),

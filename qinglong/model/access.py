@@ -26,6 +26,7 @@ _OWNER_MAY_WHEN_ARCHIVED = frozenset(
         "token.revoke",
         "keys.rotate",
         "keys.reseal",
+        "node.drain",
         "project.create",
         "project.archive",
     )
