@@ -44,7 +44,7 @@ def create_app(installation: Installation, gate: Gate, report: Callable[[str], N
     app.add_route("/readyz", PublicJson(lambda: _readiness(gate.store)))
     app.add_route("/api/v3/openapi.json", PublicJson(_openapi))
     app.add_route("/", ConsolePage())
-    app.add_route("/console/{name}", ConsoleFiles())
+    app.add_route("/console/{name:path}", ConsoleFiles())
     router.compile()
     error_replies = _ErrorReplies(FaultLog(report))
     app.add_error_handler(Exception, error_replies)

@@ -313,14 +313,17 @@ class Transport(BaseWSGIServer):
             self.waiters.remove(channel)
         else:
             self._accepted -= 1
-        if not channel.wait:
-            return channel.resume()
+        if channel.wait and channel.connected:
+            self._park(channel, channel.wait)
+        else:
+            channel.resume()
+
+    def _park(self, channel: _Channel, wait: Wait) -> None:
         self.waiters.append(channel)
         channel.parked = True
-        channel.set_deadline(channel.wait.check_at)
+        channel.set_deadline(wait.check_at)
         if len(self.waiters) > MOST_WAITERS:
             self._refuse_a_waiter()
-        return None
 
     def _refuse_a_waiter(self) -> None:
         """The latest of the token that has the most, so that no caller can keep the others from waiting."""

@@ -5,12 +5,14 @@ import random
 import select
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from qinglong.http.server import HttpServer
 from qinglong.http.transport import MOST_WAITERS
 from qinglong.store.changes import Changed
+from qinglong.store.postgres.store import _marking
 from qinglong.store.wakeups import CHANGES
 from qinglong.store.writes import alerts
 from tests.http.wire import request
@@ -126,6 +128,20 @@ def test_no_change_is_missed_among_writers_and_readers(any_site):
         thread.join()
     assert len(stale) >= 3
     assert not any(stale)
+
+
+def test_a_reader_waits_for_a_commit_that_found_the_old_mark(cluster_site):
+    site = cluster_site
+    site.read("changes.read")
+    site.apply(TASKS)
+    blocked = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with ThreadPoolExecutor() as pool:
+        with site.store.transaction() as tx:
+            tx.connection.script(_marking("default", Changed.TASKS))
+            reading = pool.submit(site.read, "changes.read")
+            wait_for(lambda: reading.done() or tx.rows(blocked))
+            assert not reading.done()
+        assert reading.result()["cursor"]
 
 
 def test_waiters_hold_no_thread_and_no_room_and_all_hear_another_process(site, waiter, connect):
