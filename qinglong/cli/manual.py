@@ -43,10 +43,11 @@ GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
         "reject": ("Make a step that waits for approval fail", "reject deploy confirm"),
     },
     "See what happened": {
+        "digest": ("Say what failed, what is flaky or slow, and what runs next", "digest", "digest --since 7d"),
         "tasks": ("List tasks with their next firing and recent results", "tasks", "tasks --json"),
-        "runs": ("List runs, newest first", "runs --task backup --status failed"),
+        "runs": ("List runs, newest first", "runs --task backup --status failed", "runs --since 22:00 --until 06:00"),
         "show": ("Show a run's steps and their times", "show backup", "show 3fa9"),
-        "logs": ("Print a run's output", "logs backup", "logs 3fa9 upload -f"),
+        "logs": ("Print a run's output", "logs backup", "logs 3fa9 upload -f", "logs --grep timeout --since 7d"),
         "why": ("Say why a run failed or waits, or a task did not run", "why backup", "why 3fa9"),
         "console": ("Print a sign-in link for the web console", "console"),
         "mcp": ("Let an agent read runs over MCP", "mcp config --logs"),
