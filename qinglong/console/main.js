@@ -1,100 +1,93 @@
-// Start-up, the bar at the top, and which page an address opens. Pages load on first use, a few files at a time.
+// Start-up, and which page an address opens. Pages load on first use, a few files at a time.
 
-import { get } from "./api.js";
-import { h, render } from "./dom.js";
-import { locale, setLanguage, t } from "./language.js";
-import { Page } from "./page.js";
-import { may, reopen, session, signIn, signOut } from "./session.js";
+import { signIn } from "./parts/api.js";
+import { takeCursor } from "./parts/changes.js";
+import { h } from "./parts/dom.js";
+import { drawFrame, notLoaded } from "./parts/frame.js";
+import { setLanguage, t } from "./parts/language.js";
+import { Page } from "./parts/page.js";
+import { expire, may, parseLink, reopen, session } from "./parts/session.js";
 
 const ROUTES = [
-  [/^\/tasks$/, "tasks", "task.read"],
-  [/^\/tasks\/(\w[\w.-]*)$/, "task", "task.read"],
-  [/^\/tasks\/(\w[\w.-]*)\/edit$/, "editor", "task.write"],
-  [/^\/new$/, "editor", "task.write"],
-  [/^\/runs$/, "runs", "run.read"],
-  [/^\/runs\/(\w[\w.-]*)$/, "run", "run.read"],
-  [/^\/secrets$/, "secrets", "secret.manage"],
-  [/^\/audit$/, "audit", "audit.read"],
+  { path: "/tasks", page: "tasks", needs: "task.read", tab: () => t("Tasks") },
+  { path: "/tasks/ID", page: "task", needs: "task.read" },
+  { path: "/tasks/ID/edit", page: "editor", needs: "task.write" },
+  { path: "/new", page: "editor", needs: "task.write" },
+  { path: "/runs", page: "runs", needs: "run.read", tab: () => t("Runs") },
+  { path: "/runs/ID", page: "run", needs: "run.read" },
+  { path: "/accounts(?:/ID)?", page: "accounts", needs: "secret.manage", tab: () => t("Accounts") },
+  { path: "/subscriptions(?:/ID)?", page: "subscriptions", needs: "task.write", tab: () => t("Subscriptions") },
+  { path: "/scripts", page: "scripts", needs: "task.write", tab: () => t("Scripts") },
+  { path: "/alerts", page: "alerts", needs: "secret.manage", tab: () => t("Alerts") },
+  { path: "/audit", page: "audit", needs: "audit.read", tab: () => t("Audit") },
 ];
-const root = document.documentElement;
+const matches = (route, path) => path.match(`^${route.path.replace("ID", "(\\w[\\w.-]*)")}$`);
+
 let page;
 let address = "#/tasks";
+/** A link that has been opened, until the server has answered for it. */
+let link;
+/** Whom the open page was drawn for. */
+let drawnFor;
+const identity = () => `${session.project} ${session.access?.role}`;
 
-async function open(event) {
-  const link = new URLSearchParams(location.hash.slice(1));
-  if (link.has("token")) signIn(link.get("token"), link.get("project") ?? "default");
+function open(event) {
+  const opened = parseLink(location.hash);
   if (location.hash.startsWith("#/")) address = location.hash;
-  history.replaceState(null, "", address);
+  history.replaceState(history.state, "", address);
+  if (opened && session.access) return page.attempt(() => signIn(opened));
+  link = opened || link;
   if (event?.newURL) document.querySelector("main").focus({ preventScroll: true });
   page?.close();
   const opening = (page = new Page());
-  const [path, query] = address.slice(1).split("?");
-  drawBar(path);
-  const error = await opening.attempt(() => load(opening, path, new URLSearchParams(query)));
-  // A browser tries a failed import again only after a reload, which would cost any unsaved draft.
-  const onclick = () => (error.status ? reopen() : location.reload());
-  if (error) opening.show(t("Something went wrong"), () => h("p", h("button", { onclick }, t("Reload"))));
-}
-
-function notLoaded() {
-  throw new Error(t("Part of the console did not load. Reload once the server is back."));
-}
-
-async function load(opening, path, query) {
-  if (!session.token) return (await import("./signin.js").catch(notLoaded)).default(opening);
-  session.access ??= await get("access").catch((error) => {
-    if (error.status < 500) signOut(true);
+  drawnFor = null;
+  opening.follow([], () => load(opening).catch((error) => {
+    // A browser tries a failed import again only after a reload.
+    const onclick = () => (error.status ? reopen() : location.reload());
+    opening.show(t("Reload"), () => h("p", h("button", { onclick }, t("Reload"))));
     throw error;
-  });
-  drawBar(path);
-  const [pattern, name, permission] = ROUTES.find(([pattern]) => pattern.test(path)) ?? [];
-  if (!name || !may(permission)) {
-    const refusal = name ? t("Your role does not allow this page.") : t("There is no such page.");
+  }));
+}
+
+async function load(opening) {
+  const [path, query] = address.slice(1).split("?");
+  drawFrame(opening, ROUTES, path);
+  await enter(opening);
+  if (!session.token) session.access = null;
+  drawFrame(opening, ROUTES, path);
+  drawnFor = identity();
+  if (!session.token) return (await import("./pages/signin.js").catch(notLoaded)).default(opening);
+  const route = ROUTES.find((each) => matches(each, path));
+  if (!route || !may(route.needs)) {
+    const refusal = route ? t("Your role does not allow this page.") : t("There is no such page.");
     return opening.show(refusal, () => h("p.empty", refusal));
   }
-  const module = await import(`./${name}.js`).catch(notLoaded);
-  if (!opening.signal.aborted) await module.default(opening, path.match(pattern)[1], query);
+  const module = await import(`./pages/${route.page}.js`).catch(notLoaded);
+  if (!opening.signal.aborted) await module.default(opening, matches(route, path)[1], new URLSearchParams(query));
 }
 
-function drawBar(path) {
-  const { access } = session;
-  const tab = (href, label) => h("a", { href: `#${href}`, "aria-current": path.startsWith(href) && "page" }, label);
-  const roles = {
-    observer: t("observer"), viewer: t("viewer"), operator: t("operator"), admin: t("admin"),
-    owner: t("owner"),
-  };
-  render(
-    document.getElementById("bar"),
-    h("span.brand", h("img", { src: "console/icon.svg", alt: "" }), "qinglong"),
-    access && h("nav",
-      tab("/tasks", t("Tasks")),
-      tab("/runs", t("Runs")),
-      may("secret.manage") && tab("/secrets", t("Secrets")),
-      may("audit.read") && tab("/audit", t("Audit")),
-      h("span.who", `${access.projectId} · ${roles[access.role]}`, access.archived && ` · ${t("archived")}`),
-    ),
-    h("div.tools",
-      h("button.plain", { onclick: () => page.attempt(switchLanguage) }, locale === "en" ? "中文" : "English"),
-      h("button.plain", { onclick: switchTheme, "aria-label": t("Light or dark"), title: t("Light or dark") }, "◐"),
-      session.token && h("button.plain", { key: "out", onclick: () => signOut() }, t("Sign out")),
-    ),
-  );
+/** With the link if there is one and it works, and otherwise with the token that the browser has kept. */
+async function enter(opening) {
+  if (session.access) return;
+  const refusalOf = (credentials) => signIn(credentials).catch((error) => {
+    if (error.status >= 500) throw error;
+    return error;
+  });
+  const refusal = link && await refusalOf(link);
+  link = null;
+  if (session.token && !session.access && await refusalOf({ ...session })) expire();
+  if (session.access) await takeCursor();
+  if (refusal && session.token) opening.attempt(() => Promise.reject(refusal));
+  else if (refusal) session.expired = true;
 }
 
-async function switchLanguage() {
-  await setLanguage(locale === "en" ? "zh" : "en").catch(notLoaded);
-  localStorage.setItem("language", locale);
-  reopen();
-}
-
-/** Away from the system's theme, and back to following it. */
-function switchTheme() {
-  const other = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
-  root.style.colorScheme = root.style.colorScheme === other ? "" : other;
-  localStorage.setItem("theme", root.style.colorScheme);
-}
-
-root.style.colorScheme = localStorage.getItem("theme") ?? "";
-await setLanguage(localStorage.getItem("language") ?? navigator.language);
+addEventListener("signedin", () => {
+  if (!drawnFor) return;
+  takeCursor();
+  if (drawnFor !== identity()) reopen();
+});
+addEventListener("expired", async () => session.access && (await import("./pages/signin.js")).signInAgain(page));
 addEventListener("hashchange", open);
+history.scrollRestoration = "manual";
+await setLanguage(localStorage.getItem("language") ?? navigator.language);
 open();

@@ -10,6 +10,7 @@ from qinglong.http.resources import Resource
 
 FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "console")
 _PAGE = "index.html"
+_FOLDERS = ("", "pages", "parts", "styles", "chinese")
 _TYPES = {
     ".html": "text/html; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
@@ -38,6 +39,13 @@ def _serve(name: str, request: Request, response: Response) -> None:
         response.content_type, response.data = _TYPES[os.path.splitext(name)[1]], content
 
 
+def _listed(folder: str) -> list[str]:
+    path = os.path.join(FOLDER, folder)
+    names = os.listdir(path) if os.path.isdir(path) else []
+    served = (name for name in names if os.path.splitext(name)[1] in _TYPES and not name.startswith("."))
+    return [os.path.join(folder, name) for name in served]
+
+
 class ConsolePage(Resource):
     def accepts(self, path_values: Mapping[str, str]) -> bool:
         return os.path.isfile(os.path.join(FOLDER, _PAGE))
@@ -52,9 +60,7 @@ class ConsoleFiles(Resource):
     """Only names that were listed at the start are served, so that a request can reach no other file."""
 
     def __init__(self) -> None:
-        names = os.listdir(FOLDER) if os.path.isdir(FOLDER) else []
-        self._names = {name for name in names if os.path.splitext(name)[1] in _TYPES and not name.startswith(".")}
-        self._names.discard(_PAGE)
+        self._names = {name for folder in _FOLDERS for name in _listed(folder)} - {_PAGE}
 
     def accepts(self, path_values: Mapping[str, str]) -> bool:
         return path_values["name"] in self._names

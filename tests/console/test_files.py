@@ -3,16 +3,27 @@
 import json
 import re
 from pathlib import Path
+from posixpath import normpath
 
 import qinglong
 from qinglong.diagnosis import words
 from qinglong.diagnosis.reply import WAITING
 from qinglong.model import reasons
 
-FILES = {path.name: path.read_text() for path in (Path(qinglong.__file__).parent / "console").iterdir()}
+_FOLDER = Path(qinglong.__file__).parent / "console"
+FILES = {str(path.relative_to(_FOLDER)): path.read_text() for path in _FOLDER.rglob("*.*")}
 MODULES = {name: text for name, text in FILES.items() if name.endswith(".js")}
 _STRING = r'"(?:[^"\\]|\\.)*"'
-ENTRIES = [tuple(map(json.loads, pair)) for pair in re.findall(rf"({_STRING}): ({_STRING}),", FILES["chinese.js"])]
+
+
+def entries(export, names=MODULES):
+    """The pairs in that export of the Chinese files."""
+    tables = (re.search(rf"^export {export} \{{$(.*?)^\}};", FILES[name], re.S | re.M) for name in names)
+    pairs = (pair for table in tables if table for pair in re.findall(rf"({_STRING}): ({_STRING}),", table[1]))
+    return [tuple(map(json.loads, pair)) for pair in pairs]
+
+
+ENTRIES = entries("default")
 CHINESE = dict(ENTRIES)
 CODED = {key for key in CHINESE if re.fullmatch(r"[a-z]+\.\w+", key)}
 
@@ -51,10 +62,11 @@ def test_nothing_parses_text_as_markup():
 
 
 def _imported(name):
-    return {name}.union(*map(_imported, re.findall(r'from "\./(.+?)"', MODULES[name])))
+    paths = re.findall(r'from "(\..+?)"', MODULES[name])
+    return {name}.union(*(_imported(normpath(f"{name}/../{path}")) for path in paths))
 
 
 def test_no_page_asks_for_more_files_at_once_than_the_edge_profile_admits():
     """Behind an HTTP/2 proxy, a browser does not stop at six connections."""
     frame = _imported("main.js")
-    assert max(len(frame) + 3, *(len(_imported(name) - frame) for name in MODULES)) <= 4 + 12
+    assert max(len(frame) + 4, *(len(_imported(name) - frame) for name in MODULES)) <= 4 + 12

@@ -7,7 +7,7 @@ from tests.model.test_screen import CASES
 
 # Gives what the console shows of each output, when its bytes arrive all at once and when they arrive one by one.
 _SHOW = """async (outputs) => {
-    const { LogText } = await import(new URL("log-text.js", document.querySelector("script[src]").src));
+    const { LogText } = await import(new URL("parts/log-text.js", document.querySelector("script[src]").src));
     const show = (pieces) => {
         const text = new LogText();
         return pieces.map((piece) => text.add(Uint8Array.from(piece))).join("") + text.unfinished;

@@ -1,13 +1,13 @@
 // The task list. The API cannot search, so a filter reads on until the screen is full, and keeps what it has read.
 
-import { PAGE_SIZE, get } from "./api.js";
-import { h } from "./dom.js";
-import { relative } from "./format.js";
-import { t } from "./language.js";
-import { mayChange } from "./session.js";
-import { badge, strip } from "./status.js";
-import { lastNotRun, nextFiring, schedule, startButton, warnings } from "./task-parts.js";
-import { Trail, heading, hint, table } from "./widgets.js";
+import { PAGE_SIZE, get } from "../parts/api.js";
+import { h } from "../parts/dom.js";
+import { relative } from "../parts/format.js";
+import { t } from "../parts/language.js";
+import { mayChange } from "../parts/session.js";
+import { badge, strip } from "../parts/status.js";
+import { lastNotRun, nextFiring, schedule, startButton, warnings } from "../parts/task-parts.js";
+import { Trail, heading, hint, table } from "../parts/widgets.js";
 
 const FILTERS = {
   all: [() => t("All"), () => true],
@@ -47,7 +47,7 @@ export default function (page, _, query) {
   const short = () => !complete && matches().length < PAGE_SIZE;
 
   // Once the screen is full, each poll renews one stretch of what it spans.
-  const wake = page.poll(async () => {
+  const wake = page.follow(["tasks"], async () => {
     if (!short() && !moved) {
       const end = await read(swept || (trail.cursor ?? ""));
       swept = end >= matches()[PAGE_SIZE - 1]?.taskId ? "" : end;
@@ -57,8 +57,7 @@ export default function (page, _, query) {
       await read(known.at(-1)?.taskId ?? "");
       page.draw();
     }
-    return changes;
-  }, 4000);
+  });
 
   function move() {
     [moved, swept] = [true, ""];
@@ -68,7 +67,7 @@ export default function (page, _, query) {
 
   function narrow(newSearch, newFilter) {
     [search, filter, trail.cursors] = [newSearch, newFilter, []];
-    history.replaceState(null, "", `#/tasks?${new URLSearchParams({ search, filter })}`);
+    page.remember({ search, filter });
     move();
   }
 

@@ -1,10 +1,10 @@
 // The audit. Reading it adds to it, so it is never polled.
 
-import { PAGE_SIZE, get } from "./api.js";
-import { h } from "./dom.js";
-import { clock } from "./format.js";
-import { t } from "./language.js";
-import { Trail, button, heading, table } from "./widgets.js";
+import { PAGE_SIZE, get } from "../parts/api.js";
+import { h } from "../parts/dom.js";
+import { clock } from "../parts/format.js";
+import { t } from "../parts/language.js";
+import { Trail, button, heading, table } from "../parts/widgets.js";
 
 const READS = /(^overview|\.(list|get|read|history|graph|diagnose|excerpt|check))$/;
 const MOST_REQUESTS = 8;

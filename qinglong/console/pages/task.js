@@ -1,31 +1,31 @@
 // One task: how it stands, why it failed or does not run, and its history.
 
-import { get, request } from "./api.js";
-import { diagnosisView } from "./diagnosis.js";
-import { ask } from "./dialog.js";
-import { h } from "./dom.js";
-import { clock } from "./format.js";
-import { t, translated } from "./language.js";
+import { get, request } from "../parts/api.js";
+import { diagnosisView } from "../parts/diagnosis.js";
+import { ask } from "../parts/dialog.js";
+import { h } from "../parts/dom.js";
+import { clock } from "../parts/format.js";
+import { t, translated } from "../parts/language.js";
 import { RunList } from "./runs.js";
-import { mayChange } from "./session.js";
-import { strip } from "./status.js";
-import { lastNotRun, nextFiring, schedule, skipReason, startButton, warnings } from "./task-parts.js";
-import { button, card, facts, heading } from "./widgets.js";
+import { mayChange } from "../parts/session.js";
+import { strip } from "../parts/status.js";
+import { lastNotRun, nextFiring, schedule, skipReason, startButton, warnings } from "../parts/task-parts.js";
+import { button, card, facts, heading } from "../parts/widgets.js";
 
 export default function (page, taskId) {
   const path = `tasks/${taskId}`;
   const list = new RunList({ task_id: taskId });
   let diagnosis, seen;
 
-  const wake = page.poll(async () => {
+  const wake = page.follow(["tasks", "runs"], async () => {
     diagnosis = await get(`${path}/diagnosis`);
     const state = JSON.stringify([diagnosis, list.trail.cursor]);
     if (state !== seen) await list.load();
     page.show(diagnosis.task?.name ?? taskId, view);
-    return (seen = state);
-  }, 4000);
+    seen = state;
+  });
 
-  const toggle = () => page.attempt(async () => {
+  const toggle = () => page.act(async () => {
     await request("PUT", `${path}/enabled`, { body: { enabled: !diagnosis.task.enabled } });
     await wake();
   });
@@ -48,7 +48,7 @@ export default function (page, taskId) {
         startButton(page, task, "primary"),
         mayChange("task.write") && [
           h("a.button", { href: `#/${path}/edit` }, t("Edit")),
-          h("button", { onclick: toggle }, task.enabled ? t("Disable") : t("Enable")),
+          button(task.enabled ? t("Disable") : t("Enable"), toggle),
           button(t("Delete"), remove, "danger"),
         ],
       ]),

@@ -1,12 +1,12 @@
 // Secrets: their names, and setting them. No value is ever read back.
 
-import { PAGE_SIZE, get, getAll, request } from "./api.js";
-import { ask } from "./dialog.js";
-import { h } from "./dom.js";
-import { clock } from "./format.js";
-import { t } from "./language.js";
-import { mayChange } from "./session.js";
-import { Trail, button, field, heading, table } from "./widgets.js";
+import { PAGE_SIZE, get, getAll, request } from "../parts/api.js";
+import { ask } from "../parts/dialog.js";
+import { h } from "../parts/dom.js";
+import { clock } from "../parts/format.js";
+import { t } from "../parts/language.js";
+import { mayChange } from "../parts/session.js";
+import { Trail, button, field, heading, table } from "../parts/widgets.js";
 
 export default async function (page) {
   const trail = new Trail();

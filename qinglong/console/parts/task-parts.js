@@ -1,6 +1,6 @@
 // What the task list and a task's own page both show and do.
 
-import { get, newMutationId, now, request } from "./api.js";
+import { get, now, startOnce } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { clock, relative } from "./format.js";
@@ -34,12 +34,11 @@ export function warnings({ stuckRun, successOverdue, undeliveredAlerts }) {
 }
 
 export function startButton(page, task, kind) {
-  return mayChange("run.start") && button(t("Start"), () => page.attempt(() => start(page, task)), kind);
+  return mayChange("run.start") && button(t("Start"), () => page.act(() => start(page, task)), kind);
 }
 
 async function start(page, { taskId, name }) {
   const { revision, params } = await get(`tasks/${taskId}/params`);
-  const mutationId = newMutationId();
   const defaults = Object.entries(params);
   const control = (value, index) =>
     h(/[\r\n]/.test(value) ? "textarea.mono" : "input.mono", { name: `p${index}`, value });
@@ -51,8 +50,8 @@ async function start(page, { taskId, name }) {
       // A form turns every line ending into \n, which is no change of the user's.
       const given = defaults.map(([key], index) => [key, fields[`p${index}`].value]);
       const changed = given.filter(([key, value]) => value !== params[key].replace(/\r\n?/g, "\n"));
-      const body = { mutationId, expectedRevision: revision, params: Object.fromEntries(changed) };
-      page.leadTo(`/runs/${(await request("POST", `tasks/${taskId}/runs`, { body })).body.runId}`);
+      const body = { expectedRevision: revision, params: Object.fromEntries(changed) };
+      page.leadTo(`/runs/${await startOnce(`tasks/${taskId}/runs`, body)}`);
     },
   });
 }

@@ -10,8 +10,13 @@ export const hint = (text) => ({ placeholder: text, "aria-label": text });
 export const runLink = (id) => h("a.mono", { href: `#/runs/${id}` }, id.slice(0, 8));
 export const stepName = ({ stepKey, label }) => (label ? `${stepKey} (${label})` : stepKey);
 export const heading = (title, ...actions) => h("div.heading", h("h1", title), h("div.actions", actions));
-export const button = (label, onclick, kind) =>
-  h("button", { key: label, type: "button", class: kind, onclick }, label);
+export const checkbox = (label, props) => h("label.check", h("input", { type: "checkbox", ...props }), label);
+
+/** The second click of a double click is dropped: it may land on the button that has taken this one's place. */
+export function button(label, act, kind) {
+  const onclick = (event) => event.detail > 1 || void act(event);
+  return h("button", { key: label, type: "button", class: kind, onclick }, label);
+}
 
 export function card(kind, title, ...content) {
   return h(`section.card.${kind}`, { "aria-label": title }, h("h2", title), content);
@@ -40,9 +45,18 @@ export function pager(back, forward) {
   return (back || forward) && h("div.pager", mover(t("Previous"), back), mover(t("Next"), forward));
 }
 
-/** The way back through a list that the API only pages forward. */
+/** The way back through a list that the API only pages forward. Back and reload return to the same place in it. */
 export class Trail {
-  cursors = [];
+  #cursors = history.state?.cursors ?? [];
+
+  get cursors() {
+    return this.#cursors;
+  }
+
+  set cursors(cursors) {
+    this.#cursors = cursors;
+    history.replaceState({ ...history.state, cursors }, "");
+  }
 
   get cursor() {
     return this.cursors.at(-1);

@@ -1,11 +1,11 @@
 // Edit a task as TOML. The server checks each pause in typing, and a save never overwrites a change made meanwhile.
 
-import { request } from "./api.js";
-import { h } from "./dom.js";
-import { clock, relative } from "./format.js";
-import { t } from "./language.js";
-import { mayChange, reopen, session } from "./session.js";
-import { ID_PATTERN, button, card, field, heading, mover } from "./widgets.js";
+import { request } from "../parts/api.js";
+import { h } from "../parts/dom.js";
+import { clock, relative } from "../parts/format.js";
+import { t } from "../parts/language.js";
+import { mayChange, reopen, session } from "../parts/session.js";
+import { ID_PATTERN, button, card, field, heading, mover } from "../parts/widgets.js";
 
 const EXAMPLE = 'schedule = "30 3 * * *"\nrun = "echo hello"\n';
 const PAUSE_MS = 700;

@@ -1,11 +1,11 @@
 // Runs, newest first.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { clock, elapsed } from "./format.js";
-import { t } from "./language.js";
-import { RUN_STATUSES, badge, label, origin } from "./status.js";
-import { ID_PATTERN, Trail, heading, hint, runLink, table } from "./widgets.js";
+import { get } from "../parts/api.js";
+import { h } from "../parts/dom.js";
+import { clock, elapsed } from "../parts/format.js";
+import { t } from "../parts/language.js";
+import { RUN_STATUSES, badge, label, origin } from "../parts/status.js";
+import { ID_PATTERN, Trail, heading, hint, runLink, table } from "../parts/widgets.js";
 
 export class RunList {
   trail = new Trail();
@@ -17,7 +17,6 @@ export class RunList {
   async load() {
     const { createdAtMs, runId } = this.trail.cursor ?? {};
     this.reply = await get("history", { ...this.filters, after_created_at_ms: createdAtMs, after_run_id: runId });
-    return JSON.stringify(this.reply);
   }
 
   view(reload) {
@@ -38,7 +37,7 @@ export class RunList {
 export default function (page, _, query) {
   const initial = { task_id: query.get("task_id") ?? "", status: query.get("status") ?? "" };
   const list = new RunList(initial);
-  const wake = page.poll(() => list.load(), 4000);
+  const wake = page.follow(["runs"], () => list.load());
 
   function narrow(event) {
     event.preventDefault();
@@ -46,7 +45,7 @@ export default function (page, _, query) {
     if (!form.reportValidity()) return;
     list.filters = { task_id: form.task.value.trim(), status: form.status.value };
     list.trail.cursors = [];
-    history.replaceState(null, "", `#/runs?${new URLSearchParams(list.filters)}`);
+    page.remember(list.filters);
     wake();
   }
 

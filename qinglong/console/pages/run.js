@@ -1,19 +1,18 @@
 // One run: first why, then its graph, timeline, attempts and log.
 
-import { get, newMutationId, request } from "./api.js";
-import { diagnosisView } from "./diagnosis.js";
-import { ask } from "./dialog.js";
-import { h } from "./dom.js";
-import { clock, elapsed } from "./format.js";
-import { centreGraph, graphView } from "./graph.js";
-import { t } from "./language.js";
-import { FINISHED } from "./page.js";
-import { RunData } from "./run-data.js";
-import { mayChange } from "./session.js";
-import { badge, origin } from "./status.js";
-import { StepPanel } from "./step.js";
-import { Timeline } from "./timeline.js";
-import { button, facts, heading, runLink } from "./widgets.js";
+import { get, request, startOnce } from "../parts/api.js";
+import { diagnosisView } from "../parts/diagnosis.js";
+import { ask } from "../parts/dialog.js";
+import { h } from "../parts/dom.js";
+import { clock, elapsed } from "../parts/format.js";
+import { centreGraph, graphView } from "../parts/graph.js";
+import { t } from "../parts/language.js";
+import { RunData } from "../parts/run-data.js";
+import { mayChange } from "../parts/session.js";
+import { badge, origin } from "../parts/status.js";
+import { StepPanel } from "../parts/step.js";
+import { Timeline } from "../parts/timeline.js";
+import { button, facts, heading, runLink } from "../parts/widgets.js";
 
 export default function (page, runId) {
   const data = new RunData(runId);
@@ -21,7 +20,7 @@ export default function (page, runId) {
   const timeline = new Timeline(page, data, choose);
   let name, chosen;
 
-  const wake = page.poll(async () => {
+  const wake = page.follow(["runs"], async () => {
     await data.renew(() => page.show(name ?? data.run.taskId, view));
     // A run outlives its task.
     name ??= await get(`tasks/${data.run.taskId}`).then(({ task }) => task.name, () => data.run.taskId);
@@ -32,8 +31,7 @@ export default function (page, runId) {
     panel.renew();
     page.show(name, view);
     if (first) centreGraph();
-    return data.run.finishedAtMs ? FINISHED : data.run.eventSequence;
-  }, 1000);
+  });
 
   function choose(key) {
     panel.select((chosen = key));
@@ -51,11 +49,11 @@ export default function (page, runId) {
     submit: () => post("cancellation").then(wake),
   });
 
-  const retry = (mutationId) => ask(page, {
+  const retry = () => ask(page, {
     title: t("Retry this run?"),
     content: h("p", t("A new run of the same revision repeats only the steps that did not succeed.")),
     action: t("Retry"),
-    submit: () => post("retry", { mutationId }).then(({ body }) => page.leadTo(`/runs/${body.runId}`)),
+    submit: () => startOnce(`${data.path}/retry`).then((id) => page.leadTo(`/runs/${id}`)),
   });
 
   function decisions({ stepKey, question }) {
@@ -79,7 +77,7 @@ export default function (page, runId) {
       heading(
         [title, h("span", { role: "status" }, badge(run.status))],
         !run.finishedAtMs && mayChange("run.stop") && button(t("Cancel run"), cancel, "danger"),
-        retriable && mayChange("run.retry") && button(t("Retry"), () => retry(newMutationId()), "primary"),
+        retriable && mayChange("run.retry") && button(t("Retry"), retry, "primary"),
       ),
       diagnosisView(diagnosis, { choose, decisions }),
       facts(

@@ -5,7 +5,6 @@ import { h } from "./dom.js";
 import { size } from "./format.js";
 import { t } from "./language.js";
 import { LogText } from "./log-text.js";
-import { FINISHED } from "./page.js";
 import { mover } from "./widgets.js";
 
 const READ = 32 * 1024;
@@ -26,7 +25,7 @@ export class Log {
   /** A busy log is polled more often than its quiet run, so `onEnded` passes on the news. */
   constructor(page, runPath, onEnded) {
     Object.assign(this, { page, runPath, onEnded });
-    this.#wake = page.poll(() => this.#advance(), 1000);
+    this.#wake = page.follow(["runs", "logs"], () => this.#advance());
   }
 
   get isHeld() {
@@ -58,7 +57,7 @@ export class Log {
 
   /** One poll stops at the end that it first saw, or it would chase a fast job without rest. */
   async #advance() {
-    if (!this.attempt) return FINISHED;
+    if (!this.attempt) return;
     const shown = this.#window;
     let goal = shown.from && !shown.pieces.length ? shown.from + STRETCH : null;
     while (shown.end < shown.until) {
@@ -78,9 +77,8 @@ export class Log {
       }
       this.#append(reply);
       if (reply.endExclusive >= reply.totalBytes && (reply.complete || !following)) break;
-      if (following && reply.endExclusive >= Math.min(goal, reply.totalBytes)) return shown.end;
+      if (following && reply.endExclusive >= Math.min(goal, reply.totalBytes)) return;
     }
-    return FINISHED;
   }
 
   #append({ start, endExclusive, bytes }) {

@@ -1,0 +1,49 @@
+// Signing in with a pasted link or token.
+
+import { signIn } from "../parts/api.js";
+import { h, render } from "../parts/dom.js";
+import { t } from "../parts/language.js";
+import { parseLink, session, stay } from "../parts/session.js";
+import { ID_PATTERN, checkbox, field } from "../parts/widgets.js";
+
+export default function (page) {
+  const expired = session.expired && t("That token has expired, or is not valid for this project.");
+  const box = document.createElement("div");
+  box.className = "card signin";
+  drawForm(box, expired);
+  page.show(t("Sign in"), () => box);
+}
+
+/** Over the open page and any dialog of its own, so that even a half-typed secret is still there afterwards. */
+export function signInAgain(page) {
+  if (page.signal.aborted || document.querySelector("dialog.signin")) return;
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  Object.assign(dialog, { className: "signin", ariaLabel: t("Sign in"), onclose: () => dialog.remove() });
+  drawForm(dialog, t("Sign in again to go on. What you typed is still here."));
+  page.on("signedin", () => dialog.close());
+  page.signal.addEventListener("abort", () => dialog.close());
+  dialog.showModal();
+}
+
+function drawForm(box, problem) {
+  async function onsubmit(event) {
+    event.preventDefault();
+    const { token, project, staying } = event.target.elements;
+    try {
+      await signIn(parseLink(token.value) || { token: token.value.trim(), project: project.value.trim(), link: "" });
+      stay(staying.checked);
+    } catch (error) {
+      drawForm(box, error.message);
+    }
+  }
+  render(box, h("form", { onsubmit, autocomplete: "off" },
+    h("h1", t("Sign in")),
+    problem && h("p.notice.bad", { role: "alert" }, problem),
+    h("p", t("Run this on the server and open the link that it prints, or paste a token.")),
+    h("pre.output", "qinglong console"),
+    field(t("Token or link"), h("input", { name: "token", type: "password", required: true, pattern: " *[!-~]+ *" })),
+    field(t("Project"), h("input", { name: "project", value: session.project, required: true, pattern: ID_PATTERN })),
+    checkbox(t("Stay signed in on this device"), { name: "staying" }),
+    h("button.primary", t("Sign in")),
+  ));
+}

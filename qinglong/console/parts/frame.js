@@ -1,0 +1,54 @@
+// The bar at the top of every page, and the line at its foot.
+
+import { h, render } from "./dom.js";
+import { locale, setLanguage, t } from "./language.js";
+import { end, isStaying, may, reopen, session, stay } from "./session.js";
+
+const root = document.documentElement;
+root.style.colorScheme = localStorage.getItem("theme") ?? "";
+
+export function notLoaded() {
+  throw new Error(t("Part of the console did not load. Reload once the server is back."));
+}
+
+/** `routes` are those of main.js. The ones with a `tab` make the navigation. */
+export function drawFrame(page, routes, path) {
+  const { access } = session;
+  const tab = (route) => {
+    const current = path.split("/")[1] === route.page;
+    return h("a", { href: `#/${route.page}`, "aria-current": current && "page" }, route.tab());
+  };
+  const roles = {
+    observer: t("observer"), viewer: t("viewer"), operator: t("operator"), admin: t("admin"), owner: t("owner"),
+  };
+  render(document.getElementById("bar"),
+    h("span.brand", h("img", { src: "console/icon.svg", alt: "" }), h("span", "qinglong")),
+    access && [
+      h("nav", routes.filter((route) => route.tab && may(route.needs)).map(tab)),
+      h("span.who", `${access.projectId} · ${roles[access.role]}`, access.archived && ` · ${t("archived")}`),
+    ],
+    h("div.tools",
+      h("button.plain", { onclick: () => page.act(switchLanguage) }, locale === "en" ? "中文" : "English"),
+      h("button.plain", { onclick: switchTheme, "aria-label": t("Light or dark"), title: t("Light or dark") }, "◐"),
+      (access || session.token) && h("button.plain", { key: "out", onclick: () => end() }, t("Sign out")),
+    ),
+  );
+  const onchange = ({ target }) => stay(target.checked);
+  render(document.querySelector("footer"), access && h("label.check", { key: isStaying() },
+    h("input", { type: "checkbox", checked: isStaying(), onchange }),
+    t("Stay signed in on this device"),
+  ));
+}
+
+async function switchLanguage() {
+  await setLanguage(locale === "en" ? "zh" : "en").catch(notLoaded);
+  localStorage.setItem("language", locale);
+  reopen();
+}
+
+/** Away from the system's theme, and back to following it. */
+function switchTheme() {
+  const other = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
+  root.style.colorScheme = root.style.colorScheme === other ? "" : other;
+  localStorage.setItem("theme", root.style.colorScheme);
+}
