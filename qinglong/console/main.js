@@ -1,7 +1,6 @@
 // Start-up, and which page an address opens. Pages load on first use, a few files at a time.
 
 import { signIn } from "./parts/api.js";
-import { takeCursor } from "./parts/changes.js";
 import { h } from "./parts/dom.js";
 import { drawFrame, notLoaded } from "./parts/frame.js";
 import { setLanguage, t } from "./parts/language.js";
@@ -51,10 +50,10 @@ function open(event) {
 
 async function load(opening) {
   const [path, query] = address.slice(1).split("?");
-  drawFrame(opening, ROUTES, path);
+  drawFrame(opening, ROUTES, address);
   await enter(opening);
   if (!session.token) session.access = null;
-  drawFrame(opening, ROUTES, path);
+  drawFrame(opening, ROUTES, address);
   drawnFor = identity();
   if (!session.token) return (await import("./pages/signin.js").catch(notLoaded)).default(opening);
   const route = ROUTES.find((each) => matches(each, path));
@@ -76,15 +75,13 @@ async function enter(opening) {
   const refusal = link && await refusalOf(link);
   link = null;
   if (session.token && !session.access && await refusalOf({ ...session })) expire();
-  if (session.access) await takeCursor();
   if (refusal && session.token) opening.attempt(() => Promise.reject(refusal));
   else if (refusal) session.expired = true;
 }
 
 addEventListener("signedin", () => {
-  if (!drawnFor) return;
-  takeCursor();
-  if (drawnFor !== identity()) reopen();
+  drawFrame(page, ROUTES, address);
+  if (drawnFor && drawnFor !== identity()) reopen();
 });
 addEventListener("expired", async () => session.access && (await import("./pages/signin.js")).signInAgain(page));
 addEventListener("hashchange", open);

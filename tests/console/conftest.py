@@ -40,7 +40,7 @@ def open_tab(browser, site, server):
     """Signs in with `role`, if any. `hurried` makes each of the page's timers fire at once."""
     tabs = []
 
-    def open_tab(path="", role="admin", hurried=False, **options):
+    def open_tab(path="tasks", role="admin", hurried=False, **options):
         context = browser.new_context(**{"locale": "en-GB", "timezone_id": "UTC", **options})
         context.set_default_timeout(PATIENCE_MS)
         tabs.append(tab := Tab(context.new_page(), server.url, hurried))

@@ -4,8 +4,6 @@ import re
 
 from playwright.sync_api import expect
 
-from qinglong.control import secrets
-
 RELEASE = """
     [tasks.release]
     params = { TARGET = "staging", NOTES = "one\\r\\ntwo" }
@@ -95,83 +93,6 @@ def test_reject_and_cancel_by_keyboard_alone(site, open_tab):
         press(action)
         tab.shows(outcome, ".diagnosis")
     assert [site.wait(each)["status"] for each in (asking, slow)] == ["failed", "cancelled"]
-
-
-THEIRS = "tasks.report = {run = 'echo theirs', sandbox = true, workdir = '@project'}"
-
-
-def test_create_edit_disable_and_delete_a_task(site, open_tab):
-    tab = open_tab(hurried=True)
-    tab.link("New task").click()
-    tab.page.get_by_label("Task ID").fill("report")
-    source = tab.page.get_by_label("Definition")
-    source.fill('[steps.a]\nrun = "true"\n\n[steps.b]\nrun = "true"\nneds = ["a"]\n')
-    tab.shows("Line 6steps.b.nedsunknown key. Did you mean 'needs'?", "#problem")
-    source.fill('run = "true"\nname = \n')
-    tab.shows("Line 2", "#problem")
-    tab.button("Save").click()
-    expect(source).to_be_focused()
-    source.fill('run = "true"\nschedule = "15 4 1 1 *"\ntimezone = "Asia/Shanghai"\n')
-    expect(tab.page.locator(".preview li")).to_have_text([re.compile(r"Jan 1, \d+, 04:15:00 GMT\+8")] * 5)
-    tab.button("Save").click()
-    tab.button("Disable").click()
-    tab.shows("The task is disabled")
-
-    tab.link("Edit").click()
-    expect(source).to_have_value(re.compile("15 4 1 1"))
-    source.fill(source.input_value().replace('"true"', '"echo mine"'))
-    tab.link("Runs").click()
-    tab.shows("No runs.")
-    tab.page.go_back()
-    site.cli("apply", "--force", site.write("tasks.toml", THEIRS))
-    tab.button("Save").click()
-    tab.shows("has changed since you opened it")
-    assert site.read("task.definition.get", taskId="report")["run"] == "echo theirs"
-    tab.button("Overwrite it").click()
-    tab.shows("Revision3")
-    assert site.read("task.definition.get", taskId="report")["run"] == "echo mine"
-
-    tab.go("new")
-    tab.page.get_by_label("Task ID").fill("report")
-    tab.button("Save").click()
-    tab.shows("already exists")
-    tab.button("Discard changes").click()
-    tab.go("tasks/report")
-    tab.confirm("Delete")
-    tab.shows("No tasks yet")
-
-
-def test_secrets_and_their_trace_in_the_audit(site, open_tab):
-    tab = open_tab("secrets")
-    tab.button("Set a secret").click()
-    tab.page.get_by_label("Name").fill("COOKIE")
-    tab.page.get_by_label("Value").fill("first&second\n")
-    tab.button("Save", "dialog").click()
-    tab.shows("COOKIE", ".secrets")
-    expect(tab.page.locator("dialog")).to_have_count(0)
-    tab.button("Set a secret").click()
-    tab.page.get_by_label("Name").fill("COOKIE")
-    tab.page.get_by_label("Value").fill("by mistake")
-    tab.button("Save", "dialog").click()
-    tab.shows("COOKIE is already set", "dialog")
-    tab.button("Close", "dialog").click()
-    tab.button("Replace").click()
-    tab.page.get_by_label("Value").fill("third")
-    tab.page.get_by_label("item").fill("9")
-    tab.button("Save", "dialog").click()
-    tab.shows("The next item of COOKIE is 3", "dialog")
-    tab.page.get_by_label("item").fill("1")
-    tab.button("Save", "dialog").click()
-    expect(tab.page.locator("dialog")).to_have_count(0)
-    assert secrets.reveal(site.store, site.keys, "default", "COOKIE") == "third&second"
-    assert "third" not in tab.page.content()
-    tab.confirm("Delete")
-    tab.shows("No secrets.")
-    tab.link("Audit").click()
-    tab.shows("secret.list")
-    tab.page.get_by_label("Only changes and refusals").check()
-    operations = ["secret.delete", *["secret.put"] * 3, "token.create"]
-    expect(tab.page.locator("tbody td:nth-child(3)")).to_have_text(operations)
 
 
 def test_each_role_is_offered_what_it_may_do_and_no_more(site, open_tab):

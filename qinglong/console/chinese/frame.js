@@ -3,7 +3,6 @@
 export default {
   "Tasks": "任务",
   "Runs": "运行记录",
-  "Home": "首页",
   "Accounts": "账号",
   "Subscriptions": "订阅",
   "Alerts": "告警",

@@ -3,7 +3,7 @@
 import { signIn } from "../parts/api.js";
 import { h, render } from "../parts/dom.js";
 import { t } from "../parts/language.js";
-import { parseLink, session, stay } from "../parts/session.js";
+import { parseLink, session } from "../parts/session.js";
 import { ID_PATTERN, checkbox, field } from "../parts/widgets.js";
 
 export default function (page) {
@@ -30,8 +30,8 @@ function drawForm(box, problem) {
     event.preventDefault();
     const { token, project, staying } = event.target.elements;
     try {
-      await signIn(parseLink(token.value) || { token: token.value.trim(), project: project.value.trim(), link: "" });
-      stay(staying.checked);
+      const given = parseLink(token.value) || { token: token.value.trim(), project: project.value.trim(), link: "" };
+      await signIn({ ...given, staying: staying.checked });
     } catch (error) {
       drawForm(box, error.message);
     }

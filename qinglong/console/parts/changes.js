@@ -10,7 +10,7 @@ const TIMEOUT_MS = (WAIT_S + 10) * 1000;
 const PACE_MS = 1000;
 const LONGEST_PAUSE_MS = 8000;
 
-let cursor;
+let project, cursor;
 let withLogs = false;
 let loop = new AbortController();
 export let isLost = false;
@@ -22,7 +22,7 @@ export function hearOfLogs(wanted) {
   if (wanted) restart();
 }
 
-export function restart() {
+function restart() {
   loop.abort();
   loop = new AbortController();
   watch(loop.signal);
@@ -55,12 +55,11 @@ function report(changed, lost) {
   dispatchEvent(new CustomEvent("changed", { detail: { changed, isBack } }));
 }
 
-/** The cursor is taken before any page loads, so no change falls between the two. */
-export async function takeCursor() {
-  cursor = (await exchange(session, "GET", "changes")).body.cursor;
+// The first cursor comes before any page loads, so no change falls between the two.
+addEventListener("signedin", () => {
+  if (project !== session.project) [project, cursor] = [session.project, session.access.cursor];
   restart();
-}
-
+});
 document.addEventListener("visibilitychange", restart);
 addEventListener("online", restart);
 addEventListener("offline", restart);

@@ -12,10 +12,10 @@ export function notLoaded() {
 }
 
 /** `routes` are those of main.js. The ones with a `tab` make the navigation. */
-export function drawFrame(page, routes, path) {
+export function drawFrame(page, routes, address) {
   const { access } = session;
   const tab = (route) => {
-    const current = path.split("/")[1] === route.page;
+    const current = address.split(/[/?]/)[1] === route.page;
     return h("a", { href: `#/${route.page}`, "aria-current": current && "page" }, route.tab());
   };
   const roles = {

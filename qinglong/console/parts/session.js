@@ -28,9 +28,10 @@ export function parseLink(text) {
   return values.get("token") && { token: values.get("token"), project: values.get("project") ?? "default", link: "1" };
 }
 
-export function begin(credentials, access) {
+export function begin({ staying, ...credentials }, access) {
   Object.assign(session, credentials, { access, expired: false });
   store(sessionStorage);
+  if (staying) store(localStorage);
   dispatchEvent(new Event("signedin"));
 }
 

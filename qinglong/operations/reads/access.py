@@ -2,8 +2,9 @@
 
 from qinglong.keys.tokens import credential_id_of
 from qinglong.model.access import PERMISSIONS, ROLES
-from qinglong.model.shapes import BOOLEAN, ID, Choice, Json, ListOf, Record
+from qinglong.model.shapes import BOOLEAN, COUNT, ID, Choice, Json, ListOf, Record
 from qinglong.operations.operation import PROJECT, Call, Operation, projected
+from qinglong.operations.reads.changes import CHANGES
 from qinglong.projection import audit
 from qinglong.store.reads import access
 
@@ -14,6 +15,8 @@ def _own_access(call: Call) -> Json:
         "role": call.role,
         "permissions": [*PERMISSIONS[call.role]],
         "archived": access.project_status(call.db, call.project) != "active",
+        # With this, a client needs no request of its own before it can wait for changes.
+        "cursor": CHANGES.handler(call)["cursor"],
     }
 
 
@@ -49,12 +52,14 @@ AUDIT = Operation(
 )
 OWN_ACCESS = Operation(
     name="access.get",
-    summary="Say what this token may do.",
+    summary="Say what this token may do, and give the present cursor of `changes`.",
     permission="run.read",
     handler=_own_access,
     path=f"{PROJECT}/access",
     route="access",
-    output=Record({"projectId": ID, "role": Choice(*ROLES), "permissions": ListOf(ID, 32), "archived": BOOLEAN}),
+    output=Record(
+        {"projectId": ID, "role": Choice(*ROLES), "permissions": ListOf(ID, 32), "archived": BOOLEAN, "cursor": COUNT}
+    ),
 )
 TOKENS = Operation(
     name="token.list",
