@@ -9,9 +9,11 @@ from qinglong.model.environment import Share
 from qinglong.model.run import Run, Step
 from qinglong.model.secret import Secret
 from qinglong.model.states import StepFault
+from qinglong.model.subscription import SubscriptionSettings
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Reader, Transaction
-from qinglong.store.reads import alerts, secrets, sources
+from qinglong.store.grants import granted
+from qinglong.store.reads import alerts, hooks, secrets, sources, subscriptions
 from qinglong.store.writes import runs
 
 # Notes are kept among a run's outputs, mostly under a step's key, with these endings. They hold no secret value.
@@ -44,7 +46,7 @@ def encode_outputs(
 
 def service_secret_names(db: Reader, project: str) -> set[str]:
     """The secrets that the service itself uses. No pattern hands one to a job, so list each new kind here."""
-    return alerts.url_names(db, project)
+    return alerts.url_names(db, project) | hooks.secret_names(db, project) | subscriptions.credential_names(db, project)
 
 
 class StoredInputs:
@@ -62,10 +64,17 @@ class StoredInputs:
     def names_for_patterns(self, source: str) -> list[str]:
         if source not in self._names:
             names = set(secrets.secret_names(self._tx, self.project)) - service_secret_names(self._tx, self.project)
-            if source:
+            if source and (settings := self._subscription_settings(source)):
+                names = granted(self._tx, self.project, settings, names)
+            elif source:
                 names.intersection_update(sources.granted_secrets(self._tx, self.project, source))
             self._names[source] = sorted(names)
         return self._names[source]
+
+    def _subscription_settings(self, name: str) -> SubscriptionSettings | None:
+        return next(
+            (each.settings for each in subscriptions.readable(self._tx, self.project) if each.name == name), None
+        )
 
     def outputs(self, step_key: str) -> tuple[dict[str, str], list[str]]:
         if (row := runs.outputs(self._tx, self._run.seq, step_key)) is None:

@@ -9,8 +9,6 @@ from qinglong.model.errors import InputError
 from qinglong.model.limits import MIB
 from qinglong.model.shapes import Json, Word
 
-#: No dot, so that a task's id shows where the name ends.
-NAME = Word("[a-z0-9][a-z0-9_-]{0,47}", "up to 48 lower-case letters, digits, - and _, starting with a letter or digit")
 COMMIT = Word("[0-9a-f]{7,64}", "a commit's hash, or at least its first 7 characters")
 #: Asked of a sync in place of a commit: drop the pin.
 LATEST = "latest"

@@ -1,9 +1,49 @@
 """Where one subscription's files lie on this machine."""
 
+import fcntl
 import os
+from typing import NamedTuple
 
+from qinglong.model.subscription import Release
 from qinglong.store import places
 from qinglong.store.folder import DataFolder
+
+#: Names the file in which the child that prepares a node says which checkout it has made ready.
+READY_VARIABLE = "QINGLONG_READY"
+
+
+class Checkout(NamedTuple):
+    """What of a release a job needs."""
+
+    version: str
+    commit: str
+    folder: str
+    packages: str
+    sandbox: bool
+
+
+def checkout_of(release: Release) -> Checkout:
+    return Checkout(
+        version=release.version,
+        commit=release.commit,
+        folder=release.folder,
+        packages=release.packages,
+        sandbox=release.sandbox,
+    )
+
+
+def lock_folder(path: str, kind: int) -> int | None:
+    """A descriptor that holds the flock. None if the folder is missing, or someone's lock is in the way."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return None
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
 
 
 def private_folders(folder: DataFolder) -> str:
@@ -43,3 +83,8 @@ class SubscriptionFolders:
             return os.readlink(self.current_link)
         except FileNotFoundError:
             return None
+
+    def has_ready(self, checkout: Checkout) -> bool:
+        has_packages = not checkout.packages or os.path.isdir(self.packages(checkout.packages))
+        has_files = os.path.isdir(self.tree(checkout.version, checkout.folder))
+        return self.current() == checkout.version and has_files and has_packages

@@ -19,13 +19,13 @@ class Subscription(NamedTuple):
     name: str
     id: str
     settings: SubscriptionSettings
-    release: Release | None
-    released_at_ms: int | None
+    release: Release | None = None
+    released_at_ms: int | None = None
     #: A scheduled sync stays at the release's commit.
-    is_pinned: bool
+    is_pinned: bool = False
     #: A hash or LATEST, which `sync` asked of the run `wanted_run_id`.
-    wanted_commit: str | None
-    wanted_run_id: str | None
+    wanted_commit: str | None = None
+    wanted_run_id: str | None = None
 
 
 def _damaged() -> StoreError:
@@ -52,7 +52,12 @@ def _release(text: str) -> Release:
     fields = _parsed(text)
     if not (isinstance(fields, dict) and _RELEASE.accepts(fields)):
         raise _damaged()
-    return Release(**fields | {"settings": _settings(fields["settings"])})
+    return Release(
+        version=fields["version"],
+        commit=fields["commit"],
+        packages=fields["packages"],
+        settings=_settings(fields["settings"]),
+    )
 
 
 def _subscription(row: Row) -> Subscription:
@@ -138,3 +143,16 @@ def definitions_holding(db: Reader, project: str, text: str) -> dict[str, str]:
         AND revisions.task_id = tasks.id AND revisions.revision = tasks.revision AND definition LIKE ?)
         FROM tasks WHERE project_id = ? AND deleted = 0 ORDER BY id"""
     return {task_id: definition for task_id, definition in db.rows(sql, (f"%{text}%", project)) if definition}
+
+
+def task_count(db: Reader, project: str, name: str) -> int:
+    sql = """SELECT COUNT(*) FROM source_tasks
+        JOIN tasks ON tasks.project_id = source_tasks.project_id AND tasks.id = source_tasks.task_id
+        WHERE source_tasks.project_id = ? AND source_tasks.source = ? AND tasks.deleted = 0"""
+    return int(db.rows(sql, (project, name))[0][0])
+
+
+def credential_names(db: Reader, project: str) -> set[str]:
+    """Also those that only a release still names, which a node may need to fetch it."""
+    settings = (each for found in readable(db, project) for each in (found, found.release) if each)
+    return {each.settings.credential for each in settings} - {""}

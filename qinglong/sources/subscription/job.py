@@ -1,0 +1,148 @@
+"""The server's side: start a subscription's job in the recorded version of its scripts, or start its sync."""
+
+import fcntl
+import json
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from qinglong.model.limits import KIB
+from qinglong.model.text import command
+from qinglong.process.launch import Exit, Launch, Returned, ReturnFile, StartError
+from qinglong.process.scripts import ScriptFindings
+from qinglong.process.supervisor import Supervisor
+from qinglong.sources.subscription import own_program
+from qinglong.store.folder import DataFolder
+from qinglong.store.subscription_folders import READY_VARIABLE, Checkout, SubscriptionFolders, checkout_of, lock_folder
+
+if TYPE_CHECKING:
+    from qinglong.engine.config import EngineConfig
+    from qinglong.engine.executor import Job
+
+# A sync may have recorded a newer release since the claim.
+READY_FILE = ReturnFile(variable=READY_VARIABLE, suffix=".ready", limit=KIB)
+_MOST_PREPARATIONS = 3
+
+
+def _has_unused_version(folders: SubscriptionFolders, current: str) -> bool:
+    for version in os.listdir(folders.records):
+        if version != current and (held := lock_folder(folders.record(version), fcntl.LOCK_EX)) is not None:
+            os.close(held)
+            return True
+    return False
+
+
+class SubscriptionJob:
+    """One attempt. It may take two launches: a child of ours that prepares this node, and then the job."""
+
+    def __init__(self, supervisor: Supervisor, folder: DataFolder, config: "EngineConfig", attempt: "Job") -> None:
+        self._supervisor, self._folder, self._config, self._attempt = supervisor, folder, config, attempt
+        self._project, self._spec = attempt.claim.place.project_id, attempt.claim.spec
+        self._name = self._spec.synced or self._spec.subscription or ""
+        self._preparations = 0
+
+    def start(self, launch: Launch) -> None:
+        if self._spec.synced:
+            self._run_child(launch, "sync", lambda ended: launch.on_exit(own_program.with_cause(ended)))
+        elif release := self._attempt.claim.release:
+            self._start_job(launch, checkout_of(release))
+        else:
+            self._prepare(launch)
+
+    def _start_job(self, launch: Launch, checkout: Checkout) -> None:
+        if checkout.sandbox != bool(self._spec.sandbox):
+            has = "a sandbox" if checkout.sandbox else "no sandbox"
+            detail = f"The subscription {self._name} has {has}, and so must each of its tasks. Change this one's."
+            self._fail(launch, "sandbox_unavailable", detail)
+            return
+        folders = SubscriptionFolders(self._folder, self._project, self._name, checkout.sandbox)
+        try:
+            held = self._hold(folders, checkout)
+        except OSError as error:
+            self._fail(launch, "not_synced", f"Cannot use {folders.records}: {error.strerror}.")
+            return
+        if held is None:
+            self._prepare(launch)
+            return
+
+        def on_exit(ended: Exit) -> None:
+            os.close(held)
+            digests = ended.scripts.digests | ({"@commit": checkout.commit} if checkout.commit else {})
+            launch.on_exit(ended._replace(scripts=ended.scripts._replace(digests=digests)))
+
+        workdir = os.path.normpath(os.path.join(folders.tree(checkout.version, checkout.folder), self._spec.workdir))
+        variables = _with_paths(dict(launch.variables), folders, checkout)
+        self._launch(launch._replace(workdir=workdir, variables=variables, on_exit=on_exit))
+
+    def _hold(self, folders: SubscriptionFolders, checkout: Checkout) -> int | None:
+        """Keeps the version from being removed. None if the node must be prepared first."""
+        if (held := lock_folder(folders.record(checkout.version), fcntl.LOCK_SH)) is None:
+            return None
+        is_usable = False
+        try:
+            # What a job wrote in an older version must reach this one before another job looks for it.
+            is_tidy = self._preparations or not _has_unused_version(folders, checkout.version)
+            is_usable = bool(is_tidy) and folders.has_ready(checkout)
+        finally:
+            if not is_usable:
+                os.close(held)
+        return held if is_usable else None
+
+    def _prepare(self, launch: Launch) -> None:
+        self._preparations += 1
+        if self._preparations > _MOST_PREPARATIONS:
+            advice = command(f"sync {self._name}", self._project)
+            self._fail(launch, "not_synced", f"Its scripts could not be made ready. Run '{advice}'.")
+            return
+
+        def on_exit(ended: Exit) -> None:
+            if ended.code != 0 or ended.ended_by:
+                launch.on_exit(own_program.with_cause(ended))
+                return
+            # On a full disk, the file is empty.
+            said, release = ended.files[READY_FILE.variable].content, self._attempt.claim.release
+            if said.endswith(b"\n"):
+                self._start_job(launch, Checkout(*json.loads(said)))
+            elif release:
+                self._start_job(launch, checkout_of(release))
+            else:
+                self._prepare(launch)
+
+        self._run_child(launch._replace(files=(*launch.files, READY_FILE)), "prepare", on_exit)
+
+    def _run_child(self, launch: Launch, action: str, on_exit: Callable[[Exit], None]) -> None:
+        config = self._config
+        keys = config.store_location.variables.get("QINGLONG_KEYS") if config.store_location else None
+        variables = own_program.variables(self._folder.path, keys, config.database, config.timezone)
+        words = own_program.argv(own_program.CHILD, action, self._project, self._name)
+        self._launch(own_program.in_place_of(launch, words, variables)._replace(on_exit=on_exit))
+
+    def _launch(self, launch: Launch) -> None:
+        self._supervisor.start(launch)
+        # A cancel that came between two launches found nothing to end.
+        if self._attempt.verdict:
+            self._supervisor.end(launch.name)
+
+    def _fail(self, launch: Launch, code: str, detail: str) -> None:
+        ended = Exit(
+            ended_by=None,
+            start_error=StartError(code, detail),
+            code=None,
+            cpu_ms=None,
+            peak_bytes=None,
+            out_of_memory=False,
+            last_output=b"",
+            files={file.variable: Returned() for file in launch.files},
+            scripts=ScriptFindings({}),
+            refusal=None,
+        )
+        self._supervisor.order(lambda: launch.on_exit(ended))
+
+
+def _with_paths(variables: dict[str, str], folders: SubscriptionFolders, checkout: Checkout) -> dict[str, str]:
+    variables.setdefault("QL_DIR", folders.root(checkout.version))
+    if checkout.packages:
+        for name, inner in (("PYTHONPATH", "python"), ("NODE_PATH", "node_modules")):
+            own = os.path.join(folders.packages(checkout.packages), inner)
+            variables[name] = os.pathsep.join(filter(None, (variables.get(name), own)))
+    return variables
