@@ -17,8 +17,9 @@ PERMISSIONS = {
     role: tuple(permission for lower in ROLES[: rank + 1] for permission in _ADDED[lower])
     for rank, role in enumerate(ROLES)
 }
-# An archived project allows only reads. Its owner can still wind it down, and decide who reads it.
-_OWNER_MAY_WHEN_ARCHIVED = frozenset(
+# An archived project allows only reads, and signing out. Its owner can still wind it down, and decide who reads it.
+_ANYONE_MAY_WHEN_ARCHIVED = frozenset(("access.end",))
+_OWNER_MAY_WHEN_ARCHIVED = _ANYONE_MAY_WHEN_ARCHIVED | frozenset(
     (
         "run.cancel",
         "secret.delete",
@@ -58,6 +59,7 @@ def denial(request: Request, role: str, own_project: str, is_archived: bool) -> 
         return Denial.OTHER_PROJECT
     if request.permission not in PERMISSIONS.get(role, ()):
         return Denial.PERMISSION_MISSING
-    if request.changes and is_archived and not (role == OWNER and request.operation in _OWNER_MAY_WHEN_ARCHIVED):
-        return Denial.PROJECT_ARCHIVED
+    if request.changes and is_archived:
+        allowed = _OWNER_MAY_WHEN_ARCHIVED if role == OWNER else _ANYONE_MAY_WHEN_ARCHIVED
+        return None if request.operation in allowed else Denial.PROJECT_ARCHIVED
     return None

@@ -64,7 +64,9 @@ class TokenCaller:
         """A call that waits is performed many times, and audited once."""
         request, earlier = _request(operation, args, self.request_id, self.token, self._project), self._credential
         self._credential = credential = self._gate.confirm(request, earlier) if earlier else self._gate.admit(request)
-        return Call(self._gate.store, self._installation, credential.project_id, credential.role, args)
+        call = Call(self._gate.store, self._installation, credential.project_id, credential.role, args)
+        call.token_name = credential.name
+        return call
 
     def record_ending(
         self, tx: Transaction, operation: Operation, call: Call, result: str, touched: Collection[str]

@@ -26,12 +26,26 @@ PATH_SHAPES: dict[str, Word] = {
 class Call:
     """One admitted call. For an operation that `changes`, `db` is its transaction."""
 
-    __slots__ = ("args", "body", "db", "etag", "installation", "is_dry_run", "prepared", "project", "role", "touched")
+    __slots__ = (
+        "args",
+        "body",
+        "db",
+        "etag",
+        "installation",
+        "is_dry_run",
+        "prepared",
+        "project",
+        "role",
+        "token_name",
+        "touched",
+    )
 
     def __init__(self, db: Reader, installation: Installation, project: str, role: str, args: Json) -> None:
         self.db, self.installation, self.project, self.role = db, installation, project, role
         #: Path and query values by their HTTP names, and If-Match and If-None-Match where they apply.
         self.args = args
+        #: Set if the caller holds a token.
+        self.token_name: str | None = None
         self.body: Any = None
         self.prepared: Any = None
         #: Set by a handler whose reply has an ETag.

@@ -10,9 +10,9 @@ from qinglong.operations.reads import scripts as script_reads
 from qinglong.operations.reads import secrets as secret_reads
 from qinglong.operations.reads import status as status_reads
 from qinglong.operations.reads import tasks as task_reads
-from qinglong.operations.writes import alerts, packages, runs, scripts, secrets, tasks
+from qinglong.operations.writes import access, alerts, packages, runs, scripts, secrets, tasks
 
 READS = routed(
     run_reads, status_reads, changes, task_reads, secret_reads, script_reads, alert_reads, access_reads, package_reads
 )
-WRITES = routed(runs, tasks, secrets, scripts, alerts, packages)
+WRITES = routed(runs, tasks, secrets, scripts, alerts, packages, access)

@@ -8,7 +8,7 @@ from qinglong.operations.table import READS, WRITES
 
 ADDED = {
     "observer": """run.list run.get run.events.list run.steps.list run.history run.graph run.diagnose task.diagnose
-        task.list task.get overview access.get metrics.read changes.read""",
+        task.list task.get overview access.get metrics.read changes.read access.end""",
     "viewer": "run.attempts.list run.log.read run.log.excerpt",
     "operator": "run.start run.cancel run.retry task.params.get",
     "admin": """task.definition.get task.definition.put task.definition.delete task.definition.check task.switch
@@ -22,7 +22,8 @@ ADDED = {
 
 def admitted(api, token):
     names = set()
-    for name, operation in (READS | WRITES).items():
+    # One operation revokes the token, so it comes last.
+    for name, operation in sorted((READS | WRITES).items(), key=lambda each: each[0] == "access.end"):
         path = re.sub(r"\{\w+}", "xw", operation.path.replace("{projectId}", "default"))
         status = api.request(operation.method, path, None, None, token=token).status_int
         assert status in (200, 400, 403, 404)
@@ -34,8 +35,9 @@ def admitted(api, token):
 def test_each_role_adds_to_the_one_before(api, role):
     lower = list(ADDED)[: list(ADDED).index(role) + 1]
     token = api.site.token(role)
-    assert admitted(api, token) == {name for each in lower for name in ADDED[each].split()}
     assert api.get("access", token=token).json["role"] == role
+    assert admitted(api, token) == {name for each in lower for name in ADDED[each].split()}
+    api.get("access", 401, token=token)
 
 
 def test_a_token_of_another_project_is_admitted_only_to_its_own_metrics(api):
@@ -44,6 +46,6 @@ def test_a_token_of_another_project_is_admitted_only_to_its_own_metrics(api):
 
 def test_an_archived_project_allows_only_reads(any_api):
     any_api.site.perform("project.archive", name="default")
-    assert admitted(any_api, any_api.token) == {*READS, "task.definition.check"}
+    assert admitted(any_api, any_api.site.token()) == {*READS, "access.end", "task.definition.check"}
     assert any_api.get("access").json["archived"]
     assert "archived" in any_api.post("tasks/job/runs", None, 403, "forbidden").json["message"]

@@ -101,7 +101,7 @@ def test_no_server_error_and_no_reply_that_departs_from_the_document(served, nam
         # The server would send a test to a random URL, wherever that leads.
         if isinstance(case.body, dict) and isinstance(case.body.get("url"), str):
             case.body["url"] = alert_url
-        headers = {"Authorization": f"Bearer {api.token}"}
+        headers = {"Authorization": f"Bearer {api.site.token() if name == 'access.end' else api.token}"}
         statuses.add(case.call_and_validate(base_url=url, headers=headers, checks=CHECKS).status_code)
 
     fuzz()

@@ -1,9 +1,9 @@
-"""Tokens and projects. These are for the owner alone, and have no route."""
+"""Tokens and projects. A token may end itself; the rest is for the owner alone, and has no route."""
 
 from qinglong.control import tokens
 from qinglong.model.errors import NotFoundError, suggestion
-from qinglong.model.shapes import Json
-from qinglong.operations.operation import Call, Operation
+from qinglong.model.shapes import ID, Choice, Json, Record
+from qinglong.operations.operation import PROJECT, Call, Operation
 from qinglong.store.reads import access as access_reads
 from qinglong.store.writes import access
 
@@ -18,8 +18,7 @@ def _create_token(call: Call) -> Json:
     return {"name": name, "role": role, "token": token}
 
 
-def _revoke_token(call: Call) -> Json:
-    name = call.args["name"]
+def _revoke(call: Call, name: str) -> Json:
     if (status := tokens.revoke(call.tx, call.project, name)) == "revoked":
         call.touch("token", name)
     return {"status": status, "name": name}
@@ -57,8 +56,19 @@ REVOKE_TOKEN = Operation(
     name="token.revoke",
     summary="End a token at once.",
     permission="store.manage",
-    handler=_revoke_token,
+    handler=lambda call: _revoke(call, call.args["name"]),
     changes=True,
+)
+END_OWN_ACCESS = Operation(
+    name="access.end",
+    summary="Revoke the token that makes this request.",
+    permission="run.read",
+    handler=lambda call: _revoke(call, str(call.token_name)),
+    changes=True,
+    method="DELETE",
+    path=f"{PROJECT}/access",
+    route="access_end",
+    output=Record({"status": Choice("revoked", "already_revoked"), "name": ID}),
 )
 CREATE_PROJECT = Operation(
     name="project.create",
