@@ -17,6 +17,7 @@ from typing import NamedTuple
 from cronsim import CronSim, CronSimError
 
 from qinglong.model.errors import InputError, suggestion
+from qinglong.model.shapes import Json
 from qinglong.model.zones import load_zone
 
 BOOT = "@boot"
@@ -105,6 +106,28 @@ def firings(expressions: Sequence[str], zone: str, after_ms: int, count: int) ->
 def field_values(expression: str) -> CronSim:
     """For reading which `minutes`, `hours`, `days`, `months` and `weekdays` a normalised expression names."""
     return CronSim(_rule(expression).minutes, _EPOCH)
+
+
+def meaning(expression: str) -> Json:
+    """The values that a normalised expression names, from which a client can put it into words in any language.
+
+    A day of -1 is the month's last, and one of -2 its last working day. A weekday is [day, nth]: Sunday is 0, and nth
+    is 0 for every week or -1 for the last.
+    """
+    if expression == BOOT:
+        return {"boot": True}
+    cron = field_values(expression)
+    from_end = {CronSim.LAST: -1, CronSim.LAST_WEEKDAY: -2}
+    pairs = [each if isinstance(each, tuple) else (each, 0) for each in cron.weekdays]
+    return {
+        "seconds": list(_rule(expression).seconds),
+        "minutes": sorted(cron.minutes),
+        "hours": sorted(cron.hours),
+        "days": sorted(from_end.get(day, day) for day in cron.days if isinstance(day, int)),
+        "months": sorted(cron.months),
+        "weekdays": [list(pair) for pair in sorted({(day % 7, from_end.get(nth, nth)) for day, nth in pairs})],
+        "eitherDay": not cron.day_and,
+    }
 
 
 def iso_time(ms: int, zone: str) -> str:

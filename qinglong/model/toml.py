@@ -11,7 +11,7 @@ _KEY_PARTS = 16
 # It also takes a hundred bytes for each digit of a number.
 _WORD_LENGTH = 1000
 # One that is never closed reaches as far as it can, so that no text is searched twice.
-_STRING_OR_COMMENT = "|".join(
+STRING_OR_COMMENT = "|".join(
     (
         r'"""(?:[^"\\]+|\\[\s\S]|(?!""")")*+"{0,5}',
         r"'''(?:[^']+|(?!''')')*+'{0,5}",
@@ -37,7 +37,7 @@ def parse_toml(content: bytes, most_tables: int | None = None) -> Json:
 
 
 def _refuse_costly(text: str, most_tables: int | None) -> None:
-    structure = re.sub(_STRING_OR_COMMENT, lambda match: "\n" * match[0].count("\n"), text)
+    structure = re.sub(STRING_OR_COMMENT, lambda match: "\n" * match[0].count("\n"), text)
     for pattern, problem in (
         (rf"(?:\.[^.=,\n]*+){{{_KEY_PARTS}}}", f"a dotted key with more than the limit of {_KEY_PARTS} parts"),
         (rf"\b\w{{{_WORD_LENGTH + 1}}}", f"a key or number longer than the limit of {_WORD_LENGTH:,} characters"),

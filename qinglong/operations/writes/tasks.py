@@ -1,5 +1,6 @@
 """Store, switch and delete tasks. Many servers never do, so what the handlers need loads on first use."""
 
+import json
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -8,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from qinglong.model.errors import ConflictError, InputError, QinglongError
 from qinglong.model.limits import REPLY_BYTES
-from qinglong.model.schedule import firings
-from qinglong.model.shapes import BOOLEAN, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
+from qinglong.model.schedule import firings, meaning
+from qinglong.model.shapes import BOOLEAN, ID, TIME, Choice, Integer, Json, ListOf, Record, Table, Text
 from qinglong.model.task import DamagedTaskError, Task, load_task
 from qinglong.operations.operation import TASK, Call, Operation, status_reply
-from qinglong.operations.reads.tasks import DEFINITION
+from qinglong.operations.reads.tasks import DEFINITION, TEXT, TEXT_BYTES
 from qinglong.projection.pages import encode, present
 from qinglong.store.base import Rollback, Store, Transaction
 from qinglong.store.reads import definitions
@@ -23,17 +24,29 @@ from qinglong.store.writes import tasks as task_writes
 if TYPE_CHECKING:
     from qinglong.control.task_files import Conflict
     from qinglong.control.tasks import Change, Submitted
+    from qinglong.model.task_text import TaskText
 
 UNCONFINE = "task.unconfine"
-# Enough for a task of 1,024 steps, each with its own variables, needs and sandbox.
-_DRAFT_TABLES = 12_000
+# Each key that is set takes a pass over the text.
+_KEYS_SET = 48
 # For how many conflicts the difference is worked out.
 _DIFFERENCES = 10
 
 STORED = Record(
     {"status": Choice("created", "updated", "enabled", "disabled", "unchanged"), "taskId": ID, "revision": Integer(1)}
 )
-DRAFT = Record({"definition?": DEFINITION, "toml?": Text(262144)})
+DRAFT = Record(
+    {"definition?": DEFINITION, "toml?": Text(262144), "set?": Table("Keys to set in the TOML. null removes one.")}
+)
+_VALUES = ListOf(Integer(-2, 59), 60)
+_MEANING = Record(
+    {
+        "boot?": BOOLEAN,
+        **dict.fromkeys(("seconds?", "minutes?", "hours?", "days?", "months?"), _VALUES),
+        "weekdays?": ListOf(_VALUES, 49),
+        "eitherDay?": BOOLEAN,
+    }
+)
 CHECKED = Record(
     {
         "valid": BOOLEAN,
@@ -42,14 +55,19 @@ CHECKED = Record(
         # The draft in the other form, unless that would not fit a reply.
         "definition?": DEFINITION,
         "toml?": Text(REPLY_BYTES),
+        # With `set`, in place of the definition: the keys as they are written, also if the task is not valid.
+        "written?": Table("The keys of the TOML."),
+        # The id in a [tasks.ID] line.
+        "taskId?": ID,
         "timezone?": Text(256),
+        "schedule?": ListOf(_MEANING, 16),
         "firings": ListOf(TIME, 5),
     }
 )
 
 
-def _check_precondition(call: Call, enabled: bool | None = None) -> None:
-    """`enabled` is what the write would set the switch to."""
+def _check_precondition(call: Call, enabled: bool | None = None, exact: bool = False) -> None:
+    """`enabled` is what the write would set the switch to. With `exact`, only the whole ETag matches."""
     task_id = call.args["taskId"]
     access.lock_project(call.tx, call.project)
     task_writes.lock(call.tx, call.project, task_id)
@@ -57,7 +75,8 @@ def _check_precondition(call: Call, enabled: bool | None = None) -> None:
     if etag := definitions.etag(call.db, call.project, task_id):
         matching = {"*", etag}
         # A client may make its If-Match from the revision. That is enough for a write that leaves the switch alone.
-        if enabled in (None, (row := task_reads.require(call.db, call.project, task_id)).enabled):
+        row = task_reads.require(call.db, call.project, task_id)
+        if not exact and enabled in (None, row.enabled):
             matching.add(f'"{row.revision}"')
     wanted, unwanted = (call.args.get(header) for header in ("If-Match", "If-None-Match"))
     if wanted is not None and matching.isdisjoint(map(str.strip, wanted.split(","))):
@@ -66,12 +85,14 @@ def _check_precondition(call: Call, enabled: bool | None = None) -> None:
         raise QinglongError("A task with this id already exists.", "precondition_failed", 412)
 
 
-def _normalised(call: Call, raw: Json) -> Json:
+def _normalised(call: Call, raw: Json, from_json: bool = True) -> Json:
     from qinglong.control.tasks import stored_text
     from qinglong.model.definition import normalise_task, with_unix_line_ends
 
     task_id, stored = call.args["taskId"], None
     definition = normalise_task(task_id, raw, None, call.installation.timezone, sandbox=not call.may(UNCONFINE))
+    if not from_json:
+        return definition
     if (row := task_reads.find(call.db, call.project, task_id)) and not row.deleted:
         with suppress(DamagedTaskError):
             stored = load_task(stored_text(call.db, call.project, task_id, row.revision))
@@ -100,6 +121,31 @@ def _put(call: Call) -> Json:
     (change,) = _store(call, call.tx, {task_id: Submitted(definition, source=None)})
     call.etag = definitions.etag(call.db, call.project, task_id)
     return {"status": change.action.value, "taskId": task_id, "revision": change.revision}
+
+
+def _put_text(call: Call) -> Json:
+    """The text says all: with no `enabled` in it, the task is enabled."""
+    from qinglong.control.tasks import Action, Submitted
+    from qinglong.model.task_text import TaskText
+    from qinglong.store.reads.task_texts import text as stored_text
+    from qinglong.store.writes import task_texts
+
+    task_id, text = call.args["taskId"], TaskText(call.body["toml"])
+    if len(encode(text.text).encode()) > TEXT_BYTES:
+        raise InputError("The text is larger than the limit of 62 KiB. Move long commands into scripts.")
+    definition = {"enabled": True} | _normalised(call, text.table, from_json=False)
+    _check_precondition(call, exact=True)
+    (change,) = _store(call, call.tx, {task_id: Submitted(definition, source=None)})
+    action = change.action
+    if text.text != stored_text(call.db, call.project, task_id):
+        task_texts.put(call.tx, call.project, task_id, text.text)
+        if action == Action.UNCHANGED:
+            # A new comment makes no revision, but a stale write must not drop it.
+            task_writes.update(call.tx, call.project, task_id, {"switches": 1})
+            call.touch("task", task_id)
+            action = Action.UPDATED
+    call.etag = definitions.etag(call.db, call.project, task_id)
+    return {"status": action.value, "taskId": task_id, "revision": change.revision}
 
 
 def _delete(call: Call) -> Json:
@@ -216,23 +262,46 @@ def _missing_files(call: Call) -> Json:
 
 
 def _check(call: Call) -> Json:
-    """TOML here is the task's own table: its keys at the top, and [steps.KEY] below."""
-    from qinglong.model.taskfile import parse_toml, render_toml
+    from qinglong.model.task_text import TaskText, render
 
-    if len(call.body) != 1:
-        raise InputError("The body needs exactly one of definition and toml.")
+    if call.body.keys() not in ({"definition"}, {"toml"}, {"toml", "set"}):
+        raise InputError("The body needs exactly one of definition and toml. Only toml may come with set.")
+    changes = call.body.get("set")
+    if changes and (len(changes) > _KEYS_SET or len(call.body["toml"]) > TEXT_BYTES):
+        raise InputError(f"set takes up to {_KEYS_SET} keys, and a text of up to 62 KiB.")
+    text, forms = None, {}
     try:
-        as_toml = "toml" in call.body
-        raw = parse_toml(call.body["toml"].encode(), _DRAFT_TABLES) if as_toml else call.body["definition"]
-        definition = _normalised(call, raw)
+        if "toml" in call.body:
+            text = TaskText(call.body["toml"]).with_keys(changes or {})
+        if text and changes is not None:
+            forms = {"toml": text.text, "written": _as_json(text.table)}
+        definition = _normalised(call, text.table if text else call.body["definition"], from_json=not text)
         _rehearse(call, definition)
+        result = _preview(call, Task(definition))
+        forms = forms or ({"definition": definition} if text else {"toml": render(definition)})
     except InputError as error:
-        return {"valid": False, "problem": _problem(error, call.args["taskId"]), "firings": []}
-    task = Task(definition)
-    result: Json = {"valid": True, "firings": firings(task.schedule, task.timezone or "UTC", call.db.now(), 5)}
-    result |= {"timezone": task.timezone} if task.timezone else {}
-    converted = {"definition": definition} if as_toml else {"toml": render_toml(definition)}
-    return result | converted if len(encode(converted).encode()) < REPLY_BYTES - 1024 else result
+        result = {"valid": False, "problem": _problem(error, call.args["taskId"], text), "firings": []}
+    if text and ID.accepts(text.task_id):
+        result["taskId"] = text.task_id
+    for name, form in forms.items():
+        if len(encode(result | {name: form}).encode()) <= REPLY_BYTES:
+            result[name] = form
+    return result
+
+
+def _as_json(table: Json) -> Json:
+    """TOML's dates, inf and nan become text."""
+    plain = {key.strip().lower(): value for key, value in table.items()}
+    return dict(json.loads(json.dumps(plain, default=str), parse_constant=str))
+
+
+def _preview(call: Call, task: Task) -> Json:
+    return present(
+        valid=True,
+        firings=firings(task.schedule, task.timezone or "UTC", call.db.now(), 5),
+        timezone=task.timezone,
+        schedule=[meaning(expression) for expression in task.schedule] or None,
+    )
 
 
 def _rehearse(call: Call, definition: Json) -> None:
@@ -244,12 +313,12 @@ def _rehearse(call: Call, definition: Json) -> None:
         raise Rollback
 
 
-def _problem(error: InputError, task_id: str) -> Json:
+def _problem(error: InputError, task_id: str, text: "TaskText | None") -> Json:
     from qinglong.model.fields import DefinitionError
 
     if isinstance(error, DefinitionError) and error.path[1:2] in ((), (task_id,)):
         key = DefinitionError(error.path[2:], "").key
-        return {"message": error.problem} | ({"key": key} if key else {})
+        return present(message=error.problem, key=key or None, line=text.line_of(key) if text and key else None)
     line = re.search(r"line ([0-9]+)", error.message)
     return {"message": error.message} | ({"line": int(line[1])} if line else {})
 
@@ -265,6 +334,20 @@ PUT = Operation(
     route="task_definition",
     output=STORED,
     body=DEFINITION,
+    versioned=True,
+    statuses=(412,),
+)
+PUT_TEXT = Operation(
+    name="task.text.put",
+    summary="Create or replace a task from TOML, and keep the text. If-Match and If-None-Match: * guard the write.",
+    permission="task.write",
+    handler=_put_text,
+    changes=True,
+    method="PUT",
+    path=f"{TASK}/text",
+    route="task_text",
+    output=STORED,
+    body=TEXT,
     versioned=True,
     statuses=(412,),
 )

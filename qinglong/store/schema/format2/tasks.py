@@ -1,7 +1,15 @@
-# switches: how often the task was enabled or disabled since its revision was stored. The ETag needs it.
+# switches: how often its switch or its text changed since its revision was stored. The ETag needs it.
 # edited: its definition was changed over HTTP since a file last stored it. Format 1 knew that only in its audit.
 # own_folders: its sandbox may write to a folder that the owner named.
+# task_texts: the TOML that a task was last stored from over HTTP, with its comments.
 STATEMENTS = """
+CREATE TABLE task_texts (
+    project_id {id} NOT NULL,
+    task_id {id} NOT NULL,
+    toml TEXT NOT NULL,
+    PRIMARY KEY (project_id, task_id)
+);
+
 ALTER TABLE tasks ADD COLUMN own_folders INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE tasks ADD COLUMN switches BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE tasks ADD COLUMN edited INTEGER NOT NULL DEFAULT 0;
