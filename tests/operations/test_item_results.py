@@ -33,7 +33,7 @@ def test_each_item_has_the_result_of_the_last_child_that_ran_with_its_value(any_
     any_api.put("secrets/CK", {"value": "renewed", "item": 2})
     assert results() == [one, None, three]
     retry = site.wait(site.retry(first))["id"]
-    assert results() == [one, (retry, "main.2", "succeeded"), three], str(site.attempts(retry))+site.log(retry,"main.2")
+    assert results() == [one, (retry, "main.2", "succeeded"), three]
     site.secret("CK", "fine&renewed")
     assert results() == [None, (retry, "main.2", "succeeded")]
     any_api.get("secrets/NONE/results", 404, "secret_not_found")
