@@ -40,8 +40,8 @@ arm64: prepare
 prepare: system-packages $(VENV)/.test
 
 system-packages:
-	@.ci/system-packages bubblewrap busybox chromium docker-compose fish fonts-liberation fuse3 git nodejs npm \
-		openssl pgbouncer postgresql shellcheck strace systemd tzdata wrk zsh
+	@.ci/system-packages bubblewrap busybox chromium docker-compose firefox-esr fish fonts-liberation fuse3 git \
+		nginx nodejs npm openssl pgbouncer postgresql shellcheck strace systemd tzdata wrk zsh
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("qinglong needs Python 3.11 or later. Name one: make PYTHON=python3.11")'

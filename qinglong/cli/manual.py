@@ -33,6 +33,21 @@ GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
         ),
         "next": ("Show when a schedule fires", "next '30 3 * * MON-FRI' --timezone Asia/Shanghai"),
     },
+    "Subscribe to scripts": {
+        "subscribe": (
+            "Follow a repository, and make its scripts tasks",
+            "subscribe https://example.com/scripts.git --dry-run",
+            "subscribe 'ql repo https://example.com/scripts.git' --secrets 'JD_*'",
+            "subscribe scripts --pip +requests",
+        ),
+        "subscriptions": (
+            "List subscriptions, or show what one last brought",
+            "subscriptions",
+            "subscriptions scripts",
+        ),
+        "sync": ("Update a subscription now, or pin it to a commit", "sync scripts", "sync scripts --to 3fa9c01"),
+        "unsubscribe": ("Remove a subscription with its tasks and files", "unsubscribe scripts"),
+    },
     "Run them": {
         "serve": ("Run the scheduler, the executor and the API", "serve --apply tasks.toml", "serve --headless"),
         "drain": ("Stop the server once its running jobs have finished", "drain", "drain node-2 --detach"),

@@ -15,7 +15,7 @@ ADDED = {
         secret.list secret.put secret.delete approval.decide audit.list secret.items.list
         secret.item.add secret.item.delete secret.item.label secret.item.switch secret.undo alert.list
         alert.add alert.test alert.remove script.list script.read script.put script.rename script.delete
-        packages.install packages.list""",
+        packages.install packages.list task.text.get task.text.put task.schema.get secret.results.list""",
     "owner": "",
 }
 
@@ -26,7 +26,7 @@ def admitted(api, token):
     for name, operation in sorted((READS | WRITES).items(), key=lambda each: each[0] == "access.end"):
         path = re.sub(r"\{\w+}", "xw", operation.path.replace("{projectId}", "default"))
         status = api.request(operation.method, path, None, None, token=token).status_int
-        assert status in (200, 400, 403, 404)
+        assert status in (200, 202, 400, 403, 404)
         names |= {name} if status != 403 else set()
     return names
 

@@ -58,6 +58,8 @@ def real_names(site, operation, alert_url):
         site.perform("alert.add", {"url": alert_url}, name="HOOK")
     site.secret("A", "first")
     site.secret("A", "first&second")
+    if operation.startswith("subscription."):
+        site.perform("subscription.put", {"url": alert_url, "name": "tea"})
     for run in site.runs():
         site.cancel(run["id"])
     run_id = site.start("flow")
@@ -65,6 +67,7 @@ def real_names(site, operation, alert_url):
     if operation == "run.retry":
         site.cancel(run_id)
     names = {"projectId": "default", "runId": run_id, "taskId": "flow", "stepKey": "ask", "item": "1"}
+    names["subscription"] = "tea"
     names["name"] = "HOOK" if operation.startswith("alert.") else "A"
     return names | {"attemptId": site.attempts(run_id)[0]["id"]}
 
@@ -101,10 +104,12 @@ def test_no_server_error_and_no_reply_that_departs_from_the_document(served, nam
         # The server would send a test to a random URL, wherever that leads.
         if isinstance(case.body, dict) and isinstance(case.body.get("url"), str):
             case.body["url"] = alert_url
+        if isinstance(case.body, dict) and isinstance(case.body.get("proxy"), str):
+            case.body["proxy"] = ""
         headers = {"Authorization": f"Bearer {api.site.token() if name == 'access.end' else api.token}"}
         statuses.add(case.call_and_validate(base_url=url, headers=headers, checks=CHECKS).status_code)
 
     fuzz()
     assert api.reports == []
-    # A random object is never a valid definition.
-    assert min(statuses) < 300 or name.startswith("task.definition")
+    # A random object is never a valid definition, and our URL leads to no repository.
+    assert min(statuses) < 300 or name.startswith(("task.definition", "subscription.preview"))
