@@ -15,7 +15,9 @@ ADDED = {
         secret.list secret.put secret.delete approval.decide audit.list secret.items.list
         secret.item.add secret.item.delete secret.item.label secret.item.switch secret.undo alert.list
         alert.add alert.test alert.remove script.list script.read script.put script.rename script.delete
-        packages.install packages.list task.text.get task.text.put task.schema.get secret.results.list""",
+        packages.install packages.list task.text.get task.text.put task.schema.get secret.results.list
+        subscription.list subscription.get subscription.put subscription.preview subscription.sync
+        subscription.delete""",
     "owner": "",
 }
 
