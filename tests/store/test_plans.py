@@ -29,6 +29,7 @@ LIMIT = 400
 # Each of these holds no more than a stated limit or an owner's own commands put there.
 BOUNDED = {"projects", "credentials", "secrets", "tasks", "owners", "queue", "alerts"}
 BOUNDED |= {"receivers", "alert_rules", "alerts_given_up", "secret_items", "secret_undo", "sources", "subscriptions"}
+BOUNDED |= {"kept_alive"}
 # What a parameter of that name must be for its statement to meet the history.
 VALUES = {
     "project": [scenario.PROJECT, "quiet"],
@@ -71,7 +72,7 @@ def candidates(name, kind):
         return [Run("old3000", scenario.PROJECT, "a", 1, "manual", 0)]
     if hasattr(kind, "_fields"):
         return [kind(*(candidates(*field)[-1] for field in typing.get_type_hints(kind).items()))]
-    return {str: ["x"], int: [20], float: [0.5], bool: [True], bytes: [b"x"]}[kind]
+    return {str: ["x"], int: [20], float: [0.5], bool: [True], bytes: [b"x"], typing.Any: ["x"]}[kind]
 
 
 def calls():
