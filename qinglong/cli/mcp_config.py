@@ -1,4 +1,4 @@
-"""mcp config: a token in a private file, and a host's `mcpServers` entry that needs nothing from our shell."""
+"""mcp config: a token in a private file, and an entry for a host's settings that needs nothing from our shell."""
 
 import hashlib
 import json
@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import qinglong
 from qinglong.cli.context import Context
+from qinglong.cli.mcp_hosts import ANY_HOST, HOSTS
 from qinglong.cli.output.terminal import note
 from qinglong.keys.ring import write_private
 from qinglong.mcp.reader import TOKEN_FILE, read_token_file
@@ -34,15 +35,14 @@ def print_config(context: Context) -> int:
         variables = {TOKEN_FILE: f"{stem}.token", **_store_variables(context, f"{stem}.toml")}
     argv, paths = _own_command()
     argv += ["mcp", "--tool-names", args.tool_names or "portable"]
-    entry = _entry(via, argv, variables | paths)
-    print(
-        json.dumps(
-            {"mcpServers": {"qinglong" if project == DEFAULT_PROJECT else f"qinglong-{project}": entry}}, indent=2
-        )
-    )
+    host = HOSTS[args.host] if args.host else ANY_HOST
+    entry_name = "qinglong" if project == DEFAULT_PROJECT else f"qinglong-{project}"
+    print(host.settings_text(entry_name, _entry(via, argv, variables | paths)))
     sight = "runs, tasks and logs" if args.logs else "runs and tasks, but no output (--logs adds that)"
     revoke = command(f"token revoke {name}", project)
-    note(f"With this in its MCP settings, an agent can read {sight}. To end that: {revoke}")
+    note(f"With this in {host.file}, an agent can read {sight}. To end that: {revoke}")
+    if not args.host:
+        note("VS Code, Codex and Zed need another form. --host NAME prints each host's, and names its file.")
     return 0
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,24 @@ def test_installed_script_with_relative_settings_on_a_new_store(site):
     assert entry["command"] == str(SCRIPT)
     with start(entry, site) as host:
         assert host.call("task.list") == {"tasks": [], "hasMore": False}
+
+
+@pytest.mark.parametrize(
+    ("host", "parse", "table", "file"),
+    [
+        ("VSCode", json.loads, "servers", ".vscode/mcp.json"),
+        ("codex", tomllib.loads, "mcp_servers", "~/.codex/config.toml"),
+        ("zed", json.loads, "context_servers", "settings.json"),
+        ("cursor", json.loads, "mcpServers", "~/.cursor/mcp.json"),
+    ],
+)
+def test_each_host_gets_its_own_form_and_the_name_of_its_file(site, host, parse, table, file):
+    site.apply(TASK)
+    done = site.cli("mcp", "config", "--host", host)
+    entry = parse(done.stdout)[table]["qinglong"]
+    assert file in done.stderr
+    assert entry.get("type") == ("stdio" if host in ("VSCode", "cursor") else None)
+    assert works(entry, site)
 
 
 def test_entry_keeps_its_project(site):
@@ -115,7 +134,14 @@ def test_database_password_works_without_being_printed(cluster_site, postgres, p
 
 
 @pytest.mark.parametrize(
-    "words", [("config", "--via", " "), ("config", "--via", "ssh 'x"), ("--logs",), ("config", "--project", "none")]
+    "words",
+    [
+        ("config", "--via", " "),
+        ("config", "--via", "ssh 'x"),
+        ("--logs",),
+        ("config", "--host", "ed"),
+        ("config", "--project", "none"),
+    ],
 )
 def test_bad_usage_changes_nothing(site, words):
     assert site.cli("mcp", *words, code=2).stdout == ""
