@@ -5,6 +5,7 @@ import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 from qinglong.model.limits import KIB, MIB
 from qinglong.process.table import read_proc
@@ -87,7 +88,40 @@ def oom_kills() -> int:
         for name in ("memory.events", "memory.oom_control"):
             if (count := _number(f"{folder}/{name}", "oom_kill ")) is not None:
                 return count
-    return _number("/proc/vmstat", "oom_kill ") or 0
+    if (count := _number("/proc/vmstat", "oom_kill ")) is not None:
+        return count
+    return _kernel_log().oom_kills()
+
+
+class KernelLog:
+    """The last resort: procd gives its services no memory controller, so their cgroups count nothing."""
+
+    def __init__(self, path: str) -> None:
+        self._descriptor: int | None = None
+        self._kills = 0
+        with suppress(OSError):
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            os.lseek(self._descriptor, 0, os.SEEK_END)
+
+    def oom_kills(self) -> int:
+        """Since it was opened. Only the lines that are new are read."""
+        while self._descriptor is not None:
+            try:
+                record = os.read(self._descriptor, 8 * KIB)
+            except BrokenPipeError:
+                # Lines that we had not read were overwritten. The next read gives the oldest that is left.
+                continue
+            except OSError:
+                break
+            if not record:
+                break
+            self._kills += record.lower().count(b"out of memory: killed process ")
+        return self._kills
+
+
+@cache
+def _kernel_log() -> KernelLog:
+    return KernelLog("/dev/kmsg")
 
 
 def is_above_own_peak(kib: int) -> bool:

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from qinglong.model.limits import MIB
+from qinglong.process.resources import KernelLog
 from tests.deploy.sandbox import Cgroups
 
 ASK = "from qinglong.process.resources import has_room_for_a_job; print(has_room_for_a_job())"
@@ -21,3 +22,14 @@ def test_room_for_a_job_follows_the_cgroups_limits(site, memory_mib, pids, has_r
     finally:
         limits.remove()
     assert said.decode().strip() == str(has_room)
+
+
+def test_the_kernels_log_counts_only_the_kills_since_it_was_opened(tmp_path):
+    kill = "3,901,5000,-;Out of memory: Killed process 77 (node) total-vm:90000kB\n"
+    (path := tmp_path / "kmsg").write_text(kill)
+    log = KernelLog(str(path))
+    assert log.oom_kills() == 0
+    with path.open("a") as file:
+        file.write(f"4,900,4999,-;node invoked oom-killer\n{kill}")
+    assert (log.oom_kills(), log.oom_kills()) == (1, 1)
+    assert KernelLog(str(tmp_path / "absent")).oom_kills() == 0
