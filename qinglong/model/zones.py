@@ -1,9 +1,12 @@
-"""Time zones by name. UTC needs no zone data, which small systems often lack."""
+"""Time zones by name. UTC and the fixed offsets need no zone data, which small systems often lack."""
 
-from datetime import UTC, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
 from functools import lru_cache
 
 from qinglong.model.errors import InputError, suggestion
+
+# OpenWrt offers these names, but installs their data without the folder Etc. The sign is the reverse of ISO's.
+_HOURS_WEST = {"Etc/GMT": 0} | {f"Etc/GMT{hours:+}": hours for hours in range(-14, 13)}
 
 
 @lru_cache(maxsize=32)
@@ -12,6 +15,8 @@ def load_zone(name: str) -> tzinfo:
     name = name.strip()
     if name.upper() in ("UTC", "ETC/UTC"):
         return UTC
+    if (fixed := name.upper().replace("ETC/", "Etc/")) in _HOURS_WEST:
+        return timezone(timedelta(hours=-_HOURS_WEST[fixed]), fixed)
     from zoneinfo import ZoneInfo, available_timezones
 
     try:
