@@ -2,14 +2,15 @@
 
 import sqlite3
 
-from qinglong.store.writes.retention import TABLES_OF_A_RUN
-
-_HISTORY = (*TABLES_OF_A_RUN, "queue", "runs", "alerts", "audit")
+# A run's seq will be used again, so no row may go on pointing at one. Older formats lack some of the tables.
+_HISTORY = """SELECT name FROM sqlite_master AS tables WHERE type = 'table' AND (
+    name IN ('runs', 'alerts', 'audit', 'task_troubles')
+    OR EXISTS (SELECT 1 FROM pragma_table_info(tables.name) AS columns WHERE columns.name = 'run_seq'))"""
 
 
 def drop_history(connection: sqlite3.Connection) -> None:
     """Every run goes, ended or not, with the audit and old definitions. `connection` must be in autocommit mode."""
-    for table in _HISTORY:
+    for (table,) in connection.execute(_HISTORY).fetchall():
         connection.execute(f"DELETE FROM {table}")
     connection.execute(
         """DELETE FROM revisions WHERE revision <
