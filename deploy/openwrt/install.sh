@@ -14,8 +14,8 @@ fail() {
 }
 
 packages() {
-	# OpenWrt splits up Python's standard library.
-	echo python3-light python3-codecs python3-ctypes python3-email python3-openssl python3-sqlite3 python3-urllib python3-pynacl
+	# OpenWrt splits up Python's standard library. python3-urllib brings the email package, which newer feeds lack by name.
+	echo python3-light python3-codecs python3-ctypes python3-openssl python3-sqlite3 python3-urllib python3-pynacl
 	[ ! -d "$bundle/lib/falcon" ] || echo python3-asyncio python3-logging python3-uuid python3-xml
 	region=$(uci -q get 'system.@system[0].zonename' | cut -d/ -f1 | awk '{ print tolower($0) }')
 	case $region in
@@ -58,10 +58,12 @@ fi
 
 files=$home/openwrt/files
 ln -sf "$home/bin/qinglong" /usr/bin/qinglong
-mkdir -p /lib/upgrade/keep.d
-for file in etc/init.d/qinglong lib/upgrade/qinglong.sh lib/upgrade/keep.d/qinglong; do
+mkdir -p /lib/upgrade
+for file in etc/init.d/qinglong lib/upgrade/qinglong.sh; do
 	cp "$files/$file" "/$file"
 done
+# Earlier versions listed their files there. The hook now adds them, after the router's own.
+rm -f /lib/upgrade/keep.d/qinglong
 [ -f /etc/config/qinglong ] || cp "$files/etc/config/qinglong" /etc/config/
 
 /etc/init.d/qinglong enable

@@ -23,6 +23,9 @@ run = 'test "$DNS_TOKEN" = hunter2hunter2 && echo 已更新'
 
 [tasks.slow]
 run = "touch /tmp/started; sleep 1.5"
+
+[tasks.stubborn]
+run = "trap '' TERM; touch /tmp/stubborn; sleep 600"
 """
 
 
@@ -39,6 +42,7 @@ class Router:
         self.write("/usr/bin/python3", f'#!/bin/sh\nexec {python_bin}/python3 "$@"\n').chmod(0o755)
         self.write("/etc/config/system", "config system\n\toption zonename 'America/New York'\n")
         self.write("/etc/packages", "")
+        self.write("/etc/shadow", "root:the-password")
         libraries = [f"{lib}/{sysconfig.get_config_var('MULTIARCH')}" for lib in ("/lib", "/usr/lib")]
         command = [
             *("bwrap", "--unshare-all", "--uid", "0", "--die-with-parent", "--bind", root, "/"),
@@ -86,6 +90,11 @@ class Router:
         lines = "".join(f"\toption {name} '{value}'\n" for name, value in options.items())
         self.write("/etc/config/qinglong", f"config qinglong 'main'\n{lines}")
 
+    def kept_by(self, command):
+        """The names in the archive that a sysupgrade leaves in /tmp/kept.tar.gz, in their order."""
+        self.run(f"{command} >/tmp/kept.tar.gz")
+        return self.run("tar tzf /tmp/kept.tar.gz").splitlines()
+
     def turn_off(self):
         self._shell.communicate()
 
@@ -126,18 +135,21 @@ def test_a_store_lives_through_a_restart_and_a_sysupgrade(flash, archive):
     wait_for(router.path("/tmp/started").exists, "the job to start")
     router.run("/etc/init.d/qinglong restart")
     router.wait_until_serving()
+    runs = json.loads(router.run("qinglong runs --json"))["runs"]
+    assert [(run["taskId"], run["status"]) for run in runs] == [("slow", "succeeded"), ("ddns", "succeeded")]
     router.run("mkdir -p /srv/qinglong/imported/qinglong2 && echo mine >/srv/qinglong/imported/qinglong2/a.py")
-    router.run("sysupgrade >/tmp/kept.tar.gz")
+    router.run("sysupgrade -c >/tmp/kept.tar.gz && cp /srv/qinglong/mcp-* /tmp/token")
 
     upgraded = flash()
     shutil.copy(router.path("/tmp/kept.tar.gz"), upgraded.path("/tmp"))
     # The new firmware has no Python packages yet.
-    said = upgraded.run("tar xzf /tmp/kept.tar.gz -C / && /etc/rc.d/S99qinglong start")
+    said = upgraded.run("tar xzf /tmp/kept.tar.gz -C / && : >/etc/packages && /etc/rc.d/S99qinglong start")
     assert "Not started: the store is still in /etc/qinglong/sysupgrade.tar.gz" in said
     upgraded.run("/usr/lib/qinglong/openwrt/install.sh")
     upgraded.wait_until_serving()
-    runs = json.loads(upgraded.run("qinglong runs --json"))["runs"]
-    assert [(run["taskId"], run["status"]) for run in runs] == [("slow", "succeeded"), ("ddns", "succeeded")]
+    assert json.loads(upgraded.run("qinglong runs --json"))["runs"] == []
+    upgraded.run("qinglong mcp config")
+    assert upgraded.run("cat /srv/qinglong/mcp-*") == router.run("cat /tmp/token")
     assert "已更新" in upgraded.run("qinglong run ddns")
     assert "mine" in upgraded.run("qinglong doctor && cat /srv/qinglong/imported/qinglong2/a.py")
 
@@ -145,7 +157,7 @@ def test_a_store_lives_through_a_restart_and_a_sysupgrade(flash, archive):
     upgraded.run("sysupgrade >/dev/null && /etc/init.d/qinglong stop && rm -r /srv/qinglong")
     upgraded.run("/etc/init.d/qinglong start")
     upgraded.wait_until_serving()
-    assert json.loads(upgraded.run("qinglong runs --json"))["runs"] == []
+    assert "ddns" not in upgraded.run("qinglong tasks")
 
 
 def test_uci_settings_reach_the_service_and_the_shell(flash, archive):
@@ -158,21 +170,72 @@ def test_uci_settings_reach_the_service_and_the_shell(flash, archive):
     assert "no data for the zone Mars/Olympus" in said
     assert router.attempt("qinglong health")[0] == 1
 
-    router.run(f"mkdir '{data}'")
+    # The disk comes, and nothing tells procd.
+    router.configure(data=data)
+    router.write("/etc/config/system", "config system\n\toption zonename 'Etc/GMT-8'\n")
+    router.run(f"/etc/init.d/qinglong restart && mkdir '{data}'")
+    router.wait_until_serving()
+    assert "T03:00:00+08:00" in router.run("qinglong next '0 3 * * *'")
+
+    router.configure(data=data, listen="127.0.0.1:5701", max_jobs=2)
     router.install(archive("edge"))
     settings = tomllib.loads(router.path("/etc/qinglong/settings.toml").read_text())
-    assert settings == {"data": data, "listen": "127.0.0.1:5701", "max_jobs": "2"}
+    assert settings == {"data": data, "timezone": "Etc/GMT-8", "listen": "127.0.0.1:5701", "max_jobs": "2"}
     router.add_tasks()
     header = '--header "Authorization: Bearer $(qinglong token create --role observer)"'
     assert "ddns" in router.run(f"wget -qO- {header} http://127.0.0.1:5701/api/v3/projects/default/overview")
     assert "<html" in router.run("wget -qO- http://127.0.0.1:5701/")
     router.run("echo '0 4 * * * true' | qinglong import crontab - && qinglong demo")
-    assert "sysupgrade.tar.gz" not in router.run("sysupgrade >/tmp/kept.tar.gz && tar tzf /tmp/kept.tar.gz")
+    assert "etc/qinglong/sysupgrade.tar.gz" not in router.kept_by("sysupgrade")
 
 
-def test_sysupgrade_stops_if_the_store_cannot_be_saved(flash, archive):
+def test_a_reboot_stores_the_end_of_a_stubborn_job_within_procds_15_seconds(flash, archive):
     router = flash()
     router.install(archive("headless"))
+    router.add_tasks()
+    router.run("qinglong run stubborn --detach")
+    wait_for(router.path("/tmp/stubborn").exists, "the job to start")
+    # The stand-in's seconds are short, and a busy machine may need a few more of them.
+    assert 12 < int(router.run("/etc/rc.d/K10qinglong shutdown")) <= 30
+    assert "Stopped." in router.path("/tmp/log").read_text()
+    (run,) = json.loads(router.run("qinglong runs --json"))["runs"]
+    assert run["status"] == "failed"
+
+
+def test_a_store_in_a_folder_of_the_users_choice_comes_back(flash, archive):
+    router, upgraded = flash(), flash()
+    router.configure(data="/root/my store/")
+    router.run("mkdir '/root/my store'")
+    router.install(archive("headless"))
+    router.add_tasks()
+    router.kept_by("sysupgrade")
+    for path in ("/tmp/kept.tar.gz", "/etc/packages"):
+        shutil.copy(router.path(path), upgraded.path(path))
+    upgraded.run("tar xzf /tmp/kept.tar.gz -C / && /etc/rc.d/S99qinglong start")
+    upgraded.wait_until_serving()
+    assert "已更新" in upgraded.run("qinglong run ddns")
+
+
+def test_sysupgrade_never_endangers_the_routers_own_settings(flash, archive):
+    router = flash()
+    router.install(archive("edge"))
+    router.run("head -c 4000000 /dev/urandom >/etc/qinglong/backup.tar.gz")
+    for command in ("sysupgrade", "sysupgrade -o"):
+        kept = router.kept_by(command)
+        assert len(set(kept)) == len(kept)
+        assert kept.index("etc/shadow") < min(kept.index("etc/init.d/qinglong"), kept.index("usr/bin/qinglong"))
+        assert kept.index("etc/shadow") < kept.index("etc/qinglong/sysupgrade.tar.gz")
+        assert {"etc/qinglong/backup.tar.gz", "srv/qinglong/qinglong.db", "srv/qinglong/reserve"}.isdisjoint(kept)
+
+    router.run("mkdir /srv/qinglong/imported && mv /etc/qinglong/backup.tar.gz /srv/qinglong/imported/large")
+    status, said = router.attempt("sysupgrade >/tmp/kept.tar.gz")
+    assert (status, router.path("/tmp/kept.tar.gz").read_bytes()) == (1, b"")
+    assert "more than 3072 could cost the router its own settings" in said
+    assert not router.path("/etc/qinglong/sysupgrade.tar.gz").exists()
+    assert "etc/qinglong/sysupgrade.tar.gz" in router.kept_by("sysupgrade -b")
+    router.configure(sysupgrade_kib=8192)
+    assert "etc/qinglong/sysupgrade.tar.gz" in router.kept_by("sysupgrade")
+
     router.run("/etc/init.d/qinglong stop && yes | head -c 4096 >/srv/qinglong/qinglong.db")
     status, said = router.attempt("sysupgrade >/tmp/kept.tar.gz")
     assert status == 1

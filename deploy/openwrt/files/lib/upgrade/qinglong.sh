@@ -1,33 +1,78 @@
 # shellcheck shell=dash
 # sysupgrade sources this, and calls each function in sysupgrade_init_conffiles with the list of files to keep.
-# It would copy a live database file by file, which can tear it. So we hand it a snapshot, which the init script restores.
+# We use no file in keep.d: -c ignores those, and they would be sorted in among the router's own.
+
+QINGLONG_SNAPSHOT=/etc/qinglong/sysupgrade.tar.gz
+QINGLONG_FILES="/etc/init.d/qinglong /etc/rc.d/K10qinglong /etc/rc.d/S99qinglong /lib/upgrade/qinglong.sh
+	/usr/bin/qinglong /usr/lib/qinglong/ /etc/qinglong/"
 
 qinglong_device() {
 	df -P "$1" | awk 'NR == 2 { print $1 }'
 }
 
-# Sets $data, and succeeds if flashing would erase a store there. One on another disk is safe.
-qinglong_at_risk() {
-	data=$(uci -q get qinglong.main.data) || data=/srv/qinglong
-	[ -f "$data/qinglong.db" ] && [ "$(qinglong_device "$data")" = "$(qinglong_device /etc)" ]
+# LuCI does not show what sysupgrade prints, so it goes to the log too.
+qinglong_stop() {
+	rm -f "$QINGLONG_SNAPSHOT" "$ours" "$ours.all"
+	logger -s -t qinglong -p daemon.err "sysupgrade stopped, because $1"
+	echo "To go on without qinglong, copy a 'qinglong backup' off the router and remove /lib/upgrade/qinglong.sh." >&2
+	exit 1
 }
 
+# A live database that is copied file by file can tear. So we hand over a snapshot, which the init script restores.
 qinglong_snapshot() {
-	local data snapshot=/etc/qinglong/sysupgrade.tar.gz
-	[ "${CONF_BACKUP_LIST:-0}" = 0 ] && qinglong_at_risk || return 0
-	# Standard output may be the archive itself. Logs stay behind, as the archive has to fit in memory.
-	/usr/bin/qinglong backup --data "$data" --without-logs "$snapshot" >&2 || {
-		echo "Stopped, because the store in $data would be lost. To go on without it, remove /lib/upgrade/qinglong.sh." >&2
-		exit 1
-	}
+	# Standard output may be the archive itself.
+	/usr/bin/qinglong backup --data "$data" --without-history "$QINGLONG_SNAPSHOT" >&2 ||
+		qinglong_stop "the store in $data would be lost."
+	# This brings the folder back, for which the service would otherwise wait.
+	: >>"$data/.qinglong-keep"
+	find "$data/" -maxdepth 1 \( -name .qinglong-keep -o -name 'mcp-*' \) >>"$ours.all"
 }
 
-# The scripts and task files that 'qinglong import' brought are in the data folder, but in no snapshot.
-qinglong_imported() {
-	local data
-	qinglong_at_risk && [ -d "$data/imported" ] || return 0
-	find "$data/imported" \( -type f -o -type l \) >>"$1"
+# Leaves the router's own files in the list $1, and moves ours to $ours. With -c or -o, sysupgrade has listed some.
+qinglong_part_files() {
+	# shellcheck disable=SC2086 # It is a list of paths.
+	find $QINGLONG_FILES \( -type f -o -type l \) >>"$ours.all" 2>/dev/null
+	: >"$ours"
+	DATA=$data OURS=$ours awk '
+		function within(prefix) { return index($0, prefix) == 1 }
+		BEGIN { data = ENVIRON["DATA"] "/" }
+		seen[$0]++ || $0 == "/etc/qinglong/backup.tar.gz" || $0 == data "reserve" { next }
+		within(data "qinglong.db") || within(data "logs/") || within(data "run/") { next }
+		FILENAME == ARGV[1] || within(data "projects/") || within(data "imported/") || within(data "homes/") {
+			print >ENVIRON["OURS"]
+			next
+		}
+		{ print }
+	' "$ours.all" "$1" >"$1.own" && mv "$1.own" "$1"
 }
 
-# The snapshot must be there when keep.d is read, and reading keep.d starts the list afresh.
-sysupgrade_init_conffiles="qinglong_snapshot ${sysupgrade_init_conffiles:-} qinglong_imported"
+# On x86 and others, the archive is copied onto a boot partition of 16 MiB, and nothing checks that it fitted.
+qinglong_check_size() {
+	local limit size
+	limit=$(uci -q get qinglong.main.sysupgrade_kib) || limit=3072
+	size=$(($(tr '\n' '\0' <"$ours" | xargs -0 tar czf - 2>/dev/null | wc -c) / 1024))
+	[ "$size" != 0 ] || qinglong_stop "qinglong's files could not be measured."
+	[ "$size" -le "$limit" ] || qinglong_stop "qinglong's files take $size KiB, and more than $limit could cost \
+the router its own settings. Move large scripts, or the store, to another disk. If the new firmware has the room, \
+raise qinglong.main.sysupgrade_kib."
+}
+
+qinglong_keep() {
+	local data ours=/tmp/qinglong.conffiles
+	data=$(uci -q get qinglong.main.data) || data=/srv/qinglong
+	data=${data%/}
+	: >"$ours.all"
+	if [ "${CONF_BACKUP_LIST:-0}" = 0 ] && [ -f "$data/qinglong.db" ]; then
+		# One from an earlier backup is stale. A store on another disk needs none.
+		rm -f "$QINGLONG_SNAPSHOT"
+		[ "$(qinglong_device "$data")" != "$(qinglong_device /etc)" ] || qinglong_snapshot
+	fi
+	qinglong_part_files "$1" || qinglong_stop "the list of files to keep could not be written."
+	# A backup that is only downloaded may have any size.
+	[ "${CONF_BACKUP_LIST:-0}" != 0 ] || [ -n "${CONF_BACKUP:-}" ] || qinglong_check_size
+	# Ours come last, so that an archive that is cut short loses them first.
+	cat "$ours" >>"$1"
+	rm -f "$ours" "$ours.all"
+}
+
+sysupgrade_init_conffiles="${sysupgrade_init_conffiles:-} qinglong_keep"
