@@ -5,7 +5,7 @@ A run with no trouble writes one small row.
 
 from qinglong.model import trends as rules
 from qinglong.model.run import Step
-from qinglong.model.states import FAILURES, RunStatus, StepStatus
+from qinglong.model.states import FAILURES, Origin, RunStatus, StepStatus
 from qinglong.model.trends import FOLDED_AT_ONCE, KEPT_RESULTS, RunResult
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
@@ -34,7 +34,7 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
     )
     failed = [step for step in steps if step.status in FAILURES and not step.children]
     # A retry carries steps over, and a job that is kept alive has no usual length.
-    has_usual_length = run.retry_of is None and run.origin != "keep_alive"
+    has_usual_length = run.retry_of is None and run.origin != Origin.KEEP_ALIVE
     _add(tx, run.project_id, run.task_id, result, _causes(result, failed), has_usual_length)
 
 

@@ -90,8 +90,6 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, s
         for index, step in enumerate(steps[:MOST_CAUSES])
     ]
     skipped = runs.skipped_steps(db, run.seq, MOST_SKIPPED + 1) if steps else []
-    # A damaged run cannot be compared with another.
-    is_damaged = any(cause["resultCode"] == "records_damaged" for cause in causes)
     result = present(
         taskId=run.task_id,
         runId=run.id,
@@ -109,7 +107,7 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, s
         runningSteps=running_steps(db, run)[:LISTED] or None,
         stuck=True if run.stuck_at_ms is not None and run.finished_at_ms is None else None,
         editedSince=True if task and task.revision > run.revision else None,
-        **since_last_success(db, run, task, with_details, compare=not is_damaged),
+        **since_last_success(db, run, task, with_details),
     )
     if not DIAGNOSIS.accepts(result):
         raise untrusted("malformed rows")
@@ -147,5 +145,9 @@ def _from_output(db: Reader, run: RunRow, attempt: AttemptRow) -> Json:
     text = last_lines(searched.text, _TAIL_BYTES)
     fields: Json = {"logTail": tail_reply(attempt, text, truncated=searched.truncated or text != searched.text)}
     if attempt.exit_code and (module := find_missing_module(searched.text)):
-        fields |= {"missingModule": module, "advice": advice_for(module)}
+        # It reads the task's definition, which no other part of a diagnosis has to load code for.
+        from qinglong.scripts.advice import advice_to_add
+
+        advice = advice_to_add(db, run, attempt.step_key, module) or advice_for(module)
+        fields |= {"missingModule": module, "advice": advice}
     return fields

@@ -2,20 +2,18 @@
 
 from qinglong.diagnosis.reply import LISTED, NAME_LENGTH
 from qinglong.model import variables
-from qinglong.model.shapes import Json, Table, Text
+from qinglong.model.shapes import Json
 from qinglong.model.text import one_line
 from qinglong.projection.attempts import COMMIT_KEY, DIGESTS
-from qinglong.projection.pages import parse_stored, present, untrusted
+from qinglong.projection.pages import parse_stored, present
+from qinglong.projection.run_params import given_params
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs, secrets, tasks
 from qinglong.store.reads.runs import RunRow
 from qinglong.store.reads.tasks import TaskRow
 
-_INPUTS = Table("What a run was started with.")
-_TEXTS = Table("Text by name.", Text(2**24))
 
-
-def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, compare: bool) -> Json:
+def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool) -> Json:
     """The fields of a diagnosis that say so."""
     success = runs.at(db, task.last_success_seq) if task else None
     if success is None or success.finished_at_ms is None:
@@ -30,7 +28,7 @@ def since_last_success(db: Reader, run: RunRow, task: TaskRow | None, with_detai
         },
         "definitionChanged": older != newer,
     }
-    if success.seq == run.seq or not compare:
+    if success.seq == run.seq:
         return result
     keys = tasks.changed_keys(db, run.project_id, run.task_id, older, newer) if older != newer else []
     scripts = _changed_scripts(db, success, run)
@@ -58,15 +56,11 @@ def _shortened(names: list[str]) -> list[str]:
 
 
 def _changed_params(db: Reader, success: RunRow, run: RunRow) -> list[str]:
-    then, now = _params(db, success), _params(db, run)
+    """A run whose inputs are damaged cannot be compared, and must still be diagnosed."""
+    then, now = given_params(db, success), given_params(db, run)
+    if then is None or now is None:
+        return []
     return sorted(name for name in then | now if then.get(name) != now.get(name))
-
-
-def _params(db: Reader, run: RunRow) -> Json:
-    params: Json = parse_stored(runs.inputs(db, run.seq) or "{}", _INPUTS).get("params", {})
-    if not _TEXTS.accepts(params):
-        raise untrusted("malformed parameters")
-    return params
 
 
 def _changed_secrets(db: Reader, success: RunRow, run: RunRow) -> list[str]:

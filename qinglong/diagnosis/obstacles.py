@@ -23,19 +23,23 @@ def find_obstacle(db: Reader, project: str, task: Json | None, has_run: bool, wi
     """`task` is its overview, or None if it has been deleted."""
     if task is None:
         return Obstacle("deleted", "The task has been deleted.")
-    if not task["schedule"]:
+    if not (task["schedule"] or "keepAlive" in task or "hasWebhook" in task):
         message = "The task has no schedule, so it runs only when started by hand."
         return None if has_run else Obstacle("no_schedule", message)
     if access.project_status(db, project) != "active":
-        return Obstacle("project_archived", "The task's project is archived, so its schedule starts no runs.")
+        return Obstacle("project_archived", "The task's project is archived, so it gets no new runs.")
     if not task["enabled"]:
         enable = command(f"enable {task['taskId']}", project)
-        message = f"The task is disabled, so its schedule does not fire. Switch it on with '{enable}'."
-        return Obstacle("disabled", message)
+        return Obstacle("disabled", f"The task is disabled, so {_while_disabled(task)}. Switch it on with '{enable}'.")
+    if not task["schedule"] and "keepAlive" not in task:
+        message = f"The task runs when its webhook is called: POST /hooks/{project}/{task['taskId']}."
+        rejected = f"'{command('audit', project)}' shows calls that were rejected."
+        return None if has_run else Obstacle("no_schedule", f"{message} {rejected}")
     if "scheduleError" in task:
         return Obstacle("schedule_error", f"The task's schedule cannot be evaluated: {task['scheduleError']}")
     if not owners.servers(db):
-        return Obstacle("no_server", f"No server is running, so no schedule fires. {words.START_A_SERVER}")
+        effect = "it is not kept alive" if "keepAlive" in task else "no schedule fires"
+        return Obstacle("no_server", f"No server is running, so {effect}. {words.START_A_SERVER}")
     if db.short_of_space():
         return Obstacle("disk_space", "The store's disk is full, so nothing new starts. Free some space.")
     if stall := find_stall(db, tasks.earliest_firing(db)):
@@ -45,11 +49,19 @@ def find_obstacle(db: Reader, project: str, task: Json | None, has_run: bool, wi
         return Obstacle("stalled", f"{message} {stall.fix}" if with_details else message)
     if (not_run := task.get("lastNotRun")) and not_run["latest"]:
         return Obstacle(not_run["reason"], f"The task's last firing started no run, because {not_run['message']}.")
+    if "keepAlive" in task and "activeRun" not in task:
+        return Obstacle("not_due", "It is kept alive, and starts again after a delay that doubles if it ends early.")
     if has_run:
         return None
     if "nextFiringAtMs" not in task:
         return Obstacle("not_due", "The task fires when its host next starts.")
     return Obstacle("not_due", "The task's first firing is still to come.")
+
+
+def _while_disabled(task: Json) -> str:
+    if "keepAlive" in task:
+        return "it is not kept alive"
+    return "its schedule does not fire" if task["schedule"] else "its webhook starts nothing"
 
 
 def undelivered_alerts(db: Reader, project: str, task_id: str) -> list[Json]:
@@ -76,6 +88,10 @@ def warnings(
     if overdue := task.get("successOverdue"):
         expected = exact_duration(overdue["expectMs"])
         sentences.append(f"A success is overdue: the task is expected to have one every {expected}.")
+    if flaky := task.get("flaky"):
+        sentences.append(f"The task is flaky: {words.flakiness(flaky)}.")
+    if slow := task.get("slow"):
+        sentences.append(f"The task is slow: {words.slowness(slow)}.")
     for each in undelivered or []:
         failure = f": {each['failure'].removesuffix('.')}" if each.get("failure") else ""
         test = command(f"alerts test {each['name']}", project)

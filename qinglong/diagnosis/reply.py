@@ -28,6 +28,8 @@ class WaitReason(StrEnum):
     DISK_SPACE = "disk_space"
     SLOT = "slot"
     STOPPING = "stopping"
+    LOCK = "lock"
+    DRAINING = "draining"
 
 
 WAITING = Record(
@@ -39,6 +41,7 @@ WAITING = Record(
         "steps": ListOf(Record({"stepKey": ID, "question?": Text(1000)}), LISTED),
         "untilMs?": TIME,
         "labels?": ListOf(ID, 16),
+        "lock?": ID,
     }
 )
 _MISSING_MODULE = Record(
@@ -52,7 +55,7 @@ _MISSING_MODULE = Record(
 )
 # `later` says that it came after the run in question.
 _LAST_SUCCESS = Record({"runId": ID, "taskRevision": REVISION_TEXT, "finishedAtMs": TIME, "later": BOOLEAN})
-_CHANGES = Record(
+CHANGES = Record(
     {
         "keys": ListOf(Text(NAME_LENGTH), LISTED),
         "params": ListOf(VARIABLE, LISTED),
@@ -105,7 +108,7 @@ DIAGNOSIS = Record(
         "scriptChanged?": BOOLEAN,
         # Present when the task has a newer revision than the one that this run used.
         "editedSince?": BOOLEAN,
-        "changes?": _CHANGES,
+        "changes?": CHANGES,
         # The rest only when a task was asked about. `undelivered` needs artifact.read.
         "task?": OVERVIEW,
         "notRunning?": Record({"reason": CODE, "message": MESSAGE}),

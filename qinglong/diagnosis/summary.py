@@ -61,13 +61,13 @@ def _history(diagnosis: Json) -> list[str]:
     success = diagnosis.get("lastSuccess")
     if success and success["later"]:
         return [f"The task has succeeded since, in run {success['runId']}."]
-    sentences = [_changes(diagnosis) if success else "The task has never succeeded."]
+    sentences = [of_changes(diagnosis) if success else "The task has never succeeded."]
     if diagnosis.get("editedSince"):
         sentences.append("It has been edited since this run: a new start uses the edit, but a retry does not.")
     return sentences
 
 
-def _changes(diagnosis: Json) -> str:
+def of_changes(diagnosis: Json) -> str:
     changes = diagnosis.get("changes", {})
     parts = []
     if diagnosis["definitionChanged"]:

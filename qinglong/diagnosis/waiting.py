@@ -8,7 +8,7 @@ from qinglong.model.states import RunStatus
 from qinglong.model.text import command, plain
 from qinglong.projection.pages import present
 from qinglong.store.base import Reader
-from qinglong.store.reads import owners, runs, tasks
+from qinglong.store.reads import locks, owners, runs, tasks
 from qinglong.store.reads.runs import QueuedStep, RunRow, StepRow
 
 
@@ -60,6 +60,11 @@ def _in_the_queue(db: Reader, run: RunRow, queued: list[QueuedStep], executors: 
         else:
             waits = _waits(WaitReason.RETRY, f"The run waits to try step {soonest.step_key} again.", keys)
         return waits | {"untilMs": soonest.due_at_ms}
+    if lock_waits := locks.waits(db, run.seq, LISTED):
+        return _lock(keys, lock_waits)
+    if all(owner.draining for owner in executors):
+        message = "The run waits for the next server: this one is draining, and exits when its jobs have finished."
+        return _waits(WaitReason.DRAINING, message, keys)
     labels = soonest.runs_on.replace("<", " ").replace(">", " ").split()
     able = [owner for owner in executors if owner.slots and set(labels) <= set(owner.labels.split())]
     if not able:
@@ -109,6 +114,18 @@ def _turn(db: Reader, run: RunRow) -> Json | None:
     return _waits(WaitReason.TURN, message, [], [other.id for other in ahead])
 
 
+def _lock(keys: list[str], waits: list[locks.LockWait]) -> Json:
+    first = waits[0]
+    who = f"task {first.task_id} (run {first.run_id})"
+    if first.step_key not in ("", "main"):
+        who = f"step {first.step_key} of {who}"
+    how = f", which is held by {who}." if first.is_holding else f". First in line is {who}, which has yet to start."
+    run_ids = list(dict.fromkeys(wait.run_id for wait in waits))
+    return _waits(WaitReason.LOCK, f"The run waits for the lock {first.name}{how}", keys, run_ids) | {
+        "lock": first.name
+    }
+
+
 def _node(keys: list[str], labels: list[str]) -> Json:
     if labels:
         named = f"the label {labels[0]}" if len(labels) == 1 else f"all of the labels {words.listed(labels)}"
@@ -122,7 +139,7 @@ def _node(keys: list[str], labels: list[str]) -> Json:
 
 def _slot(db: Reader, run: RunRow, keys: list[str], able: list[owners.Owner]) -> Json | None:
     able_ids = {owner.id for owner in able}
-    holders = [attempt for attempt in runs.running_attempts(db) if attempt.owner_id in able_ids]
+    holders = [attempt for attempt in runs.slot_holders(db) if attempt.owner_id in able_ids]
     if len(holders) < sum(owner.slots for owner in able):
         return None
     ours = sorted({holder.run_id for holder in holders if holder.project_id == run.project_id})

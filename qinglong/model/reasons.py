@@ -38,7 +38,7 @@ _NOT_RUN = {
     "missed": "it was over 60 s late: the service was down, the machine slept, or the clock jumped forward",
     "late": "the service was running but late, and went straight to the latest firing",
     "already_run": "the clock was set back, and that time had already had its run",
-    "too_many_waiting": "10,000 runs were already waiting, and this task had 8 or more of them",
+    "too_many_waiting": "10,000 runs were already waiting, and this task had 10 or more of them",
     "schedule_error": "its schedule could not be evaluated",
     "project_archived": "its project is archived",
     "cannot_start": "a task that it calls is missing or damaged",

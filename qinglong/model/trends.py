@@ -20,7 +20,7 @@ FIRST_MONDAY_MS = 4 * DAY
 #: Flakiness is judged by this many results.
 FLAKY_WINDOW = 10
 # One outage is two flips: from working to failing, and back.
-_FLAKY_FLIPS = 3
+FLAKY_FLIPS = 3
 _SLOW_FACTOR, _SLOW_MARGIN_MS = 3, 2 * SECOND
 _SUCCESSES_FOR_USUAL = 3
 
@@ -80,7 +80,7 @@ def with_flakiness(troubles: Troubles, results: Sequence[RunResult]) -> Troubles
     window = results[-FLAKY_WINDOW:]
     retried = [result for result in window if result.succeeded and result.retried]
     flipped = [later for earlier, later in pairwise(window) if earlier.succeeded != later.succeeded]
-    evidence = retried + flipped if len(flipped) >= _FLAKY_FLIPS else retried
+    evidence = retried + flipped if len(flipped) >= FLAKY_FLIPS else retried
     if not evidence:
         return troubles._replace(is_flaky=0)
     if window[-1] not in evidence:

@@ -40,6 +40,16 @@ def exact_duration(ms: int) -> str:
     return "".join(parts) or "0s"
 
 
+def rough_duration(ms: int) -> str:
+    if ms < SECOND:
+        return f"{max(ms, 0)}ms"
+    if ms < MINUTE:
+        return f"{ms // 100 / 10}s"
+    if ms < HOUR:
+        return f"{ms // MINUTE}m{ms % MINUTE // SECOND:02}s"
+    return f"{ms // HOUR}h{ms % HOUR // MINUTE:02}m" if ms < DAY else f"{ms // DAY}d{ms % DAY // HOUR:02}h"
+
+
 def parse_size(value: object) -> int:
     """Bytes from "64MiB", "4G" or a bare number. Every unit is a power of 1024."""
     match = re.fullmatch(rf"{_NUMBER} ?(?:([KMGT])I?)?B?", str(value).strip().upper())

@@ -38,6 +38,12 @@ def read_tail(logs: Logs, attempt_id: str, size: int) -> Tail:
     return Tail(text="", truncated=True)
 
 
+def last_line(logs: Logs, attempt_id: str) -> str:
+    """The last that is not blank, in one small read."""
+    text = shown(logs.read(attempt_id, -2 * KIB, 2 * KIB).content.decode(errors="replace"))
+    return text.rstrip().rpartition("\n")[2]
+
+
 def last_lines(text: str, size: int) -> str:
     """The last `size` bytes, from the start of a line if one is near."""
     # A byte that was no UTF-8 still counts as one byte.

@@ -1,12 +1,14 @@
 """Runs, and the events of one. Each reply is JSON text."""
 
-from qinglong.model.limits import SAFE_INTEGER
-from qinglong.model.shapes import COUNT, ID, TIME, Choice, Json, Record, Word
+from qinglong.model.errors import InputError
+from qinglong.model.limits import KIB, REPLY_BYTES, SAFE_INTEGER
+from qinglong.model.moments import MOMENT, parse_moment
+from qinglong.model.shapes import COUNT, ID, TIME, Choice, Json, ListOf, Record, Table, Text, Word
 from qinglong.model.states import ENDED_RUN, EVENT_TYPES, Actor, Origin, RunStatus
 from qinglong.projection.lean import NULL, Columns, LeanRows
-from qinglong.projection.pages import LIMIT, check_order, check_unique, limit_of, page_shape, untrusted
+from qinglong.projection.pages import LIMIT, check_order, check_unique, encode, limit_of, page_shape, untrusted
 from qinglong.store.base import Reader
-from qinglong.store.reads import runs
+from qinglong.store.reads import runs, tasks
 
 RUN_STATUS = Choice(*RunStatus)
 REVISION_TEXT = Word("[1-9][0-9]{0,15}", "a revision")
@@ -28,8 +30,15 @@ RUN = Record(
     }
 )
 RUN_QUERY = Record({"limit?": LIMIT, "after_created_at_ms?": TIME, "after_run_id?": ID})
-HISTORY_QUERY = Record({**RUN_QUERY.declared, "task_id?": ID, "status?": RUN_STATUS})
+PERIOD_QUERY = Record({"since?": MOMENT, "until?": MOMENT})
+HISTORY_QUERY = Record(
+    {**RUN_QUERY.declared, "task_id?": ID, "status?": RUN_STATUS, **PERIOD_QUERY.declared, "names?": Choice("true")}
+)
 RUN_PAGE = page_shape("runs", RUN, {"next?": Record({"createdAtMs": TIME, "runId": ID})})
+_NAMES = Table("With names=true: by id, the names of those tasks that have one, as far as they fit.", Text(200))
+HISTORY_PAGE = Record({**RUN_PAGE.declared, "taskNames?": _NAMES})
+RUN_IDS_QUERY = Record({"prefix": ID})
+RUN_IDS = Record({"runIds": ListOf(ID, 2)})
 RUN_REPLY = Record({"run": Record({"projectId": ID, **RUN.declared})})
 
 EVENT = Record({"sequence": COUNT, "type": Choice(*EVENT_TYPES), "actorType": Choice(*Actor), "createdAtMs": TIME})
@@ -39,6 +48,8 @@ EVENT_PAGE = page_shape("events", EVENT, {"nextAfterSequence": COUNT})
 _RUNS, _EVENTS = LeanRows(RUN), LeanRows(EVENT)
 _STORED_RUNS = LeanRows(Record({**RUN.declared, "seq": COUNT}))
 _ENDED = frozenset(f'"{status}"' for status in ENDED_RUN)
+# A run is found by its time as long as fewer than this many were stored out of order with it.
+_OUT_OF_ORDER = 256
 
 
 def _check_times(columns: Columns) -> list[int]:
@@ -67,14 +78,44 @@ def list_history(db: Reader, project: str, args: Json) -> str:
     limit, after = limit_of(args), _cursor(args)
     before_seq = runs.seq_of_cursor(db, project, *after) if after else SAFE_INTEGER
     status = RunStatus(args["status"]) if "status" in args else None
-    rows = runs.history_page(db, project, before_seq, limit + 1, args.get("task_id"), status)
+    rows = runs.history_page(
+        db, project, before_seq, limit + 1, args.get("task_id"), status, period_of(db, project, args)
+    )
     columns, count = _STORED_RUNS.check(rows, project, limit)
     check_order(list(map(int, columns.pop("seq"))), before_seq, descending=True)
     _check_times(columns)
     for name, field in (("task_id", "taskId"), ("status", "status")):
         if name in args and columns[field].count(f'"{args[name]}"') != count:
             raise untrusted("a run outside the filter")
-    return _run_page(columns, count, limit)
+    page = _run_page(columns, count, limit)
+    return _with_names(db, project, page, columns["taskId"][:limit]) if "names" in args else page
+
+
+def period_of(db: Reader, project: str, args: Json) -> runs.Period | None:
+    if "since" not in args and "until" not in args:
+        return None
+    now = db.now()
+    since_ms = parse_moment(args["since"], now) if "since" in args else 0
+    until_ms = parse_moment(args["until"], now) if "until" in args else SAFE_INTEGER
+    if since_ms > until_ms:
+        raise InputError("since is later than until. A duration counts back from now: the longer one is since.")
+    return runs.period(db, project, since_ms, until_ms, _OUT_OF_ORDER)
+
+
+def _with_names(db: Reader, project: str, page: str, quoted_ids: list[str]) -> str:
+    names = tasks.names(db, project, list({each.strip('"') for each in quoted_ids})) if quoted_ids else {}
+    if not _NAMES.accepts(names):
+        raise untrusted("a malformed name")
+    while len(page) + len(encode(names).encode()) > REPLY_BYTES - KIB:
+        names.popitem()
+    return f'{page[:-1]},"taskNames":{encode(names)}}}'
+
+
+def find_run_ids(db: Reader, project: str, args: Json) -> Json:
+    found = {"runIds": runs.ids_with_prefix(db, project, args["prefix"].lower())}
+    if not RUN_IDS.accepts(found):
+        raise untrusted("a malformed id")
+    return found
 
 
 def _cursor(args: Json) -> tuple[int, str] | None:

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from enum import StrEnum
 
 from qinglong.model import reasons
 from qinglong.model.limits import REPLY_BYTES
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, Choice, Integer, Json, ListOf, Record, Text
 from qinglong.model.states import RECENT_RUNS
+from qinglong.model.trends import Troubles
 from qinglong.projection.pages import (
     LIMIT,
     check_order,
@@ -22,16 +24,35 @@ from qinglong.projection.pages import (
 )
 from qinglong.projection.runs import RUN_STATUS
 from qinglong.store.base import Reader
-from qinglong.store.reads import alerts, tasks
+from qinglong.store.reads import alerts, tasks, trends
 from qinglong.store.reads.tasks import OverviewRow
 from qinglong.store.sql import Row
 
+
+class TaskState(StrEnum):
+    """What the overview can be filtered by."""
+
+    ALL = "all"
+    #: Failing, flaky, slow, stuck or overdue, or with a schedule error or undelivered alerts.
+    ATTENTION = "attention"
+    FAILING = "failing"
+    FLAKY = "flaky"
+    SLOW = "slow"
+    STUCK = "stuck"
+    OVERDUE = "overdue"
+    #: With a run that has not ended.
+    ACTIVE = "active"
+    ENABLED = "enabled"
+    DISABLED = "disabled"
+
+
 MESSAGE = Text(2000)
+NAME = Text(200)
 TASK = Record(
     {
         "taskId": ID,
         "revision": Integer(1),
-        "name": Text(200),
+        "name": NAME,
         "kind": Choice("task", "workflow"),
         "enabled": BOOLEAN,
         "updatedAtMs": TIME,
@@ -49,7 +70,13 @@ _RESULT = Record({"runId": ID, "status": RUN_STATUS, "finishedAtMs": TIME})
 _STORED_SKIP = Record(
     {"reason": CODE, "firstAtMs": TIME, "atMs": TIME, "count": COUNT, "orMore?": BOOLEAN, "runId?": ID}
 )
-_STORED_SKIPS = ListOf(_STORED_SKIP, _RECENT_SKIPS)
+STORED_SKIPS = ListOf(_STORED_SKIP, _RECENT_SKIPS)
+# `sinceMs` is the last success, or when `expect` was applied.
+OVERDUE = Record({"expectMs": COUNT, "sinceMs": TIME})
+# The latest run that showed it. Among the last results up to that one: the successes that needed a retry, and the
+# changes between success and failure.
+FLAKY = Record({"runId": ID, "atMs": TIME, "retries": COUNT, "flips": COUNT})
+SLOW = Record({"runId": ID, "atMs": TIME, "durationMs": COUNT, "usualMs": COUNT})
 OVERVIEW = Record(
     {
         **TASK.declared,
@@ -71,12 +98,18 @@ OVERVIEW = Record(
         "stuckRun?": Record({"runId": ID}),
         # Its address is /hooks/{projectId}/{taskId}.
         "hasWebhook?": BOOLEAN,
-        # `sinceMs` is the last success, or when `expect` was applied.
-        "successOverdue?": Record({"expectMs": COUNT, "sinceMs": TIME}),
+        # Between two of its runs, `nextFiringAtMs` is when it starts again.
+        "keepAlive?": BOOLEAN,
+        "successOverdue?": OVERDUE,
         "undeliveredAlerts?": COUNT,
+        "flaky?": FLAKY,
+        "slow?": SLOW,
     }
 )
-OVERVIEW_PAGE = page_shape("tasks", OVERVIEW, {"next?": _CURSOR})
+OVERVIEW_QUERY = Record({**TASK_QUERY.declared, "search?": Text(200), "state?": Choice(*TaskState)})
+# `counts` come with a search or a state. They are of the tasks that match the search.
+_COUNTS = Record({state.value: COUNT for state in TaskState})
+OVERVIEW_PAGE = page_shape("tasks", OVERVIEW, {"next?": _CURSOR, "counts?": _COUNTS})
 
 
 def list_tasks(db: Reader, project: str, args: Json) -> Json:
@@ -91,7 +124,17 @@ def get_task(db: Reader, project: str, args: Json) -> Json:
 
 def list_overview(db: Reader, project: str, args: Json) -> Json:
     limit, after = limit_of(args), args.get("after_task_id", "")
-    rows = _named(tasks.page(db, project, after, limit + 1, overview=True))
+    if "search" not in args and "state" not in args:
+        return _overview_page(db, project, tasks.page(db, project, after, limit + 1, overview=True), after, limit)
+    from qinglong.projection.task_search import find_tasks
+
+    found = find_tasks(db, project, args.get("search", ""), TaskState(args.get("state", "all")), after, limit + 1)
+    rows = tasks.overviews(db, project, found.task_ids) if found.task_ids else []
+    return _overview_page(db, project, rows, after, limit) | {"counts": found.counts}
+
+
+def _overview_page(db: Reader, project: str, stored: Sequence[Row], after: str, limit: int) -> Json:
+    rows = _named(stored)
     return _page(_overviews(db, project, rows, task_id=None), after, limit, sum(map(_most_bytes, rows)))
 
 
@@ -127,10 +170,37 @@ def _overviews(db: Reader, project: str, rows: list[OverviewRow], task_id: str |
     undelivered = Counter[str]()
     for each in alerts.undelivered(db, project, task_id):
         undelivered[each.task_id] += each.waiting + each.given_up
+    ids = [stored_text(row.task_id) for row in rows]
+    troubled = trends.flaky_or_slow(db, project, ids[0], ids[-1]) if ids else {}
     fields = [
-        (*_stored_fields(row), overdue.get(stored_text(row.task_id)), undelivered.get(row.task_id)) for row in rows
+        (*_stored_fields(row), overdue.get(each), undelivered.get(each), *_flaky_and_slow(troubled.get(each)))
+        for each, row in zip(ids, rows, strict=True)
     ]
     return checked(OVERVIEW, fields, project)
+
+
+def _flaky_and_slow(troubles: Troubles | None) -> tuple[Json | None, Json | None]:
+    if troubles is None:
+        return None, None
+    return flaky_fields(troubles) if troubles.is_flaky else None, slow_fields(troubles) if troubles.is_slow else None
+
+
+def flaky_fields(troubles: Troubles) -> Json:
+    return {
+        "runId": troubles.flaky_run_id,
+        "atMs": troubles.flaky_at_ms,
+        "retries": troubles.retries,
+        "flips": troubles.flips,
+    }
+
+
+def slow_fields(troubles: Troubles) -> Json:
+    return {
+        "runId": troubles.slow_run_id,
+        "atMs": troubles.slow_at_ms,
+        "durationMs": troubles.slow_ms,
+        "usualMs": troubles.usual_ms,
+    }
 
 
 def _stored_fields(row: OverviewRow) -> Row:
@@ -155,6 +225,7 @@ def _stored_fields(row: OverviewRow) -> Row:
         row.failing,
         {"runId": row.stuck_run_id} if row.stuck_run_id else None,
         row.has_webhook,
+        row.keep_alive,
     )
 
 
@@ -183,13 +254,13 @@ def _recent_skips(row: OverviewRow) -> list[Json]:
     last = present(
         reason=row.skip_reason, firstAtMs=row.skip_at_ms, atMs=row.skip_at_ms, count=1, runId=row.skip_run_id
     )
-    skips = parse_stored(row.recent_skips, _STORED_SKIPS) or [last]
+    skips = parse_stored(row.recent_skips, STORED_SKIPS) or [last]
     return [skip | {"message": reasons.not_run(skip["reason"], skip.get("runId"))} for skip in skips]
 
 
 def _most_bytes(row: OverviewRow) -> int:
     """Of a checked row's item. `recent` is JSON already; a character of other text takes at most six bytes."""
     # Names of fields, numbers and ids, with room for the words about each skip.
-    fixed = 4000 if row.skip_reason else 900 if row.active_run else 400
+    fixed = 4400 if row.skip_reason else 1200 if row.active_run else 700
     text = len(row.name) + len(row.schedule or "") + len(row.timezone or "") + len(row.schedule_error or "")
     return fixed + len(row.task_id) + len(row.recent) + 6 * text

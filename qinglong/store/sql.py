@@ -13,3 +13,9 @@ def insert_statement(into: str, width: int, count: int) -> str:
 
 def marks(count: int) -> str:
     return ",".join("?" * count)
+
+
+def among(values: Sequence[Any]) -> tuple[str, list[Any]]:
+    """An IN clause in one of a few lengths: each length is a statement of its own, which the connection keeps."""
+    padded = [*values, *list(values[:1]) * (-len(values) % 32)]
+    return f"IN ({marks(len(padded))})", padded

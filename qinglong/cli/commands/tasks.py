@@ -48,7 +48,7 @@ def _rows(
         yield (
             task_id,
             "" if task["name"] == task_id else task["name"],
-            "; ".join(task["schedule"]),
+            "keep alive" if "keepAlive" in task else "; ".join(task["schedule"]),
             _next_cell(task, now),
             _last_cell(task, now),
             [_mark(run["status"]) for run in reversed(task["recent"])],
@@ -91,7 +91,11 @@ def _next_cell(task: Json, now: int) -> Cell:
         if now - firing >= OVERDUE_MS:
             return [("overdue", RED)]
         return relative(firing, now) if firing > now else "due"
-    return "at boot" if task["schedule"] else "by hand"
+    if task["schedule"]:
+        return "at boot"
+    if "keepAlive" in task:
+        return ""
+    return "by webhook" if "hasWebhook" in task else "by hand"
 
 
 def _last_cell(task: Json, now: int) -> Cell:

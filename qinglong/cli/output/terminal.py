@@ -10,7 +10,9 @@ from itertools import islice
 from typing import TextIO
 
 from qinglong.model.text import plain
-from qinglong.model.units import DAY, HOUR, MINUTE, SECOND
+from qinglong.model.units import DAY, HOUR, MINUTE, SECOND, rough_duration
+
+duration = rough_duration
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _COLOURS = {
@@ -210,16 +212,6 @@ def _padded(column: Iterable[tuple[str, int]], room: int) -> Iterator[str]:
         if size > room:
             text, size = _measured(clip(text, room), False)
         yield text + " " * (room - size)
-
-
-def duration(ms: int) -> str:
-    if ms < SECOND:
-        return f"{max(ms, 0)}ms"
-    if ms < MINUTE:
-        return f"{ms // 100 / 10}s"
-    if ms < HOUR:
-        return f"{ms // MINUTE}m{ms % MINUTE // SECOND:02}s"
-    return f"{ms // HOUR}h{ms % HOUR // MINUTE:02}m" if ms < DAY else f"{ms // DAY}d{ms % DAY // HOUR:02}h"
 
 
 def relative(ms: int, now: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from qinglong.diagnosis.reply import DIAGNOSIS
 from qinglong.model.shapes import Json
 from qinglong.operations.operation import PROJECT, RUN, Call, Operation, projected
-from qinglong.projection import attempts, runs, steps
+from qinglong.projection import attempts, run_params, runs, steps
 from qinglong.store.base import Reader
 
 _RUN_CURSOR = ("after_created_at_ms", "after_run_id")
@@ -24,6 +24,12 @@ def _diagnose(call: Call) -> Json:
     from qinglong.diagnosis import causes
 
     return causes.diagnose_run(call.db, call.project, call.args["runId"], call.may("artifact.read"))
+
+
+def _search_logs(call: Call) -> Json:
+    from qinglong.projection.log_search import search_logs
+
+    return search_logs(call.db, call.project, call.args)
 
 
 LIST = Operation(
@@ -73,15 +79,34 @@ STEPS = Operation(
 )
 HISTORY = Operation(
     name="run.history",
-    summary="List runs in the order in which they were stored, latest first, of one task or with one status.",
+    summary="List runs by task, status and time of creation, the latest stored first.",
     permission="run.read",
     handler=_parsed(runs.list_history),
     path=f"{PROJECT}/history",
     route="run_history",
-    output=runs.RUN_PAGE,
+    output=runs.HISTORY_PAGE,
     text=projected(runs.list_history),
     query=runs.HISTORY_QUERY,
     cursor=_RUN_CURSOR,
+)
+FIND_IDS = Operation(
+    name="run.ids.find",
+    summary="Get the ids of up to two runs that start with a prefix. Two mean that it is too short.",
+    permission="run.read",
+    handler=projected(runs.find_run_ids),
+    path=f"{PROJECT}/run-ids",
+    route="run_ids",
+    output=runs.RUN_IDS,
+    query=runs.RUN_IDS_QUERY,
+)
+PARAMS = Operation(
+    name="run.params.get",
+    summary="Get the parameters that a run was started with, defaults included.",
+    permission="run.start",
+    handler=projected(run_params.read_params),
+    path=f"{RUN}/params",
+    route="run_params",
+    output=run_params.RUN_PARAMS,
 )
 GRAPH = Operation(
     name="run.graph",
@@ -132,4 +157,14 @@ EXCERPT = Operation(
     route="run_log_excerpt",
     output=attempts.EXCERPT,
     query=attempts.EXCERPT_QUERY,
+)
+SEARCH_LOGS = Operation(
+    name="log.search",
+    summary="Find the lines that hold a text, in any letter case, in the logs of many runs, latest run first.",
+    permission="artifact.read",
+    handler=_search_logs,
+    path=f"{PROJECT}/logs/search",
+    route="log_search",
+    output=attempts.LOG_SEARCH,
+    query=attempts.LOG_SEARCH_QUERY,
 )

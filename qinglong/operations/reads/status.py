@@ -1,15 +1,26 @@
 """How tasks are doing. None of this shows a command."""
 
+from qinglong.diagnosis.digest_reply import DIGEST, DIGEST_QUERY
 from qinglong.diagnosis.reply import DIAGNOSIS
 from qinglong.model.shapes import Json
 from qinglong.operations.operation import PROJECT, TASK, Call, Operation, projected
-from qinglong.projection import tasks
+from qinglong.projection import tasks, trends
 
 
 def _diagnose(call: Call) -> Json:
     from qinglong.diagnosis import causes
 
     return causes.diagnose_task(call.db, call.project, call.args["taskId"], call.may("artifact.read"))
+
+
+def _digest(call: Call) -> Json:
+    from qinglong.diagnosis.digest import make_digest
+
+    return make_digest(call.db, call.project, call.args, call.may("artifact.read"))
+
+
+def _trend(call: Call) -> Json:
+    return trends.read_trend(call.db, call.project, call.args["taskId"], with_usage=call.may("artifact.read"))
 
 
 def _metrics(call: Call) -> str:
@@ -45,7 +56,26 @@ OVERVIEW = Operation(
     path=f"{PROJECT}/overview",
     route="overview",
     output=tasks.OVERVIEW_PAGE,
-    query=tasks.TASK_QUERY,
+    query=tasks.OVERVIEW_QUERY,
+)
+READ_DIGEST = Operation(
+    name="digest",
+    summary="Say what failed lately and why, what is flaky, slow, stuck, overdue or skipped, and what runs next.",
+    permission="run.read",
+    handler=_digest,
+    path=f"{PROJECT}/digest",
+    route="digest",
+    output=DIGEST,
+    query=DIGEST_QUERY,
+)
+TREND = Operation(
+    name="task.trend",
+    summary="Get a task's latest results with their durations, and its sums for each week.",
+    permission="run.read",
+    handler=_trend,
+    path=f"{TASK}/trend",
+    route="task_trend",
+    output=trends.TREND,
 )
 DIAGNOSE = Operation(
     name="task.diagnose",

@@ -1,6 +1,7 @@
 """Runs, their steps, events and attempts. A page's first column names whose rows they are, for the re-check."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from qinglong.model.errors import NotFoundError, StoreError
@@ -105,33 +106,87 @@ def seq_of_cursor(db: Reader, project: str, created_at_ms: int, run_id: str) -> 
     return int(seq if found_id == run_id else seq + 1)
 
 
-def history_page(
-    db: Reader, project: str, before_seq: int, count: int, task_id: str | None, status: RunStatus | None
-) -> str:
-    """In the order in which they were stored, latest first, with seq as the last column.
+class Period(NamedTuple):
+    """The runs created from `since_ms` to `until_ms`, which lie from `first_seq` to `last_seq`."""
 
-    Each ended status has its own range of an index, and active runs have another. One statement merges the ranges,
-    so a run that ends meanwhile is listed once.
+    since_ms: int
+    until_ms: int
+    first_seq: int
+    last_seq: int
+
+
+def period(db: Reader, project: str, since_ms: int, until_ms: int, count: int) -> Period:
+    """Runs are stored nearly in the order of their times, so a look at `count` of them finds each end."""
+    sql = """SELECT
+        (SELECT min(seq) FROM (SELECT seq FROM runs WHERE project_id = ? AND created_at_ms BETWEEN ? AND ?
+            ORDER BY created_at_ms LIMIT ?) AS earliest),
+        (SELECT max(seq) FROM (SELECT seq FROM runs WHERE project_id = ? AND created_at_ms BETWEEN ? AND ?
+            ORDER BY created_at_ms DESC LIMIT ?) AS latest)"""
+    first_seq, last_seq = db.rows(sql, (project, since_ms, until_ms, count) * 2)[0]
+    return Period(since_ms=since_ms, until_ms=until_ms, first_seq=first_seq or 0, last_seq=last_seq or 0)
+
+
+@cache
+def _history_statement(columns: str, by_task: bool, status: RunStatus | None, in_period: bool) -> tuple[str, int]:
+    """Each ended status has its own range of an index, and active runs have another. Also gives their number.
+
+    One statement merges the ranges, so a run that ends meanwhile is listed once.
     """
-    filters = "project_id = ? AND task_id = ?" if task_id else "project_id = ?"
-    filter_values = [project, task_id] if task_id else [project]
-    ranges: list[tuple[str, list[str]]] = []
-    for ended in ENDED_RUN:
-        if status in (None, ended):
-            ranges.append(("finished_at_ms IS NOT NULL AND status = ?", [str(ended)]))
+    ranges = [f"finished_at_ms IS NOT NULL AND status = '{ended}'" for ended in ENDED_RUN if status in (None, ended)]
     if status is None:
-        ranges.append(("finished_at_ms IS NULL", []))
+        ranges.append("finished_at_ms IS NULL")
     elif status in ACTIVE_RUN:
-        ranges.append(("finished_at_ms IS NULL AND status = ?", [str(status)]))
+        ranges.append(f"finished_at_ms IS NULL AND status = '{status}'")
+    task = "AND task_id = ?" if by_task else ""
+    times = "AND seq + 0 >= ? AND created_at_ms + 0 BETWEEN ? AND ?" if in_period else ""
     selects = [
-        f"""SELECT * FROM (SELECT seq AS found_seq FROM runs WHERE {filters} AND {condition} AND seq + 0 < ?
-        ORDER BY seq + 0 DESC LIMIT ?) AS part"""
-        for condition, _ in ranges
+        f"""SELECT * FROM (SELECT seq AS found_seq FROM runs WHERE project_id = ? {task} AND {condition}
+        AND seq + 0 < ? {times} ORDER BY seq + 0 DESC LIMIT ?) AS part"""
+        for condition in ranges
     ]
-    params = [value for _, values in ranges for value in (*filter_values, *values, before_seq, count)]
-    sql = f"""SELECT {_RUN}, seq FROM ({" UNION ALL ".join(selects)} ORDER BY found_seq DESC LIMIT ?) AS found
+    sql = f"""SELECT {columns}, seq FROM ({" UNION ALL ".join(selects)} ORDER BY found_seq DESC LIMIT ?) AS found
         CROSS JOIN runs WHERE seq = found_seq ORDER BY found_seq DESC"""
-    return db.page_text(sql, (*params, count), 15)
+    return sql, len(ranges)
+
+
+def _history_values(project: str, before_seq: int, count: int, task_id: str | None, within: Period | None) -> Row:
+    """For one range of that statement."""
+    whose = (project, task_id) if task_id else (project,)
+    if within is None:
+        return (*whose, before_seq, count)
+    return (*whose, min(before_seq, within.last_seq + 1), within.first_seq, within.since_ms, within.until_ms, count)
+
+
+def history_page(
+    db: Reader,
+    project: str,
+    before_seq: int,
+    count: int,
+    task_id: str | None,
+    status: RunStatus | None,
+    within: Period | None,
+) -> str:
+    """In the order in which they were stored, latest first, with seq as the last column."""
+    sql, ranges = _history_statement(_RUN, bool(task_id), status, within is not None)
+    values = list(_history_values(project, before_seq, count, task_id, within))
+    return db.page_text(sql, [*values * ranges, count], 15)
+
+
+class ListedRun(NamedTuple):
+    project_id: str
+    id: str
+    task_id: str
+    created_at_ms: int
+    seq: int
+
+
+def latest_first(
+    db: Reader, project: str, before_seq: int, count: int, task_id: str | None, within: Period | None
+) -> list[ListedRun]:
+    """In the order of `history_page`."""
+    sql, ranges = _history_statement("project_id, id, task_id, created_at_ms", bool(task_id), None, within is not None)
+    values = list(_history_values(project, before_seq, count, task_id, within))
+    return [record(ListedRun, row) for row in db.page(sql, [*values * ranges, count], len(ListedRun._fields))]
 
 
 def active(db: Reader, project: str, task_id: str, count: int) -> list[RunRow]:
@@ -144,6 +199,11 @@ def active_counts(db: Reader, project: str) -> dict[str, int]:
     # As an expression, the status cannot draw the planner to the indexes of ended runs.
     sql = "SELECT status || '', count(*) FROM runs WHERE project_id = ? AND finished_at_ms IS NULL GROUP BY 1"
     return {row[0]: row[1] for row in db.rows(sql, (project,))}
+
+
+def active_task_ids(db: Reader, project: str) -> set[str]:
+    sql = "SELECT DISTINCT task_id || '' FROM runs WHERE project_id = ? AND finished_at_ms IS NULL"
+    return {task_id for (task_id,) in db.rows(sql, (project,))}
 
 
 def stuck(db: Reader, project: str) -> list[RunRow]:
@@ -201,6 +261,19 @@ _ATTEMPT_ROW = f"SELECT {', '.join(AttemptRow._fields)} FROM attempts WHERE run_
 def attempt(db: Reader, seq: int, number: int | None) -> AttemptRow | None:
     row = db.row(f"{_ATTEMPT_ROW} AND number = ?", (seq, number)) if number else None
     return record(AttemptRow, row) if row else None
+
+
+class LoggedAttempt(NamedTuple):
+    number: int
+    step_key: str
+    started_at_ms: int
+
+
+def logged_attempts(db: Reader, seq: int, first: int, count: int) -> list[LoggedAttempt]:
+    """From that number on, those that have a log or may yet write one."""
+    sql = """SELECT number, step_key, started_at_ms FROM attempts
+        WHERE run_seq = ? AND number >= ? AND (log_bytes + 0 > 0 OR status = 'running') ORDER BY number LIMIT ?"""
+    return [record(LoggedAttempt, row) for row in db.rows(sql, (seq, first, count))]
 
 
 def retired_logs(db: Reader, seq: int, first: int, last: int) -> set[int]:
@@ -285,5 +358,16 @@ def running_attempts(db: Reader) -> list[RunningAttempt]:
     rows = db.rows(
         """SELECT attempts.owner_id, project_id, runs.id, step_key FROM attempts CROSS JOIN runs
         WHERE attempts.finished_at_ms IS NULL AND runs.seq = run_seq"""
+    )
+    return [record(RunningAttempt, row) for row in rows]
+
+
+def slot_holders(db: Reader) -> list[RunningAttempt]:
+    """The running attempts that take a job slot, which those of a keep_alive task do not."""
+    rows = db.rows(
+        """SELECT attempts.owner_id, project_id, runs.id, step_key FROM attempts CROSS JOIN runs
+        WHERE attempts.finished_at_ms IS NULL AND runs.seq = run_seq AND NOT EXISTS (
+            SELECT 1 FROM kept_alive WHERE kept_alive.project_id = runs.project_id AND kept_alive.task_id = runs.task_id
+        )"""
     )
     return [record(RunningAttempt, row) for row in rows]

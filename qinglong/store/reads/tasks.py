@@ -7,7 +7,7 @@ from qinglong.model.errors import NotFoundError, StoreError
 from qinglong.model.shapes import Json
 from qinglong.store.base import Reader
 from qinglong.store.records import record
-from qinglong.store.sql import Row
+from qinglong.store.sql import Row, among
 
 _SUMMARY = "project_id, id, revision, name, kind, enabled, updated_at_ms"
 _FIRST_ACTIVE = """(SELECT runs.id || ' ' || status FROM runs
@@ -21,7 +21,8 @@ _FAILING = "CASE WHEN deleted = 0 AND last_failure_seq > coalesce(last_success_s
 _NEXT_FIRING = "CASE WHEN schedule_error IS NULL THEN next_at_ms END"
 _OVERVIEW = f"""{_SUMMARY}, schedule, timezone, {_NEXT_FIRING}, schedule_error, recent, {_FIRST_ACTIVE}, {_FAILING},
     {_FIRST_STUCK}, skip_reason, skip_at_ms, skip_count, skip_is_latest, skip_run_id, recent_skips,
-    CASE WHEN webhook IS NOT NULL THEN 1 END"""
+    CASE WHEN webhook IS NOT NULL THEN 1 END,
+    (SELECT 1 FROM kept_alive WHERE kept_alive.project_id = tasks.project_id AND task_id = tasks.id)"""
 
 
 class OverviewRow(NamedTuple):
@@ -48,6 +49,7 @@ class OverviewRow(NamedTuple):
     skip_run_id: str | None
     recent_skips: str
     has_webhook: int | None
+    keep_alive: int | None
 
 
 class TaskRow(NamedTuple):
@@ -98,6 +100,26 @@ def page(db: Reader, project: str, after: str, count: int, overview: bool) -> Se
 def one(db: Reader, project: str, task_id: str, overview: bool) -> Sequence[Row]:
     sql = f"SELECT {_OVERVIEW if overview else _SUMMARY} FROM tasks WHERE project_id = ? AND id = ? AND deleted = 0"
     return db.rows(sql, (project, task_id))
+
+
+def overviews(db: Reader, project: str, task_ids: Sequence[str]) -> Sequence[Row]:
+    listed, values = among(task_ids)
+    sql = f"SELECT {_OVERVIEW} FROM tasks WHERE project_id = ? AND id {listed} AND deleted = 0 ORDER BY id"
+    return db.page(sql, (project, *values), len(OverviewRow._fields))
+
+
+def search_rows(db: Reader, project: str, after: str, count: int) -> Sequence[Row]:
+    """Each task's id and name, and whether it is enabled, is failing, and has a schedule error."""
+    sql = f"""SELECT id, name, enabled, {_FAILING}, CASE WHEN schedule_error IS NULL THEN 0 ELSE 1 END
+        FROM tasks WHERE project_id = ? AND id > ? AND deleted = 0 ORDER BY id LIMIT ?"""
+    return db.page(sql, (project, after, count), 5)
+
+
+def names(db: Reader, project: str, task_ids: Sequence[str]) -> dict[str, str]:
+    """Of those that have a name besides their id."""
+    listed, values = among(task_ids)
+    sql = f"SELECT id, name FROM tasks WHERE project_id = ? AND id {listed} AND name <> id"
+    return {row[0]: row[1] for row in db.rows(sql, (project, *values))}
 
 
 def ids(db: Reader, project: str) -> list[str]:

@@ -11,12 +11,12 @@ TROUBLE_COLUMNS = ", ".join(Troubles._fields)
 
 class Week(NamedTuple):
     start_ms: int
-    runs: int
-    failures: int
-    total_ms: int
-    longest_ms: int
-    cpu_ms: int
-    peak_bytes: int
+    runs: int = 0
+    failures: int = 0
+    total_ms: int = 0
+    longest_ms: int = 0
+    cpu_ms: int = 0
+    peak_bytes: int = 0
 
 
 class Failure(NamedTuple):
@@ -64,3 +64,13 @@ def flaky_or_slow(db: Reader, project: str, first_task_id: str, last_task_id: st
     sql = f"""SELECT task_id, {TROUBLE_COLUMNS} FROM task_troubles
         WHERE project_id = ? AND task_id BETWEEN ? AND ? AND (is_flaky = 1 OR is_slow = 1)"""
     return {row[0]: record(Troubles, row[1:]) for row in db.rows(sql, (project, first_task_id, last_task_id))}
+
+
+def flaky_ids(db: Reader, project: str) -> set[str]:
+    sql = "SELECT task_id FROM task_troubles WHERE project_id = ? AND is_flaky = 1"
+    return {task_id for (task_id,) in db.rows(sql, (project,))}
+
+
+def slow_ids(db: Reader, project: str) -> set[str]:
+    sql = "SELECT task_id FROM task_troubles WHERE project_id = ? AND is_slow = 1"
+    return {task_id for (task_id,) in db.rows(sql, (project,))}

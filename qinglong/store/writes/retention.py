@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from qinglong.store.base import Reader, Transaction
-from qinglong.store.sql import Row, marks
+from qinglong.store.sql import Row, among
 
 #: A project's id and a task's.
 TaskKey = tuple[str, str]
@@ -119,15 +119,9 @@ def oldest_logs(db: Reader, after: tuple[int, int], count: int) -> list[StoredLo
     ]
 
 
-def _among(seqs: Sequence[int]) -> tuple[str, list[int]]:
-    """An IN clause in one of a few lengths: each length is a statement of its own, which the connection keeps."""
-    padded = [*seqs, *list(seqs[:1]) * (-len(seqs) % 32)]
-    return f"IN ({marks(len(padded))})", padded
-
-
 def logs_of(db: Reader, seqs: Sequence[int]) -> Sequence[Row]:
-    among, seqs = _among(seqs)
-    return db.rows(f"SELECT run_seq, number, log_bytes FROM attempts WHERE log_bytes > 0 AND run_seq {among}", seqs)
+    listed, seqs = among(seqs)
+    return db.rows(f"SELECT run_seq, number, log_bytes FROM attempts WHERE log_bytes > 0 AND run_seq {listed}", seqs)
 
 
 def shrink_log(tx: Transaction, log: StoredLog, size: int) -> bool:
@@ -138,11 +132,11 @@ def shrink_log(tx: Transaction, log: StoredLog, size: int) -> bool:
 
 def delete_runs(tx: Transaction, seqs: Sequence[int]) -> int:
     """Returns the bytes that those still there had. The caller holds their task's lock."""
-    among, seqs = _among(seqs)
-    size: int = tx.rows(f"SELECT coalesce(sum(bytes), 0) FROM runs WHERE seq {among}", seqs)[0][0]
+    listed, seqs = among(seqs)
+    size: int = tx.rows(f"SELECT coalesce(sum(bytes), 0) FROM runs WHERE seq {listed}", seqs)[0][0]
     for table in TABLES_OF_A_RUN:
-        tx.execute(f"DELETE FROM {table} WHERE run_seq {among}", seqs)
-    tx.execute(f"DELETE FROM runs WHERE seq {among}", seqs)
+        tx.execute(f"DELETE FROM {table} WHERE run_seq {listed}", seqs)
+    tx.execute(f"DELETE FROM runs WHERE seq {listed}", seqs)
     return size
 
 
@@ -221,8 +215,8 @@ def audit_sums(db: Reader, after_seq: int, until_seq: int, count: int) -> list[A
     ]
 
 
-def delete_audit_but_newest(tx: Transaction, among: AuditSum, keep: int) -> None:
+def delete_audit_but_newest(tx: Transaction, summed: AuditSum, keep: int) -> None:
     sql = f"""DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE seq BETWEEN ? AND ?
         AND {_AUDIT_PROJECT} = ? AND {_AUDIT_IS_CHANGE} = ? ORDER BY seq DESC LIMIT ? OFFSET ?)"""
-    group = among.group
-    tx.execute(sql, (among.first_seq, among.last_seq, group.project_id, int(group.is_change), among.records, keep))
+    group = summed.group
+    tx.execute(sql, (summed.first_seq, summed.last_seq, group.project_id, int(group.is_change), summed.records, keep))
