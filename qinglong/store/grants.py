@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from qinglong.model.subscription import SubscriptionSettings
 from qinglong.model.variables import matches
 from qinglong.store.base import Reader
-from qinglong.store.reads import sources
+from qinglong.store.reads import sources, subscriptions
 
 
 def granted(db: Reader, project: str, settings: SubscriptionSettings, names: Iterable[str]) -> set[str]:
@@ -19,3 +19,13 @@ def granted(db: Reader, project: str, settings: SubscriptionSettings, names: Ite
 
 def not_granted(db: Reader, project: str, settings: SubscriptionSettings, names: list[str]) -> list[str]:
     return sorted(set(names) - granted(db, project, settings, names))
+
+
+def subscriptions_lacking(db: Reader, project: str, secret: str) -> list[str]:
+    """Those whose scripts mention the secret, and do not get it."""
+    return [
+        each.name
+        for each in subscriptions.readable(db, project)
+        if secret in subscriptions.variables(db, project, each.name)
+        and not granted(db, project, each.settings, [secret])
+    ]

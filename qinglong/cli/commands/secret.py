@@ -117,6 +117,9 @@ def _change(context: Context, operation: Operation, body: Json | None = None, it
     if "lostLabels" in reply or reply["status"] == "deleted":
         undo = command(f"secret undo {reply['name']}", context.project())
         sentence += f" To take that back, run '{undo}'."
+    for name in reply.get("notGrantedTo", ()):
+        grant = command(f"subscribe {name} --secrets +{reply['name']}", context.project())
+        sentence += f"\nThe scripts of {name} mention it. To let them have it, run '{grant}'."
     return answer(context, reply, sentence)
 
 

@@ -6,10 +6,11 @@ from qinglong.model.access import OWNER
 from qinglong.model.errors import InputError
 from qinglong.model.limits import BODY_BYTES
 from qinglong.model.secret import FOREVER, Item
-from qinglong.model.shapes import BOOLEAN, VARIABLE, Choice, Integer, Json, Record, Shape, Text
+from qinglong.model.shapes import BOOLEAN, VARIABLE, Choice, Integer, Json, ListOf, Record, Shape, Text
 from qinglong.model.units import parse_duration
 from qinglong.model.variables import LABEL_LENGTH
-from qinglong.operations.operation import PROJECT, Call, Operation, status_reply
+from qinglong.operations.operation import PATH_SHAPES, PROJECT, Call, Operation, status_reply
+from qinglong.store.grants import subscriptions_lacking
 
 if TYPE_CHECKING:
     from qinglong.control.secrets import Editor
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 _SECRET = PROJECT + "/secrets/{name}"
 _ITEM = _SECRET + "/items/{item}"
 _VALUE, _NUMBER, _LABEL = Text(BODY_BYTES), Integer(1), Text(LABEL_LENGTH)
+# The subscriptions whose scripts mention the secret, and do not get it.
+_NOT_GRANTED = {"notGrantedTo?": ListOf(PATH_SHAPES["subscription"], 200)}
 
 
 class _NumberOrLabel(Shape):
@@ -46,11 +49,17 @@ def _item_shape(*statuses: str) -> Record:
     return Record({"status": Choice(*statuses), "name": VARIABLE, "number": _NUMBER, "label?": _LABEL})
 
 
+def _with_grants(call: Call, reply: Json) -> Json:
+    names = subscriptions_lacking(call.db, call.project, call.args["name"])
+    return reply | ({"notGrantedTo": names} if names else {})
+
+
 def _put(call: Call) -> Json:
     if "item" in call.body:
         return _item_reply(call, "stored", _editor(call).set_item(call.body["item"], call.body["value"]))
     lost_labels = _editor(call).set_whole(call.body["value"])
-    return {"status": "stored", "name": call.args["name"]} | ({"lostLabels": len(lost_labels)} if lost_labels else {})
+    reply = _with_grants(call, {"status": "stored", "name": call.args["name"]})
+    return reply | ({"lostLabels": len(lost_labels)} if lost_labels else {})
 
 
 def _delete(call: Call) -> Json:
@@ -63,7 +72,8 @@ def _undo(call: Call) -> Json:
 
 
 def _add(call: Call) -> Json:
-    return _item_reply(call, "added", _editor(call).add(call.body["value"], call.body.get("label") or None))
+    item = _editor(call).add(call.body["value"], call.body.get("label") or None)
+    return _with_grants(call, _item_reply(call, "added", item))
 
 
 def _delete_item(call: Call) -> Json:
@@ -98,7 +108,14 @@ PUT = Operation(
     path=_SECRET,
     route="secret",
     output=Record(
-        {"status": Choice("stored"), "name": VARIABLE, "number?": _NUMBER, "label?": _LABEL, "lostLabels?": _NUMBER}
+        {
+            "status": Choice("stored"),
+            "name": VARIABLE,
+            "number?": _NUMBER,
+            "label?": _LABEL,
+            "lostLabels?": _NUMBER,
+            **_NOT_GRANTED,
+        }
     ),
     body=Record({"value": _VALUE, "item?": _NumberOrLabel()}),
 )
@@ -136,7 +153,7 @@ ADD_ITEM = Operation(
     method="POST",
     path=_SECRET + "/items",
     route="secret",
-    output=_item_shape("added"),
+    output=Record({**_item_shape("added").declared, **_NOT_GRANTED}),
     body=Record({"value": _VALUE, "label?": _LABEL}),
     statuses=(409,),
 )

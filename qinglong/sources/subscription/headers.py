@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from qinglong.model import schedule
@@ -11,12 +10,12 @@ from qinglong.model.errors import InputError
 from qinglong.model.text import one_line
 from qinglong.model.variables import changes_loading
 
-# Many scripts are one line of megabytes. Only short lines are read as headers, and only so many.
+# Many scripts are one line of megabytes. Only the start of a line is read as a header.
 _LINE_BYTES = 600
 _MOST_LINES = 100
 
 _VALUE = r"(?:[0-9]+|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat|[*?LW])"
-_FIELD = rf"{_VALUE}(?:[-,/#]?{_VALUE})*+,?(?![^\s\"',;])"
+_FIELD = rf"{_VALUE}(?:[-,/#]?{_VALUE})*+,?(?![^\s\"',;\uff0c\u3002\uff08(])"
 _FIELDS = rf"(?P<fields>{_FIELD}(?:\s+{_FIELD}){{4,5}}|@[a-z]+\b)"
 _COMMENT = r"(?:[\s#/*!;-]|\"{3}|'{3})*+"
 _TAG = r"@?cron(?:exp)?\s*[:=\uff1a]?\s*[\"']?"
@@ -52,7 +51,7 @@ class Header(NamedTuple):
 
 
 def read_header(file_name: str, content: bytes) -> Header:
-    lowered = content.lower()
+    lowered = content.lower().replace(b"\r", b"\n")
     cron_lines = list(_lines_with(b"cron", content, lowered))
     own_name = file_name.encode(errors="surrogateescape").lower()
     crontab_lines = [
@@ -74,12 +73,14 @@ def read_header(file_name: str, content: bytes) -> Header:
 
 
 def _lines_with(word: bytes, content: bytes, lowered: bytes) -> Iterator[str]:
-    for found in islice(re.finditer(re.escape(word), lowered), _MOST_LINES):
-        start = max(0, found.start() - _LINE_BYTES)
-        before = re.split(b"[\r\n]", content[start : found.start()])[-1]
-        after = re.split(b"[\r\n]", content[found.start() : found.start() + _LINE_BYTES])[0]
-        if len(before) < _LINE_BYTES:
-            yield (before + after).decode("utf-8-sig", "replace").strip()
+    """`lowered` is the content in lower case, with LF for each CR."""
+    end = 0
+    for _ in range(_MOST_LINES):
+        if (found := lowered.find(word, end)) < 0:
+            return
+        start = lowered.rfind(b"\n", 0, found) + 1
+        end = lowered.find(b"\n", found) + 1 or len(lowered)
+        yield content[start : min(end, start + _LINE_BYTES)].decode("utf-8-sig", "replace").strip()
 
 
 def _schedules(

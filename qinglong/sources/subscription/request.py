@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from qinglong.model import packages
 from qinglong.model.errors import InputError
 from qinglong.model.fields import OwnerOnlyError
-from qinglong.model.packages import check_specs
 from qinglong.model.shapes import VARIABLE, Json, Word
 from qinglong.model.subscription import Kind, SubscriptionSettings
 from qinglong.model.variables import changes_loading, check_text, is_pattern
@@ -83,7 +83,7 @@ def _panel_fields(line: str) -> Json:
     except ValueError:
         raise InputError("The ql line has a quote that is not closed.") from None
     keys = _PANEL_ARGUMENTS[action]
-    if not words or len(words) > len(keys):
+    if not words or len(words) > len(keys) or re.search(r"\n\s*ql\s", line.strip()):
         raise InputError(f"Give one line, like: ql {action} URL, with at most {len(keys) - 1} arguments after it.")
     fields: Json = dict.fromkeys(keys, "") | dict(zip(keys, map(str.strip, words), strict=False))
     for key in ("auto_add", "auto_delete"):
@@ -104,10 +104,11 @@ def settings_for(
     settings = settings._replace(**{key: body[field] for field, key in _FIELDS.items() if field in body})
     lists: Json = {key: _changed(getattr(settings, key), body[key]) for key in _LISTS if key in body}
     settings = settings._replace(**lists)
+    settings = settings._replace(pip=_latest_of_each(settings.pip), npm=_latest_of_each(settings.npm))
     check(settings)
     for key in ("pip", "npm"):
         known = getattr(earlier, key) if earlier else ()
-        check_specs([spec for spec in getattr(settings, key) if spec not in known], by_owner)
+        packages.check_specs([spec for spec in getattr(settings, key) if spec not in known], by_owner)
     if not by_owner and not (settings.sandbox and (earlier is None or earlier.sandbox)):
         raise OwnerOnlyError((), "Only the owner may store or change a subscription that has no sandbox.")
     is_redirected = earlier is None or any(getattr(earlier, key) != getattr(settings, key) for key in _DESTINATION)
@@ -128,6 +129,10 @@ def _changed(earlier: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:
     items = [item.strip() for item in given]
     kept = earlier if any(item.startswith("+") for item in items) else ()
     return tuple(dict.fromkeys([*kept, *filter(None, (item.removeprefix("+") for item in items))]))
+
+
+def _latest_of_each(specs: Sequence[str]) -> tuple[str, ...]:
+    return tuple(packages.changed((), added=specs, removed=()))
 
 
 def check(settings: SubscriptionSettings) -> None:
