@@ -47,24 +47,32 @@ def check_name(db: Reader, project: str, name: str) -> None:
         raise ConflictError(f"There is already a task {name}. Choose another name with --name.", "name_taken")
 
 
-def new_definition(
-    db: Reader, project: str, name: str, settings: SubscriptionSettings, schedule: str | None, zone: str
-) -> Json:
-    """What the user has changed in the sync's task stays. An empty `schedule` means none."""
+def sync_table(name: str, settings: SubscriptionSettings) -> Json:
+    """The task that syncs a new subscription, as in a task file."""
     # Spread over the early morning, so that neither this machine nor a forge gets all syncs at once.
     minutes = crc32(settings.url.encode()) % 240
-    table = sync_definition(db, project, name) or {
+    return {
         "name": f"Sync {name}",
         "schedule": f"{minutes % 60} {2 + minutes // 60} * * *",
         "missed": "once",
+        "run": [SYNC, name, *as_words(settings)],
         "retries": 2,
         "retry_delay": "1m",
         "timeout": "1h",
         "workdir": "/",
     }
+
+
+def new_definition(
+    db: Reader, project: str, name: str, settings: SubscriptionSettings, schedule: str | None, zone: str
+) -> Json:
+    """What the user has changed in the sync's task stays. An empty `schedule` means none."""
+    table = sync_table(name, settings)
+    if stored := sync_definition(db, project, name):
+        table = stored | {"run": table["run"]}
     if schedule is not None:
         table["schedule"] = schedule or []
-    return normalise_task(name, table | {"run": [SYNC, name, *as_words(settings)]}, None, zone)
+    return normalise_task(name, table, None, zone)
 
 
 def save(

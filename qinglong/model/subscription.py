@@ -123,3 +123,8 @@ def default_name(settings: SubscriptionSettings) -> str:
         name = repository[1]
     name = re.sub("%[0-9A-Fa-f]{2}", "-", name)
     return "-".join(re.findall("[a-z0-9_]+", name.lower()))[:48].strip("-_")
+
+
+def own_credential(name: str) -> str:
+    """The secret that we keep a login in, if the subscription's URL came with one."""
+    return f"SUBSCRIPTION_{name.upper().replace('-', '__')}_LOGIN"

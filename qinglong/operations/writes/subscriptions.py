@@ -11,7 +11,16 @@ from qinglong.model.errors import ConflictError, InputError
 from qinglong.model.limits import KIB
 from qinglong.model.secret import NewItem
 from qinglong.model.shapes import COUNT, ID, Choice, Json, Record, Text
-from qinglong.model.subscription import COMMIT, LATEST, Kind, SubscriptionSettings, as_words, default_name, from_words
+from qinglong.model.subscription import (
+    COMMIT,
+    LATEST,
+    Kind,
+    SubscriptionSettings,
+    as_words,
+    default_name,
+    from_words,
+    own_credential,
+)
 from qinglong.operations.operation import PROJECT, Call, Operation
 from qinglong.operations.reads.subscriptions import NAME, REPORT, SETTINGS, SUBSCRIPTION
 from qinglong.operations.writes.tasks import UNCONFINE
@@ -39,11 +48,6 @@ class _Asked(NamedTuple):
     login: str
 
 
-def _own_credential(name: str) -> str:
-    """The secret that we keep such a login in."""
-    return f"SUBSCRIPTION_{name.upper().replace('-', '__')}_LOGIN"
-
-
 def _read_request(call: Call) -> _Asked:
     from qinglong.control import subscriptions
     from qinglong.sources.subscription.request import read_source, settings_for
@@ -61,7 +65,7 @@ def _read_request(call: Call) -> _Asked:
     if earlier is None and len(reads.names(call.db, call.project)) >= _MOST_SUBSCRIPTIONS:
         raise InputError(f"That would pass the limit of {_MOST_SUBSCRIPTIONS} subscriptions in a project.")
     if pasted and pasted.login:
-        body = body | {"credential": _own_credential(name)}
+        body = body | {"credential": own_credential(name)}
     settings = settings_for(body, pasted, earlier, by_owner=call.may(UNCONFINE))
     if len(json.dumps(as_words(settings))) > _SETTINGS_BYTES:
         raise InputError("The settings pass the limit of 16 KiB. Shorten the patterns or the lists.")
@@ -128,17 +132,17 @@ def _subscribe(call: Call) -> Json:
         )
         call.touch("secret", settings.credential)
     else:
-        _drop_own_credential(call, name, unless=settings.credential)
+        _drop_login(call, name, unless=settings.credential)
     subscriptions.save(call.tx, call.project, name, settings, call.body.get("schedule"), call.installation.timezone)
     call.touch("task", name)
     return {"status": "accepted", "name": name, "runId": _start_sync(call, name)}
 
 
-def _drop_own_credential(call: Call, name: str, unless: str = "") -> None:
+def _drop_login(call: Call, name: str, unless: str = "") -> None:
     """Once no subscription names it, a pattern would hand it to jobs."""
     from qinglong.control.secrets import Editor
 
-    secret = _own_credential(name)
+    secret = own_credential(name)
     used = {unless} | {each.settings.credential for each in reads.readable(call.db, call.project) if each.name != name}
     if secret not in used and secret_reads.secret(call.db, call.project, secret):
         Editor(call.tx, call.keys, call.project, secret, by_owner=call.may(UNCONFINE)).delete()
@@ -186,7 +190,7 @@ def _unsubscribe(call: Call) -> Json:
     # The owner may also remove one whose record is damaged.
     if not call.may(UNCONFINE):
         _require_may_change(call, _stored_settings(call, name))
-    _drop_own_credential(call, name)
+    _drop_login(call, name)
     task_ids = subscriptions.remove(call.tx, call.project, name, by_owner=call.may(UNCONFINE))
     call.touch("subscription", name)
     call.touch("task", *task_ids)

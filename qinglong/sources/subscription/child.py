@@ -9,7 +9,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -246,17 +246,15 @@ def _has_same_origin(one: SubscriptionSettings, other: SubscriptionSettings) -> 
     return (one.url, one.branch) == (other.url, other.branch)
 
 
-def main(action: str, project: str, name: str) -> int:
+def reported(work: Callable[[Installation], None]) -> int:
+    """The exit status of a child that does this work. It states a failure as `own_program` reads it."""
     # So that a cancel removes what was fetched so far.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
         with closing(Installation(service_settings.resolve({}))) as installation:
             os.environ.pop("QINGLONG_DATABASE", None)
-            errand = Errand(installation, project, name)
-            {"sync": errand.sync, "prepare": errand.prepare, "preview": errand.preview, "forget": errand.forget}[
-                action
-            ]()
+            work(installation)
         return 0
     except QinglongError as error:
         code, message = error.code, error.message
@@ -268,6 +266,16 @@ def main(action: str, project: str, name: str) -> int:
     # Of the output, only the last KiB is read back.
     print(PREFIX + one_line(message, DETAIL_LENGTH).encode()[:900].decode(errors="ignore"))
     return FIRST_STATUS + (CODES.index(code) if code in CODES else 0)
+
+
+def main(action: str, project: str, name: str) -> int:
+    actions: dict[str, Callable[[Errand], None]] = {
+        "sync": Errand.sync,
+        "prepare": Errand.prepare,
+        "preview": Errand.preview,
+        "forget": Errand.forget,
+    }
+    return reported(lambda installation: actions[action](Errand(installation, project, name)))
 
 
 if __name__ == "__main__":
