@@ -5,14 +5,12 @@ from contextlib import suppress
 from qinglong.control import tasks
 from qinglong.model.definition import normalise_task
 from qinglong.model.errors import ConflictError
-from qinglong.model.packages import INSTALL_TASK, PackageList, from_install_words, install_words, is_install
+from qinglong.model.packages import INSTALL_TASK, PackageList, from_install_words, install_table, is_install
 from qinglong.model.shapes import Json
 from qinglong.model.task import DamagedTaskError, load_definition
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import scripts as script_reads
 from qinglong.store.reads import tasks as task_reads
-
-_NEW_TASK = {"name": "Install packages", "timeout": "1h", "workdir": "/"}
 
 
 def _definition(db: Reader, project: str) -> Json | None:
@@ -21,7 +19,7 @@ def _definition(db: Reader, project: str) -> Json | None:
         return None
     with suppress(DamagedTaskError):
         definition = load_definition(tasks.stored_text(db, project, INSTALL_TASK, row.revision))
-        if is_install(definition.get("run")):
+        if is_install(definition.get("run"), definition.get("sandbox")):
             return definition
     raise ConflictError(f"The install needs the task id {INSTALL_TASK}. Give that task another id.", "name_taken")
 
@@ -36,6 +34,7 @@ def listed(db: Reader, project: str) -> PackageList:
 
 def save(tx: Transaction, project: str, wanted: PackageList, zone: str) -> None:
     """What the user has changed in it, such as its timeout, stays."""
-    table = (_definition(tx, project) or _NEW_TASK) | {"run": install_words(wanted.pip, wanted.npm)}
+    table = install_table(wanted)
+    table = (_definition(tx, project) or table) | {"run": table["run"]}
     submitted = tasks.Submitted(normalise_task(INSTALL_TASK, table, None, zone), source=None)
     tasks.apply(tx, project, {INSTALL_TASK: submitted})

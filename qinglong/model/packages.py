@@ -1,11 +1,13 @@
 """The Python and Node packages that some scripts need."""
 
 import json
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from qinglong.model.errors import InputError
+from qinglong.model.shapes import Json
 
 #: For each of pip and npm, besides what requirements.txt and package.json list.
 MOST_SPECS = 200
@@ -77,13 +79,21 @@ def changed(specs: Iterable[str], added: Iterable[str], removed: Iterable[str]) 
     return list(by_name.values())
 
 
-def install_words(pip: Iterable[str], npm: Iterable[str]) -> list[str]:
-    """The install task's `run`. It holds the lists, so that an export carries them."""
-    return [INSTALL_COMMAND, *(f"pip={spec}" for spec in pip), *(f"npm={spec}" for spec in npm)]
+def install_table(wanted: PackageList) -> Json:
+    """The install task. Its `run` holds the lists, so that an export carries them."""
+    words = [INSTALL_COMMAND, *(f"pip={spec}" for spec in wanted.pip), *(f"npm={spec}" for spec in wanted.npm)]
+    return {"name": "Install packages", "run": words, "timeout": "1h", "workdir": "/"}
 
 
-def is_install(run: object) -> bool:
-    return isinstance(run, list) and run[:1] == [INSTALL_COMMAND]
+def is_install(run: object, sandbox: object) -> bool:
+    """Only the owner can store such a step, as it has no sandbox."""
+    return isinstance(run, list) and run[:1] == [INSTALL_COMMAND] and not sandbox
+
+
+def with_packages(variables: Mapping[str, str], folder: str) -> dict[str, str]:
+    """A job's variables, with the packages in `folder` after any paths that its task names."""
+    paths = {"PYTHONPATH": f"{folder}/python", "NODE_PATH": f"{folder}/node_modules"}
+    return {**variables, **{name: os.pathsep.join(filter(None, (variables.get(name), paths[name]))) for name in paths}}
 
 
 def from_install_words(words: Sequence[str]) -> PackageList:

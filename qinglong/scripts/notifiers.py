@@ -45,7 +45,7 @@ _ES_MODULE = _NODE % ('import fs from "fs";', "export { sendNotify };\nexport de
 _NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts")
 
 
-def add_notifiers(tree: str, keep: Callable[[str], bool] = lambda path: False) -> list[str]:
+def add_notifiers(tree: str, keep: Callable[[str], object] = lambda path: False) -> list[str]:
     """For a folder that no job can reach yet. Returns the paths of the files that ours have replaced.
 
     Scripts name them by a relative path, so each folder with such scripts in or below it gets a copy. A file that is

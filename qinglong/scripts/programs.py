@@ -17,5 +17,5 @@ def require_programs(wanted: PackageList) -> None:
         raise ConflictError(
             f"These packages need {' and '.join(missing)}, which this machine lacks. Nothing was changed. "
             f"Install your system's {' and '.join(_SYSTEM_PACKAGES[name] for name in missing)}, then try again.",
-            "missing_program",
+            "command_not_found",
         )
