@@ -4,13 +4,13 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from qinglong.control.task_files import exposed_files
 from qinglong.installation import Installation
 from qinglong.model.definition import default_zone
 from qinglong.model.errors import InputError
-from qinglong.model.text import DEFAULT_PROJECT
+from qinglong.model.text import DEFAULT_PROJECT, command
 from qinglong.sources.ledger import SourceLedger
 from qinglong.sources.ledger_file import read_ledger_file, take_over
 from qinglong.sources.merge import Merge, Merged
@@ -22,6 +22,10 @@ from qinglong.store import places
 from qinglong.store.base import Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.reads import sources as source_reads
+from qinglong.store.reads import tasks as task_reads
+
+if TYPE_CHECKING:
+    from qinglong.sources.qinglong2.subscriptions import KnownNames
 
 CRONTAB = "crontab"
 
@@ -44,7 +48,7 @@ class Destination:
         name = kind if project == DEFAULT_PROJECT else f"{kind}-{project}"
         self._default_home = os.path.realpath(os.path.join(self.folder.path, "imported", name))
         self.ledger_path = os.path.join(self.folder.path, "imported", f"{name}.json")
-        store = installation.existing_store()
+        self.store = store = installation.existing_store()
         row = source_reads.source(store, project, kind) if store else None
         self.ledger_file = None if row else read_ledger_file(self.ledger_path)
         # A backup of release 0.1.0 holds the tasks, and no ledger.
@@ -99,6 +103,9 @@ class ReadSource(NamedTuple):
     destination: Destination
     plan: Plan
     moves: Moves | None = None
+    #: The names of its subscriptions, and the folder that holds a copy of each under its name.
+    subscriptions: tuple[str, ...] = ()
+    copies: str = ""
 
 
 def read_crontab_source(
@@ -118,6 +125,8 @@ def read_panel_source(
     destination: Destination, path: str, is_dry_run: bool, progress: Callable[[int, int | None], None]
 ) -> Iterator[ReadSource]:
     """Its scripts are staged for as long as the block lasts."""
+    from qinglong.scripts.notifiers import add_notifiers
+    from qinglong.sources.qinglong2 import seeding
     from qinglong.sources.qinglong2.files import PanelFiles, data_folder
     from qinglong.sources.qinglong2.reader import read_qinglong2
 
@@ -128,24 +137,58 @@ def read_panel_source(
     old_data = os.path.realpath(data_folder(path))
     if _is_within(layout.tree, old_data) or _is_within(destination.folder.path, old_data):
         raise InputError(f"The import would write inside its source, {old_data}. Choose another --data or --into.")
-    with staging_folder(None if is_dry_run else os.path.dirname(layout.tree)) as staging:
+    with (
+        staging_folder(None if is_dry_run else os.path.dirname(layout.tree)) as staging,
+        staging_folder(None if is_dry_run else destination.folder.path) as copies,
+    ):
         files = PanelFiles(staging, copy=not is_dry_run)
         files.read(path, progress)
-        plan = read_qinglong2(files, layout, destination.settings.grants_every_secret)
+        plan = read_qinglong2(files, layout, destination.settings.grants_every_secret, _known_names(destination))
         if not layout.sandbox and destination.settings.grants_every_secret:
             plan.advice.append(
                 "As before, the tasks have no sandbox and get every secret. Import with --sandbox to confine them."
             )
-        moves = None if is_dry_run else Moves(layout.arrange(os.path.join(staging, "data")), layout.tree)
-        yield ReadSource(destination=destination, plan=plan, moves=moves)
+        has_our_notifiers = bool(files.count) and not destination.settings.grants_every_secret
+        if has_our_notifiers:
+            note = "ours take their place, and send to the project's alert URLs."
+            plan.report(EntryKind.FILES, "notify.py and sendNotify.js", EntryOutcome.DIFFERENT, note)
+        moves = None
+        if not is_dry_run:
+            scripts = os.path.join(staging, "data", "scripts")
+            seeding.take_copies(plan.subscriptions, plan.still_used, scripts, copies)
+            if has_our_notifiers:
+                add_notifiers(scripts)
+            moves = Moves(layout.arrange(os.path.dirname(scripts)), layout.tree)
+        names = tuple(each.name for each in plan.subscriptions)
+        yield ReadSource(destination=destination, plan=plan, moves=moves, subscriptions=names, copies=copies)
+
+
+def _known_names(destination: Destination) -> "KnownNames":
+    from qinglong.model.packages import is_install
+    from qinglong.model.subscription import from_words
+    from qinglong.model.task import SYNC
+    from qinglong.sources.qinglong2.subscriptions import KnownNames
+
+    if (store := destination.store) is None:
+        return KnownNames()
+    taken, given = set(task_reads.ids(store, destination.project)), {}
+    for task_id, task in source_reads.tasks(store, destination.project, destination.kind).items():
+        taken.add(task_id)
+        words = json.loads(task.definition or "{}").get("run", [])
+        if words[:2] == [SYNC, task_id]:
+            settings = from_words(words[2:])
+            given[settings.url, settings.branch] = task_id
+        elif is_install(words, sandbox=None):
+            taken.remove(task_id)
+    return KnownNames(taken=taken, given=given)
 
 
 class Import:
     """Making one only reads, and gives the report. A dry run stops there."""
 
     def __init__(self, installation: Installation, source: ReadSource) -> None:
-        destination, plan, self._moves = source
-        self._destination = destination
+        destination, plan = source.destination, source.plan
+        self._source, self._destination, self._moves = source, destination, source.moves
         store = installation.require_store()
         ledger = SourceLedger(store, installation.keys, destination.project, destination.kind)
         if destination.ledger_file and not ledger.revision:
@@ -161,6 +204,9 @@ class Import:
             plan.report(EntryKind.FILES, path, EntryOutcome.KEPT, "it differs from the source's, and stays.")
         self.entries = sorted(entries + plan.entries, key=lambda entry: list(EntryKind).index(entry.kind))
         self.advice = plan.advice
+        if plan.commands:
+            commands = "".join(f"\n  {command(words, destination.project)}" for words in plan.commands)
+            self.advice.append(f"An import uses no network. To fetch the packages and the latest scripts:{commands}")
         # Several crontabs share one ledger, so a task that one of them lacks may well be another's.
         if self._merge.vanished and destination.kind == PANEL and ledger.origin == plan.origin:
             self.advice.append(f"No longer in the panel, and still here: {', '.join(self._merge.vanished)}.")
@@ -181,6 +227,13 @@ class Import:
         if destination.ledger_file:
             tx.after_commit.append(self._remove_ledger_file)
         return merged, has_new_scripts
+
+    def store_subscriptions(self, tx: Transaction) -> list[str]:
+        """After `commit`. Returns the names of those that are new or have changed."""
+        from qinglong.sources.qinglong2 import seeding
+
+        destination, source = self._destination, self._source
+        return seeding.store(tx, destination.folder, destination.project, source.subscriptions, source.copies)
 
     def _remove_ledger_file(self) -> None:
         # Once the store has the ledger, a file that is left behind is never read.

@@ -90,6 +90,7 @@ class Merge:
                 entries.append(_entry(planned, "", EntryOutcome.NOT_CARRIED, error.message))
         entries += [self._secrets.share(variable, is_same_origin) for variable in plan.variables]
         entries += [self._secrets.add_alert_url(url, is_same_origin) for url in plan.alert_urls]
+        entries += [self._secrets.keep_private(login, is_same_origin) for login in plan.credentials]
         return [*entries, *self._secrets.named_entries()]
 
     def commit(self, tx: Transaction, enable: bool) -> Merged:
@@ -260,7 +261,7 @@ class Merge:
 
 
 def has_secrets(plan: Plan) -> bool:
-    return bool(plan.variables or plan.alert_urls or any(task.variables for task in plan.tasks))
+    return bool(plan.variables or plan.alert_urls or plan.credentials or any(task.variables for task in plan.tasks))
 
 
 def _as_stored(text: str) -> str:

@@ -31,12 +31,17 @@ class SecretMerge:
         self._ledger.secrets[variable.name] = SourceSecret(digest=self._last_digest(variable.name), is_granted=True)
         return _entry(EntryKind.VARIABLE, variable, variable.name, outcome, notes)
 
+    def keep_private(self, variable: Variable, may_update: bool) -> ReportEntry:
+        """For a secret that the source's tasks do not get."""
+        outcome, notes = self._decide(variable, may_update)
+        return _entry(EntryKind.OTHER, variable, variable.name, outcome, notes)
+
     def add_alert_url(self, url: Variable, may_update: bool) -> ReportEntry:
-        outcome, notes = self._decide(url, may_update)
+        entry = self.keep_private(url, may_update)
         # Only the first time, so that a default that the user has removed does not come back.
         if url.name in self._to_store and self._stored(url.name) is None:
             self._new_alert_urls.append(url.name)
-        return _entry(EntryKind.OTHER, url, url.name, outcome, notes)
+        return entry
 
     def _decide(self, variable: Variable, may_update: bool) -> tuple[EntryOutcome, tuple[str, ...]]:
         stored, last_digest = self._stored(variable.name), self._last_digest(variable.name)

@@ -69,9 +69,13 @@ class Plan:
         self.variables: list[Variable] = []
         #: Each becomes a secret and a default alert URL of the project.
         self.alert_urls: list[Variable] = []
+        #: Each becomes a secret that no task gets.
+        self.credentials: list[Variable] = []
         #: All else that the report must account for.
         self.entries: list[ReportEntry] = []
         self.advice: list[str] = []
+        #: Our commands that fetch and install what an import cannot, as it uses no network.
+        self.commands: list[str] = []
         #: Tells one panel from another, which must not overwrite what the first one brought.
         self.origin = ""
         #: False if its tasks lack settings that an earlier plan may have had.

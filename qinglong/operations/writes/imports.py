@@ -22,6 +22,8 @@ def _store(call: Call) -> Json:
         merged, has_new_scripts = decided.commit(call.tx, call.args["enable"])
         call.touch("task", *merged.changed_tasks)
         call.touch("secret", *merged.changed_secrets)
+        if call.args["source"].subscriptions:
+            call.touch("subscription", *decided.store_subscriptions(call.tx))
         if has_new_scripts:
             call.touch("folder", "scripts")
         turned_on, waiting = merged.turned_on, merged.waiting

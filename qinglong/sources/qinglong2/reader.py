@@ -2,20 +2,23 @@
 
 import os
 import re
-import shlex
 
 from qinglong.model.errors import InputError
 from qinglong.model.limits import TASKS
+from qinglong.model.packages import INSTALL_TASK
 from qinglong.model.shapes import Json
 from qinglong.model.text import one_line
 from qinglong.model.units import rough_size
 from qinglong.model.zones import canonical_zone
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan
+from qinglong.sources.qinglong2 import subscriptions
 from qinglong.sources.qinglong2.config import PanelConfig, read_config
 from qinglong.sources.qinglong2.database import PanelDatabase, PanelRow, open_database
+from qinglong.sources.qinglong2.dependencies import plan_own_install, read_dependencies
 from qinglong.sources.qinglong2.files import DATABASE, HOOKS, OTHER_HOOKS, PanelFiles
 from qinglong.sources.qinglong2.layout import PanelLayout
 from qinglong.sources.qinglong2.notification import read_channels
+from qinglong.sources.qinglong2.subscriptions import KnownNames, PanelSubscription, SubscriptionMaker, base_settings
 from qinglong.sources.qinglong2.tasks import SETTINGS, TaskMaker, describe, has_code, selected_variable
 from qinglong.sources.qinglong2.variables import read_variables
 
@@ -24,9 +27,20 @@ _NO_SCRIPTS = (
     "with the script and config files ticked (System Settings, Other Settings, Backup), or give the data folder "
     "itself, and import again."
 )
+_MOST_SUBSCRIPTIONS = 1000
 
 
-def read_qinglong2(files: PanelFiles, layout: PanelLayout, grants_every_secret: bool = False) -> Plan:
+class PanelPlan(Plan):
+    def __init__(self) -> None:
+        super().__init__()
+        self.subscriptions: list[PanelSubscription] = []
+        #: The subscriptions' folders and files that other tasks name too.
+        self.still_used: set[str] = set()
+
+
+def read_qinglong2(
+    files: PanelFiles, layout: PanelLayout, grants_every_secret: bool = False, known: KnownNames | None = None
+) -> PanelPlan:
     path = os.path.join(files.staging, DATABASE)
     if not os.path.isfile(path):
         skipped = [reason for reason, paths in files.skipped.items() if {"db", DATABASE} & set(paths)]
@@ -36,7 +50,7 @@ def read_qinglong2(files: PanelFiles, layout: PanelLayout, grants_every_secret: 
             else f"The source has no {DATABASE}. Give QingLong 2's data folder or its data.tgz. A panel so old that it "
             "keeps db/crontab.db must be upgraded first."
         )
-    plan = Plan()
+    plan, known = PanelPlan(), known or KnownNames()
     config = read_config(files.settings.get("config/config.sh", ""), plan)
     with open_database(path) as database:
         plan.origin = next(database.rows("auths"), PanelRow()).text("createdat")
@@ -47,7 +61,15 @@ def read_qinglong2(files: PanelFiles, layout: PanelLayout, grants_every_secret: 
         values = {variable.name: variable.value for variable in plan.variables if variable.value}
         read_channels(_panel_setting(database, "notification"), values, plan)
         zone = canonical_zone(str(_panel_setting(database, "systemConfig").get("timezone") or "Asia/Shanghai"))
-        maker = TaskMaker(layout, files, config.values | values, plan.variables, zone, grants_every_secret)
+        # These tasks come first, so that they get the ids that they need.
+        packages = read_dependencies(database.rows("dependences"), plan)
+        plan_own_install(packages, layout, INSTALL_TASK not in known.taken, plan)
+        subscriber = SubscriptionMaker(plan, known, base_settings(packages, bool(layout.sandbox)), config.values, zone)
+        # Tasks from release 0.1.0 keep the folder that they have been writing in.
+        _read_subscriptions(database, subscriber, files, not grants_every_secret, plan)
+        plan.subscriptions = subscriber.made
+        settings = config.values | values
+        maker = TaskMaker(layout, files, settings, plan.variables, zone, grants_every_secret, plan.subscriptions)
         for count, row in enumerate(database.rows("crontabs")):
             if count == TASKS:
                 raise InputError(f"The panel has more than the limit of {TASKS:,} tasks. Delete those it does not use.")
@@ -55,7 +77,8 @@ def read_qinglong2(files: PanelFiles, layout: PanelLayout, grants_every_secret: 
                 plan.tasks.append(maker.task(row))
             except InputError as error:
                 plan.leave(EntryKind.TASK, describe(row), error.message)
-        _list_the_rest(database, layout, plan)
+        plan.still_used = maker.still_used
+        _list_apps(database, plan)
     _account_for_files(files, plan)
     return plan
 
@@ -70,42 +93,33 @@ def _account_for_config(config: PanelConfig, plan: Plan) -> None:
     for name in filter(config.values.get, SETTINGS):
         key = "jitter" if name.startswith("RandomDelay") else "timeout"
         plan.report(EntryKind.OTHER, f"{name} in config.sh", EntryOutcome.CARRIED, f"in the tasks' {key}.")
-    exported = set(filter(config.values.get, config.exported))
-    if unused := [name for name in config.values if name not in exported and name not in SETTINGS]:
+    used = {*filter(config.values.get, config.exported), *SETTINGS, "RepoFileExtensions"}
+    if unused := [name for name in config.values if name not in used]:
         plan.leave(EntryKind.OTHER, f"{', '.join(unused)} in config.sh", "empty, or not exported.")
 
 
-def _list_the_rest(database: PanelDatabase, layout: PanelLayout, plan: Plan) -> None:
-    for row in database.rows("subscriptions"):
-        address = re.sub(r"[^/]*@|[?#].*", "", re.sub(r"//.*@", "//", _short(row.text("url")), flags=re.DOTALL))
-        source = f"subscription {one_line(row.text('name') or row.text('alias'), 60)} ({one_line(address, 200)})"
-        plan.leave(EntryKind.OTHER, source, "its scripts are no longer updated. A task that runs git pull can do that.")
+def _read_subscriptions(
+    database: PanelDatabase, maker: SubscriptionMaker, files: PanelFiles, is_carried: bool, plan: Plan
+) -> None:
+    scripts: dict[str, set[str]] = {}
+    for row in database.rows("crontabs"):
+        if row.text("sub_id") and (script := re.match(r"\s*task\s+(\S+)", row.text("command"))):
+            scripts.setdefault(row.text("sub_id"), set()).add(script[1])
+    for count, row in enumerate(database.rows("subscriptions")):
+        if count == _MOST_SUBSCRIPTIONS:
+            raise InputError(f"The panel has more than the limit of {_MOST_SUBSCRIPTIONS:,} subscriptions.")
+        if is_carried:
+            maker.add(row, files.scripts, scripts.get(row.text("id"), ()))
+        else:
+            plan.leave(EntryKind.OTHER, subscriptions.describe(row), "to carry it, import with --sandbox.")
+
+
+def _list_apps(database: PanelDatabase, plan: Plan) -> None:
     for row in database.rows("apps"):
         if row.text("name") != "system":
             plan.leave(
                 EntryKind.OTHER, f"app {one_line(row.text('name'), 60)}", "give it a token: qinglong token create."
             )
-    if layout.sandbox:
-        # Not beside the scripts: an installer that the owner runs there would obey files that a job has written.
-        npm, pip = "npm install --global --", "python3 -m pip install --"
-    else:
-        npm = f"npm install --prefix {shlex.quote(layout.panel_folder)} --"
-        pip = f"python3 -m pip install --target {shlex.quote(layout.panel_folder + '/python')} --"
-    installers = {0: ("Node.js", npm), 1: ("Python", pip)}
-    packages: dict[int, dict[str, None]] = {}
-    for row in database.rows("dependences"):
-        name = one_line(re.sub("//.*@(?=.*/)", "//", _short(row.text("name"))), 200)
-        kind = next((kind for kind in installers if kind == row.number("type", -1)), -1)
-        if name:
-            packages.setdefault(kind, {})[name] = None
-    for kind, names in packages.items():
-        label, installer = installers.get(kind, ("system", "your package manager:"))
-        plan.leave(EntryKind.OTHER, f"{label} dependencies", f"install them with {installer} {shlex.join(names)}")
-
-
-def _short(address: str) -> str:
-    """Looking for a login in a very long address is slow, and cutting it could leave part of one."""
-    return address if len(address) <= 2000 else "…"
 
 
 def _account_for_files(files: PanelFiles, plan: Plan) -> None:

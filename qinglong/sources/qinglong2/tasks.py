@@ -10,6 +10,8 @@ from functools import lru_cache
 from qinglong.model.errors import InputError
 from qinglong.model.schedule import BOOT, field_values, normalise
 from qinglong.model.shapes import Json
+from qinglong.model.subscription import Kind
+from qinglong.model.task import SUBSCRIPTION_FOLDER
 from qinglong.model.text import counted, one_line
 from qinglong.model.units import exact_duration, parse_duration
 from qinglong.model.variables import changes_loading, pick_positions
@@ -19,6 +21,7 @@ from qinglong.sources.qinglong2.command import PanelCommand, ScriptTree, transla
 from qinglong.sources.qinglong2.database import PanelRow
 from qinglong.sources.qinglong2.files import HOOKS, PanelFiles
 from qinglong.sources.qinglong2.layout import PANEL, PanelLayout
+from qinglong.sources.qinglong2.subscriptions import PanelSubscription
 from qinglong.sources.qinglong2.variables import names_panel_folders
 
 SETTINGS = ("CommandTimeoutTime", "RandomDelay", "RandomDelayFileExtensions", "RandomDelayIgnoredMinutes")
@@ -47,7 +50,11 @@ class TaskMaker:
         variables: Sequence[Variable],
         zone: str,
         grants_every_secret: bool,
+        subscriptions: Sequence[PanelSubscription],
     ) -> None:
+        self._subscriptions = {each.copy: each for each in subscriptions if each.copy}
+        #: The subscriptions' folders and files that tasks outside those subscriptions name.
+        self.still_used: set[str] = set()
         self._layout, self._files, self._settings, self._zone = layout, files, settings, zone
         self._variables = {variable.name: variable for variable in variables}
         self._tree = ScriptTree(
@@ -67,6 +74,14 @@ class TaskMaker:
     def task(self, row: PanelRow) -> PlannedTask:
         notes: list[str] = []
         command = translate(row.text("command"), self._work_dir(row, notes), self._tree)
+        stem = slug(os.path.splitext(os.path.basename(command.script))[0])
+        subscription = self._subscription_of(command)
+        if subscription is None:
+            text = "\n".join(map(row.text, ("command", "work_dir", "task_before", "task_after")))
+            self.still_used.update(copy for copy in self._subscriptions if copy in text)
+        elif subscription.settings.kind == Kind.SCRIPT and command.argv:
+            argv = [command.argv[0], f"./{subscription.file_name}", *command.argv[2:]]
+            command = command._replace(argv=argv, line=shlex.join(argv))
         name, schedules = one_line(row.text("name"), 200), _schedules(row, notes)
         table: Json = {"name": name} if name else {}
         if schedules:
@@ -75,16 +90,12 @@ class TaskMaker:
         if jitter := self._jitter(command, schedules, notes):
             table["jitter"] = jitter
         table["overlap"] = "allow" if row.number("allow_multiple_instances", 1) else "replace"
-        table |= self._steps(row, command, notes)
-        table["workdir"] = self._tree.workdir(command.folder)
-        if self._layout.sandbox:
-            table["sandbox"] = self._layout.sandbox
-        table |= {"secrets": self._secrets, "env": self._env}
+        table |= self._steps(row, command, notes, is_subscribed=bool(subscription))
+        table |= self._place_in(subscription, command) if subscription else self._own_place(command)
         if command.mode == "desi" and command.pick:
-            table["env"] = self._env | {command.variable: self._items(command)}
+            table["env"] = table["env"] | {command.variable: self._items(command)}
         self._check_needs(row, command, notes)
-        script = os.path.splitext(os.path.basename(command.script))[0]
-        stem = slug(script) or slug(name) or slug(f"task {row.text('id')}")
+        stem = stem or slug(name) or slug(f"task {row.text('id')}")
         written = " ".join(row.text("command").split())
         marks = (f"{name} {schedules} {written}", f"{row.text('id')} {row.text('createdat') or written}", written)
         return PlannedTask(
@@ -95,6 +106,31 @@ class TaskMaker:
             was_on=not row.number("isdisabled"),
             differences=tuple(notes),
         )
+
+    def _subscription_of(self, command: PanelCommand) -> PanelSubscription | None:
+        """By where it runs. A task that the user made for a subscription's script has no sub_id."""
+        folder = self._tree.name(command.folder)
+        if not folder:
+            subscription = self._subscriptions.get(command.script) if command.argv else None
+        else:
+            subscription = self._subscriptions.get(top := folder.partition("/")[0])
+            if command.script and not command.script.startswith(f"{top}/"):
+                return None
+        return subscription
+
+    def _own_place(self, command: PanelCommand) -> Json:
+        sandbox = {"sandbox": self._layout.sandbox} if self._layout.sandbox else {}
+        return {"workdir": self._tree.workdir(command.folder), **sandbox, "secrets": self._secrets, "env": self._env}
+
+    def _place_in(self, subscription: PanelSubscription, command: PanelCommand) -> Json:
+        """A subscription sets QL_DIR and the paths of its packages by itself."""
+        inner = self._tree.name(command.folder).partition("/")[2]
+        return {
+            "workdir": os.path.join(SUBSCRIPTION_FOLDER, subscription.name, inner).rstrip("/"),
+            "sandbox": subscription.settings.sandbox,
+            "secrets": [f"{subscription.name}:*", *self._secrets[1:]],
+            "env": {},
+        }
 
     def _work_dir(self, row: PanelRow, notes: list[str]) -> str:
         folder = row.text("work_dir").strip()
@@ -109,20 +145,21 @@ class TaskMaker:
             return ""
         return folder
 
-    def _steps(self, row: PanelRow, command: PanelCommand, notes: list[str]) -> Json:
-        before = self._hook_lines(HOOKS[0], row.text("task_before"), command)
-        after = self._hook_lines(HOOKS[1], row.text("task_after"), command)
+    def _steps(self, row: PanelRow, command: PanelCommand, notes: list[str], is_subscribed: bool) -> Json:
+        before = self._hook_lines(HOOKS[0], row.text("task_before"), command, is_subscribed)
+        after = self._hook_lines(HOOKS[1], row.text("task_after"), command, is_subscribed)
         step: Json = {"run": command.argv or ["bash", "-c", command.line]}
         if before:
             # A hook may leave the working folder.
-            folder = '"$task_folder"' if self._layout.is_in_project else shlex.quote(command.folder)
-            before = ["task_folder=$PWD", *before] if self._layout.is_in_project else before
+            may_move = self._layout.is_in_project or is_subscribed
+            folder = '"$task_folder"' if may_move else shlex.quote(command.folder)
+            before = ["task_folder=$PWD", *before] if may_move else before
             step["run"] = _hooked(command, [*before, f"cd {folder} || exit", command.line])
         if command.mode == "conc":
             step["for_each"] = self._items(command)
         if before and command.mode:
             notes.append(f"its before-hook runs once for each process, after {command.variable} is cut to its items.")
-        if timeout := self._timeout(command, notes):
+        if timeout := self._timeout(command, notes) or ("1h" if is_subscribed else None):
             step["timeout"] = timeout
         if not after:
             return step
@@ -132,9 +169,12 @@ class TaskMaker:
             notes.append("its after-hook is a step of its own, and does not see what the before-hook set.")
         return {"steps": {"main": step, "after": cleanup}}
 
-    def _hook_lines(self, global_hook: str, own_hook: str, command: PanelCommand) -> list[str]:
+    def _hook_lines(self, global_hook: str, own_hook: str, command: PanelCommand, is_subscribed: bool) -> list[str]:
         lines = []
-        if global_hook in self._global_hooks:
+        if global_hook in self._global_hooks and is_subscribed:
+            # The hook's file is out of a subscription's reach.
+            lines.append(f"eval {shlex.quote(self._files.settings[global_hook].strip())}")
+        elif global_hook in self._global_hooks:
             path = os.path.join(self._layout.panel_folder, "data", global_hook)
             lines.append(f". {shlex.quote(self._tree.seen_from(command.folder, path))}")
         # With eval, a hook's syntax error costs only the hook, as it did in the panel.

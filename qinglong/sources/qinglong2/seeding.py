@@ -1,0 +1,47 @@
+"""Make the panel's copy of each subscription its first version here, so that its tasks run before any sync."""
+
+import os
+import shutil
+from collections.abc import Collection, Sequence
+
+from qinglong.control.subscriptions import sync_definition
+from qinglong.model.subscription import from_words
+from qinglong.scripts.notifiers import add_notifiers
+from qinglong.sources.qinglong2.subscriptions import PanelSubscription
+from qinglong.sources.subscription import request, versions
+from qinglong.store.base import Transaction
+from qinglong.store.folder import DataFolder
+from qinglong.store.reads import subscriptions as subscription_reads
+from qinglong.store.writes import subscriptions as subscription_writes
+
+
+def take_copies(subscriptions: Sequence[PanelSubscription], still_used: Collection[str], scripts: str, to: str) -> None:
+    """From the staged `scripts`, each into a folder of its name in `to`."""
+    for subscription in filter(lambda each: each.copy, subscriptions):
+        source, target = os.path.join(scripts, subscription.copy), os.path.join(to, subscription.name)
+        if not os.path.isdir(source):
+            os.mkdir(target)
+            take = shutil.copy if subscription.copy in still_used else shutil.move
+            take(source, os.path.join(target, subscription.file_name))
+        elif subscription.copy in still_used:
+            shutil.copytree(source, target)
+        else:
+            shutil.move(source, target)
+        helpers = request.expression(subscription.settings.helpers)
+        add_notifiers(target, keep=helpers.search if helpers.pattern else lambda path: False)
+
+
+def store(tx: Transaction, folder: DataFolder, project: str, names: Sequence[str], copies: str) -> list[str]:
+    """Once the tasks that sync them are stored. Returns the names of those that are new or have changed."""
+    changed = []
+    for name in names:
+        # The user may have unsubscribed since an earlier import, or changed the settings.
+        if definition := sync_definition(tx, project, name):
+            settings, before = from_words(definition["run"][2:]), subscription_reads.find(tx, project, name)
+            if before is None or before.settings != settings:
+                subscription_writes.put_settings(tx, project, name, settings)
+                changed.append(name)
+            if os.path.isdir(copy := os.path.join(copies, name)):
+                versions.list_files(folder, copy)
+                versions.seed(tx, folder, project, name, settings, copy)
+    return changed

@@ -1,0 +1,139 @@
+"""A panel's subscriptions, dependencies and notify modules arrive with its tasks."""
+
+import json
+import shutil
+import subprocess
+
+from qinglong.model.script_path import key_of
+from tests.support.importing import definitions, enabled, import_panel, output, scripts, secret
+from tests.support.packages import make_wheel, use_local_packages
+from tests.support.panel import make_folder
+from tests.support.receiver import Receiver
+from tests.support.waiting import wait_for
+
+TEA = '''"""cron: 1 8 * * *"""
+import os
+from notify import send
+print(%r, os.environ["CK"][:2], os.environ.get("HOOKED"), open("token").read())
+send("Tea", "signed in")
+'''
+
+
+def git(folder, *words):
+    subprocess.run(["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@b", *words], check=True)
+
+
+def make_panel(site, **more_tables):
+    upstream = site.write("club/tools/sub/tea.py", "import tealib\n" + TEA % "new").parents[1]
+    site.write("club/tools/fresh.sh", "# cron: 2 8 * * *\n")
+    git(upstream, "init", "-q")
+    git(upstream, "add", "-A")
+    git(upstream, "commit", "-qm", "One")
+    tables = {
+        "Subscriptions": [{"name": "Club", "type": "public-repo", "url": str(upstream), "schedule": "5 4 * * *"}],
+        "Crontabs": [
+            {"name": "Tea", "command": "task club_tools/sub/tea.py", "schedule": "9 9 * * *", "sub_id": 1},
+            {"name": "Own", "command": "task own.py", "schedule": "0 1 * * *"},
+        ],
+        "Envs": [{"name": "CK", "value": "id=one"}],
+        "Dependences": [{"name": "tealib", "type": 1, "status": 1}, {"name": "broken", "type": 1, "status": 2}],
+    }
+    files = {
+        "config/config.sh": "",
+        "config/task_before.sh": "export HOOKED=yes",
+        "scripts/club_tools/sub/tea.py": TEA % "old",
+        "scripts/club_tools/sub/token": "kept",
+        "scripts/club_tools/sub/notify.py": "import requests",
+        "scripts/notify.py": "import requests",
+        "scripts/own.py": "import os, notify, tealib\nprint(os.listdir(os.environ['QL_DIR'] + '/data/scripts').count('own.py'))",
+    }
+    make_wheel(use_local_packages(site, site.root / "wheels"), "tealib", "1.0")
+    return make_folder(site.root / "panel", tables | more_tables, files)
+
+
+def test_its_tasks_run_at_once_and_the_first_sync_doubles_none(site, make_site):
+    panel = make_panel(site)
+    report = site.cli("import", "qinglong2", panel).stdout
+    assert "  qinglong packages install\n  qinglong sync tools\n" in report
+    assert (set(definitions(site)), enabled(site)) == ({"tools", "packages", "tea", "own"}, set())
+    assert not (scripts(site) / "club_tools").exists()
+    with Receiver() as receiver:
+        site.perform("alert.add", {"url": receiver.url}, name="PHONE")
+        assert output(site, "tea").startswith("old id yes kept\n")
+        wait_for(lambda: "signed in" in str(receiver.requests))
+    site.perform("alert.remove", name="PHONE")
+
+    site.cli("sync", "tools")
+    site.cli("packages", "install")
+    assert set(definitions(site)) == {"tools", "packages", "tea", "own", "tools.fresh"}
+    assert output(site, "tea").startswith("new id yes kept\n")
+    assert output(site, "own") == "1\n"
+    site.cli("import", "qinglong2", panel, "--enable")
+    assert enabled(site) == set(definitions(site))
+    assert (definitions(site)["tea"]["schedule"], definitions(site)["tools"]["schedule"]) == ("9 9 * * *", "5 4 * * *")
+
+    # With an edit, and the repository gone, all of it moves to another data folder.
+    site.cli("script", "put", "sub/token", "--subscription", "tools", input="edited")
+    site.cli("backup", site.root / "backup.tar.gz")
+    site.close()
+    for gone in (site.data, site.root / "club"):
+        shutil.rmtree(gone)
+    new = make_site()
+    use_local_packages(new, site.root / "wheels")
+    new.cli("restore", site.root / "backup.tar.gz")
+    assert "\nnew id yes edited\n" in output(new, "tea")
+    assert output(new, "own").endswith("\n1\n")
+
+
+def test_the_settings_and_the_login_are_carried_and_nothing_is_fetched(site):
+    url = "https://example.invalid/"
+    rows = [
+        {
+            "type": "private-repo",
+            "url": f"{url}a/tools.git",
+            "branch": "dev",
+            "whitelist": "jd_|it's",
+            "blacklist": "old",
+            "dependences": "^util",
+            "extensions": "js py",
+            "proxy": "http://127.0.0.1:9",
+            "autoDelCron": 0,
+            "pull_option": json.dumps({"username": "me", "password": "repo-password"}),
+            "schedule_type": "interval",
+            "interval_schedule": json.dumps({"type": "hours", "value": 6}),
+        },
+        {"type": "file", "url": f"{url}b/tools.js", "is_disabled": 1, "sub_after": "touch x", "schedule": "1 1 * * *"},
+        {"name": "Bad", "url": "ext::sh -c id"},
+    ]
+    tasks = [
+        {"command": "task raw_b_tools.js", "sub_id": 2},
+        {"command": "task a_tools_dev/jd_a.js && task a_tools_dev/jd_a.js", "sub_id": 1},
+    ]
+    files = {"scripts/raw_b_tools.js": "console.log('raw')", "scripts/a_tools_dev/jd_a.js": "console.log('a')"}
+    panel = make_folder(site.root / "panel", {"Subscriptions": rows, "Crontabs": tasks}, files)
+    entries = import_panel(site, panel, "--enable")
+    assert "repo-password" not in str(entries) + site.cli("export").stdout
+    assert [entry["outcome"] for source, entry in entries.items() if "Bad" in source] == ["not_carried"]
+    stored = definitions(site)
+    assert set(stored["tools"]["run"][2:]) >= {
+        "branch=dev", "include=jd_|it's", "exclude=old", "helpers=^util", "extensions=py", "proxy=http://127.0.0.1:9",
+        "auto_delete=false", "credential=SUBSCRIPTION_TOOLS_LOGIN",
+    }  # fmt: skip
+    assert stored["tools"]["schedule"].endswith(" */6 * * *")
+    assert secret(site, "SUBSCRIPTION_TOOLS_LOGIN") == "me:repo-password"
+    assert enabled(site) == {"tools", "raw_b_tools", "jd_a"}
+    assert (output(site, "raw_b_tools"), output(site, "jd_a")) == ("raw\n", "a\na\n")
+    assert site.perform("script.read", scriptKey=key_of("tools.js"), subscription="tools-2")["isText"]
+
+    site.cli("unsubscribe", "tools-2")
+    import_panel(site, panel)
+    assert set(definitions(site)) == {"tools", "jd_a"}
+    assert [each["name"] for each in site.cli_json("subscriptions")["subscriptions"]] == ["tools"]
+
+
+def test_a_subscription_leaves_the_ids_of_other_tasks_alone(site):
+    site.apply('[tasks.tools]\nrun = "true"\n[tasks.packages]\nrun = "true"')
+    panel = make_panel(site)
+    for _ in range(2):
+        assert "qinglong packages add --pip=tealib\n  qinglong sync tools-2" in site.cli("import", "qinglong2", panel).stdout
+        assert set(definitions(site)) == {"tools", "packages", "tools-2", "tea", "own"}
