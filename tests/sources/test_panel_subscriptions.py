@@ -8,7 +8,7 @@ from qinglong.model.script_path import key_of
 from tests.support.importing import definitions, enabled, import_panel, output, scripts, secret
 from tests.support.packages import make_wheel, use_local_packages
 from tests.support.panel import make_folder
-from tests.support.receiver import Receiver
+from tests.support.receiver import receiving
 from tests.support.waiting import wait_for
 
 TEA = '''"""cron: 1 8 * * *"""
@@ -17,6 +17,7 @@ from notify import send
 print(%r, os.environ["CK"][:2], os.environ.get("HOOKED"), open("token").read())
 send("Tea", "signed in")
 '''
+OWN = "import os, notify, tealib\nprint(os.listdir(os.environ['QL_DIR'] + '/data/scripts').count('own.py'))"
 
 
 def git(folder, *words):
@@ -45,7 +46,7 @@ def make_panel(site, **more_tables):
         "scripts/club_tools/sub/token": "kept",
         "scripts/club_tools/sub/notify.py": "import requests",
         "scripts/notify.py": "import requests",
-        "scripts/own.py": "import os, notify, tealib\nprint(os.listdir(os.environ['QL_DIR'] + '/data/scripts').count('own.py'))",
+        "scripts/own.py": OWN,
     }
     make_wheel(use_local_packages(site, site.root / "wheels"), "tealib", "1.0")
     return make_folder(site.root / "panel", tables | more_tables, files)
@@ -57,10 +58,10 @@ def test_its_tasks_run_at_once_and_the_first_sync_doubles_none(site, make_site):
     assert "  qinglong packages install\n  qinglong sync tools\n" in report
     assert (set(definitions(site)), enabled(site)) == ({"tools", "packages", "tea", "own"}, set())
     assert not (scripts(site) / "club_tools").exists()
-    with Receiver() as receiver:
+    with receiving() as receiver:
         site.perform("alert.add", {"url": receiver.url}, name="PHONE")
         assert output(site, "tea").startswith("old id yes kept\n")
-        wait_for(lambda: "signed in" in str(receiver.requests))
+        wait_for(lambda: "signed in" in str(receiver.received))
     site.perform("alert.remove", name="PHONE")
 
     site.cli("sync", "tools")
@@ -135,5 +136,6 @@ def test_a_subscription_leaves_the_ids_of_other_tasks_alone(site):
     site.apply('[tasks.tools]\nrun = "true"\n[tasks.packages]\nrun = "true"')
     panel = make_panel(site)
     for _ in range(2):
-        assert "qinglong packages add --pip=tealib\n  qinglong sync tools-2" in site.cli("import", "qinglong2", panel).stdout
+        report = site.cli("import", "qinglong2", panel).stdout
+        assert "qinglong packages add --pip=tealib\n  qinglong sync tools-2" in report
         assert set(definitions(site)) == {"tools", "packages", "tools-2", "tea", "own"}

@@ -22,9 +22,7 @@ _CHILD = "qinglong.sources.script_folder.child"
 class ScriptFolderJob:
     """One attempt. It may take two launches: a child of ours that prepares this node, and then the job."""
 
-    def __init__(
-        self, supervisor: Supervisor, folder: DataFolder, config: "EngineConfig", attempt: "Job"
-    ) -> None:
+    def __init__(self, supervisor: Supervisor, folder: DataFolder, config: "EngineConfig", attempt: "Job") -> None:
         self._supervisor, self._folder, self._config, self._attempt = supervisor, folder, config, attempt
         self._project = attempt.claim.place.project_id
 
