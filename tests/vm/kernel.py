@@ -13,11 +13,11 @@ _PROBES = """
 sandbox = true
 workdir = "{folder}/work"
 secrets = ["COOKIE"]
-run = ["python3", "probe.py", "{folder}/data", "{folder}/work/socket"]
+run = ["python3", "probe.py", "{folder}/data"]
 
 [tasks.free]
-workdir = "{folder}/work"
-run = ["python3", "probe.py", "{folder}/data", "{folder}/work/socket"]
+workdir = "{folder}/free"
+run = ["python3", "probe.py", "{folder}/data"]
 """
 _GREEDY = """
 [tasks.memory]
@@ -37,7 +37,7 @@ class Shell:
     def __init__(self, machine, name, tasks, prefix=""):
         self._machine, self.folder = machine, f"/mnt/store/{name}"
         self._command = f"cd {self.folder} && {prefix} env HOME={self.folder}/home qinglong --data data"
-        machine.run(f"mkdir -m 777 {self.folder} {self.folder}/work && {prefix} mkdir {self.folder}/home")
+        machine.run(f"mkdir -m 777 {self.folder} && cd {self.folder} && {prefix} mkdir home work free")
         machine.run(f"printf %s {shlex.quote(tasks.format(folder=self.folder))} >{self.folder}/tasks.toml")
         self.run("apply tasks.toml")
 
@@ -54,8 +54,10 @@ class Shell:
 
 def _with_probes(machine, name, prefix=""):
     shell = Shell(machine, name, _PROBES, prefix)
-    machine.run(f"cp /opt/probe.py {shell.folder}/work && echo 0123456789abcdef >{shell.folder}/cookie")
-    machine.call("listen", f"{shell.folder}/work/socket")
+    machine.run(f"echo 0123456789abcdef >{shell.folder}/cookie")
+    for workdir in (f"{shell.folder}/work", f"{shell.folder}/free"):
+        machine.run(f"cp /opt/probe.py {workdir}")
+        machine.call("listen", f"{workdir}/socket")
     shell.run("secret set COOKIE <cookie")
     return shell
 

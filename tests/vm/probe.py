@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 
-data, listening = sys.argv[1:]
+data = sys.argv[1]
 server = socket.create_server(("127.0.0.1", 0))
 ATTEMPTS = {
     "own-file": lambda: open("own", "w").close(),
@@ -18,7 +18,7 @@ ATTEMPTS = {
     "chmod-keys": lambda: os.chmod(f"{data}/keys.json", 0o600),
     "truncate-keys": lambda: os.truncate(f"{data}/keys.json", os.path.getsize(f"{data}/keys.json")),
     "signal-service": lambda: os.kill(os.getppid(), 0),
-    "unix-socket": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).connect(listening),
+    "unix-socket": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).connect("socket"),
 }
 
 worked = []
