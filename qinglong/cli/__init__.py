@@ -1,1 +1,1 @@
-"""The command line: one file a command group, and the only place that wires things together."""
+"""The command line. It parses and prints, and reaches the store only through operations."""
