@@ -133,7 +133,7 @@ class Engine:
         seconds = min(_ROUND_SECONDS, max(0.1, config.wait_alert_ms / 1000 / 2))
         if self._store.clustered:
             seconds = min(seconds, config.lease_ms / 1000 / RENEWALS_A_LEASE)
-        if membership.shares_local_store or membership.is_stalled or self._work.is_short_of_space:
+        if membership.is_watchful or self._work.is_short_of_space:
             seconds = min(seconds, _WATCHFUL_SECONDS)
         return seconds
 

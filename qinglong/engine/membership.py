@@ -1,7 +1,6 @@
 """This engine's place among the owners: its row and lease, and the recovery of those that died."""
 
 import os
-from collections.abc import Collection
 from time import monotonic
 
 from qinglong.control.attempts import Result
@@ -49,10 +48,17 @@ class Membership:
         self._renewed_at = self._in_contact_since = monotonic()
         #: Attempts of dead owners whose processes are being ended.
         self.recovering: set[str] = set()
+        #: Owners that died on this machine, and still have a row.
+        self._died_here: set[str] = set()
         #: Local: whether a foreground run or a server shares the store. Nothing would tell us if it died.
-        self.shares_local_store = False
+        self._shares_local_store = False
         #: Whether the executor has stopped making progress, so that jobs neither start nor time out.
         self.is_stalled = False
+
+    @property
+    def is_watchful(self) -> bool:
+        """Whether it waits for something that no wake-up announces."""
+        return self._shares_local_store or self.is_stalled or bool(self._died_here)
 
     def check_progress(self) -> None:
         was_stalled, self.is_stalled = self.is_stalled, self._executor.stalled_for() > STALLED_AFTER_SECONDS
@@ -114,36 +120,44 @@ class Membership:
         self._in_contact_since = monotonic()
 
     def leave(self) -> None:
-        with self._store.transaction() as tx:
-            queue.remove_owner(tx, self.owner.id)
-            tx.wake(WORK)
+        self._remove(self.owner.id, by_lease=False)
 
     def _recover(self) -> None:
         abandoned = self._executor.abandoned()
-        self._remove_dead_owners(died_here=abandoned.keys())
+        self._died_here.update(abandoned)
+        self._remove_dead_owners()
         if abandoned and self._store.logs.ships:
             self._discard_unwanted_logs()
         self._end_orphans({key: leader for entries in abandoned.values() for key, leader in entries.items()})
         for owner_id in abandoned:
             self._executor.forget_owner(owner_id)
 
-    def _remove_dead_owners(self, died_here: Collection[str]) -> None:
+    def _remove_dead_owners(self) -> None:
         store = self._store
         others = [owner for owner in owners.registered(store) if owner.id != self.owner.id]
-        self.shares_local_store = bool(others) and not store.clustered
+        self._shares_local_store = bool(others) and not store.clustered
         may_judge = not store.clustered or monotonic() - self._in_contact_since >= self._lease
+        self._died_here.intersection_update(owner.id for owner in others)
         for owner in others:
-            if owner.id in died_here or (may_judge and not store.is_alive(owner.id, owner.lease_until_ms)):
-                with store.transaction() as tx:
-                    by_lease = store.clustered and owner.id not in died_here
-                    queue.remove_owner(tx, owner.id, tx.now() if by_lease else None)
-                    tx.wake(WORK)
+            if owner.id in self._died_here:
+                # Without the row, other nodes would pass on its locks and retry its steps while we still end its jobs.
+                if not (store.clustered and queue.open_attempts(store, owner.id)):
+                    self._remove(owner.id, by_lease=False)
+                    self._died_here.remove(owner.id)
+            elif may_judge and not store.is_alive(owner.id, owner.lease_until_ms):
+                self._remove(owner.id, by_lease=store.clustered)
+
+    def _remove(self, owner_id: str, by_lease: bool) -> None:
+        with self._store.transaction() as tx:
+            queue.remove_owner(tx, owner_id, tx.now() if by_lease else None)
+            tx.wake(WORK)
 
     def _end_orphans(self, leaders: dict[AttemptKey, Identity]) -> None:
         """End what dead owners left running here. The executor then reports each of their attempts lost."""
         orphans = [
             attempt
-            for attempt in queue.open_attempts(self._store, owner_id=None)
+            for owner_id in (None, *self._died_here)
+            for attempt in queue.open_attempts(self._store, owner_id)
             if attempt_id(attempt.place.run_id, attempt.number) not in self.recovering
         ]
         for orphan in orphans:
