@@ -20,7 +20,7 @@ from qinglong.store.reads import definitions, owners
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.reads.tasks import TaskRow
 from qinglong.store.wakeups import SCHEDULES
-from qinglong.store.writes import access, tasks, trends
+from qinglong.store.writes import access, task_texts, tasks, trends
 
 _CHANGED_KEYS_KEPT = 32
 _OWNER_ONLY = {
@@ -244,6 +244,7 @@ def _delete(tx: Transaction, project: str, task_id: str, by_owner: bool) -> Chan
     unplanned = firing.plan(None, None, tx.now())
     tasks.update(tx, project, task_id, None, deleted=1, enabled=0, own_folders=0, **cleared, **unplanned)
     alerts.forget_task(tx, project, task_id)
+    task_texts.delete(tx, project, task_id)
     trends.forget(tx, project, task_id)
     keep_alive.deleted(tx, project, task_id)
     runs.cancel_all(tx, project, task_id, "task_deleted", Actor.USER, running=False)

@@ -1,6 +1,7 @@
 """Notice steps of the store's clock, and repair what a step back has left in the future."""
 
 from time import monotonic
+from typing import Any
 
 from qinglong.control import firing
 from qinglong.engine.batch import Batch
@@ -38,6 +39,12 @@ class ClockWatch(Timer):
     def add_watcher(self, since_ms: int) -> None:
         """Another server has been running since then."""
         self._watched_since_ms = min(self._watched_since_ms, since_ms)
+
+    def memory(self) -> object:
+        return self._offset, self._watched_since_ms, self._jumped_at_ms
+
+    def recall(self, memory: Any) -> None:
+        self._offset, self._watched_since_ms, self._jumped_at_ms = memory
 
     def _compare(self) -> None:
         now = self._store.now()

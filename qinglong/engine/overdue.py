@@ -1,6 +1,7 @@
 """Notice when a task has had no success within its `expect`."""
 
 import time
+from typing import Any
 
 from qinglong.control import alerts
 from qinglong.engine.timer import Timer, seconds_until
@@ -33,6 +34,12 @@ class Overdue(Timer):
 
     def wake(self) -> None:
         self._due_at_ms = 0
+
+    def memory(self) -> object:
+        return self._booted_at_ms
+
+    def recall(self, memory: Any) -> None:
+        self._booted_at_ms = memory
 
     def seconds_until_due(self) -> float | None:
         return seconds_until(self._store, self._due_at_ms)

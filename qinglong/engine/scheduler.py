@@ -19,14 +19,14 @@ class Scheduler:
         self._store, self._clock, self._boot = store, clock, boot
         #: When to call `fire`, on the store's clock. Zero: now, to ask the store.
         self.next_at_ms: int | None = 0
-        self._has_started = False
+        self.has_started = False
 
     def refresh(self) -> None:
         """Schedules may have changed."""
         self.next_at_ms = 0
-        if not self._has_started:
+        if not self.has_started:
             self._start()
-            self._has_started = True
+            self.has_started = True
 
     def _start(self) -> None:
         store = self._store

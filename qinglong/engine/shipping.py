@@ -1,6 +1,7 @@
 """Cluster: copy the logs of running jobs to the database as they grow."""
 
 from time import monotonic
+from typing import Any
 
 from qinglong.engine.executor import Executor
 from qinglong.engine.membership import Membership
@@ -22,6 +23,12 @@ class LogShipper(Timer):
 
     def forget(self, attempt: str) -> None:
         self._shipped_bytes.pop(attempt, None)
+
+    def memory(self) -> object:
+        return self._shipped_bytes
+
+    def recall(self, memory: Any) -> None:
+        self._shipped_bytes = dict(memory)
 
     def seconds_until_due(self) -> float | None:
         return self._due_at - monotonic() if self._shipped_bytes else None

@@ -1,6 +1,7 @@
 """The one interface of the coordinator's helpers: when are you next due, and advance."""
 
 from collections.abc import Callable
+from typing import Any
 
 from qinglong.store.base import Store
 
@@ -32,6 +33,13 @@ class Timer:
     def is_busy(self) -> bool:
         """Whether a stop must wait for it."""
         return False
+
+    def memory(self) -> object:
+        """What it knows that the store does not, for a server that starts again in place."""
+        return None
+
+    def recall(self, memory: Any) -> None:
+        """Before the first pass, with what `memory` gave."""
 
 
 def seconds_until(store: Store, at_ms: int | None) -> float | None:

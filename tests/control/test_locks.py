@@ -69,7 +69,8 @@ def test_a_workflow_holds_its_lock_between_steps_and_over_an_approval(stepper):
     stepper.finish(only_claim(stepper))
     assert claim_all(stepper) == []
     site.decide(flow, "ask", True)
-    assert (claim := only_claim(stepper)).place.step_key == "two"
+    claim = only_claim(stepper)
+    assert claim.place.step_key == "two"
     stepper.finish(claim)
     assert only_claim(stepper).place.run_id == waiter
 
@@ -81,12 +82,14 @@ def test_nobody_waits_behind_a_retry_delay_or_a_jitter(stepper):
     stepper.fire_at(stepper.now + MINUTE)
     again, waiter = site.start("again"), site.start("a")
     stepper.finish(only_claim(stepper), FAILED)
-    assert (claim := only_claim(stepper)).place.run_id == waiter
+    claim = only_claim(stepper)
+    assert claim.place.run_id == waiter
     stepper.wait(MINUTE)
     assert claim_all(stepper) == []
     last = site.start("b")
     stepper.finish(claim)
-    assert (claim := only_claim(stepper)).place.run_id == again
+    claim = only_claim(stepper)
+    assert claim.place.run_id == again
     stepper.finish(claim)
     assert only_claim(stepper).place.run_id == last
 

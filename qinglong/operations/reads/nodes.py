@@ -18,7 +18,7 @@ def _status(db: Reader, owner: owners.Owner) -> str:
 
 
 def _nodes(call: Call) -> Json:
-    jobs = Counter(row[0] for row in runs.running_attempts(call.db))
+    jobs = Counter(row[0] for row in runs.slot_holders(call.db))
     servers = [owner for owner in owners.registered(call.db) if owner.serves]
     nodes = [
         present(
