@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 INSTALL = $(BIN)/python -m pip install --quiet --editable
 
-.PHONY: demo test lint budgets bundle bench arm64 prepare system-packages
+.PHONY: demo test lint budgets bundle bench vm cpus prepare system-packages
 
 demo: $(VENV)/.run
 	$(BIN)/qinglong demo
@@ -33,9 +33,13 @@ bench: prepare
 bundle: $(VENV)/.cluster
 	$(BIN)/python -m deploy.bundle dist
 
-arm64: prepare
-	.ci/system-packages mmdebstrap qemu-user-static
-	$(BIN)/python -m tests.bench.bundle_arm64 build/arm64
+vm: $(VENV)/.test
+	.ci/system-packages cpio dosfstools e2fsprogs exfatprogs kmod mmdebstrap qemu-system-x86
+	$(BIN)/python -m tests.vm build/debian
+
+cpus: $(VENV)/.test
+	.ci/system-packages faketime mmdebstrap qemu-user
+	$(BIN)/python -m tests.vm.cpus build/debian
 
 prepare: system-packages $(VENV)/.test
 
