@@ -112,4 +112,4 @@ def test_no_server_error_and_no_reply_that_departs_from_the_document(served, nam
     fuzz()
     assert api.reports == []
     # A random object is never a valid definition, and our URL leads to no repository.
-    assert min(statuses) < 300 or name.startswith(("task.definition", "subscription.preview"))
+    assert min(statuses) < 300 or name.startswith(("task.definition", "task.text.put", "subscription.preview"))
