@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from qinglong.admission.owner import record_owner_change
 from qinglong.installation import Installation
 from qinglong.keys.ring import Key, KeyRing, KeyRingError
-from qinglong.maintenance import backup_file, restore_scripts
+from qinglong.maintenance import backup_file, relocation
 from qinglong.maintenance.backup_file import Summary
 from qinglong.maintenance.backup_scripts import FOLDERS
 from qinglong.model.errors import ConflictError, StoreError
 from qinglong.model.units import rough_size
+from qinglong.scripts import replica
 from qinglong.scripts.tree import make_folder
 from qinglong.store.audit import new_id
 from qinglong.store.base import Transaction
 from qinglong.store.folder import DataFolder, sync_folder
-from qinglong.store.reads import owners
+from qinglong.store.reads import access, owners
 from qinglong.store.sql import Row
 from qinglong.store.sqlite import transfer
 from qinglong.store.sqlite.store import SqliteStore
@@ -95,7 +96,7 @@ def _restore_into_cluster(installation: Installation, path: str, summary: Summar
             if running := owners.alive(tx):
                 raise _in_use(f"The node {running[0].name}", store.location)
             boot_tasks = transfer.load(source, tx, store.logs)
-            unshared_files = restore_scripts.share_with_nodes(tx, staged)
+            unshared_files = sum(replica.share(tx, staged, project) for project, *_ in access.projects(tx))
             _record(installation, tx, path)
             # Before the commit: spare keys do no harm, and secrets without theirs do.
             with folder.locked():
@@ -117,7 +118,7 @@ def _restore_into_cluster(installation: Installation, path: str, summary: Summar
 
 
 def _relocate(tx: Transaction, staged: DataFolder, folder: DataFolder, summary: Summary) -> None:
-    restore_scripts.relocate(tx, staged, dict(zip(summary.data_paths, backup_file.data_paths(folder), strict=False)))
+    relocation.relocate(tx, staged, dict(zip(summary.data_paths, backup_file.data_paths(folder), strict=False)))
 
 
 def _new_aside(folder: DataFolder) -> DataFolder:

@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from qinglong.model.errors import ConflictError, NotFoundError, QinglongError
 from qinglong.model.limits import KIB, MIB
 from qinglong.model.script_path import FILE_BYTES, why_invalid
+from qinglong.scripts.replica import CLUSTER_BYTES, CLUSTER_FILES
 from qinglong.scripts.tree import Tree, entries
 from qinglong.store.base import Transaction
 from qinglong.store.folder import LOG_FLOOR, DataFolder
@@ -21,7 +22,6 @@ from qinglong.store.reads import scripts as script_reads
 from qinglong.store.writes import scripts as script_writes
 
 _BLOCK = 64 * KIB
-CLUSTER_FILES, CLUSTER_BYTES = 10_000, 256 * MIB
 
 
 class Content(NamedTuple):

@@ -5,15 +5,20 @@ import os
 import stat
 from contextlib import suppress
 
-from qinglong.model.script_path import why_invalid
+from qinglong.model.limits import MIB
+from qinglong.model.packages import PROJECT_PACKAGES
+from qinglong.model.script_path import FILE_BYTES, why_invalid
 from qinglong.projection.pages import untrusted
 from qinglong.scripts.tree import Tree
-from qinglong.store.base import Reader
+from qinglong.store.base import Reader, Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.places import script_folder
 from qinglong.store.reads import scripts as script_reads
 from qinglong.store.reads.scripts import ScriptEdit
+from qinglong.store.writes import scripts as script_writes
 
+#: What the store holds of one project's scripts.
+CLUSTER_FILES, CLUSTER_BYTES = 10_000, 256 * MIB
 # A link beside the script folder, where no job reaches it. Its target is the last revision that this copy has.
 _APPLIED = "edits-applied"
 
@@ -51,7 +56,10 @@ def _repeat(tree: Tree, edit: ScriptEdit) -> None:
             tree.remove(edit.path)
         return
     _clear_the_way(tree, edit.path)
-    tree.write(edit.path, [edit.content], edit.mode & 0o777)
+    if stat.S_ISLNK(edit.mode):
+        tree.link(edit.path, os.fsdecode(edit.content))
+    else:
+        tree.write(edit.path, [edit.content], edit.mode & 0o777)
 
 
 def _clear_the_way(tree: Tree, path: str) -> None:
@@ -62,3 +70,31 @@ def _clear_the_way(tree: Tree, path: str) -> None:
         status = tree.status(reached)
         if status and stat.S_ISDIR(status.st_mode) == (reached == path):
             tree.rename(reached, os.path.join(os.path.dirname(reached), f"set-aside-{os.urandom(4).hex()}"))
+
+
+def share(tx: Transaction, folder: DataFolder, project: str) -> int:
+    """Record the files that only this copy has, as after an import. Returns how many of them are past the limits."""
+    tree, unshared = Tree(folder, script_folder(folder, project)), 0
+    files, size = script_reads.edited_files_and_bytes(tx, project)
+    for path, status in tree.walk(lambda path: path == PROJECT_PACKAGES or path.endswith("__pycache__")):
+        target = tree.link_target(path) if stat.S_ISLNK(status.st_mode) else None
+        is_own_link = target and not target.startswith(PROJECT_PACKAGES)
+        if not (stat.S_ISREG(status.st_mode) or is_own_link):
+            continue
+        if why_invalid(path):
+            unshared += 1
+        elif script_reads.is_stored(tx, project, path):
+            continue
+        elif files >= CLUSTER_FILES or status.st_size > min(FILE_BYTES, CLUSTER_BYTES - size):
+            unshared += 1
+        else:
+            script_writes.record_edit(tx, project, path, status.st_mode, _content(tree, path, target))
+            files, size = files + 1, size + status.st_size
+    return unshared
+
+
+def _content(tree: Tree, path: str, link_target: str | None) -> bytes:
+    if link_target:
+        return os.fsencode(link_target)
+    with tree.open(path) as file:
+        return file.read(FILE_BYTES)

@@ -10,7 +10,8 @@ from qinglong.control.task_files import exposed_files
 from qinglong.installation import Installation
 from qinglong.model.definition import default_zone
 from qinglong.model.errors import InputError
-from qinglong.model.text import DEFAULT_PROJECT, command
+from qinglong.model.text import DEFAULT_PROJECT, command, counted
+from qinglong.scripts import replica
 from qinglong.sources.ledger import SourceLedger
 from qinglong.sources.ledger_file import read_ledger_file, take_over
 from qinglong.sources.merge import Merge, Merged
@@ -158,6 +159,9 @@ def read_panel_source(
             seeding.take_copies(plan.subscriptions, plan.still_used, scripts, copies)
             if has_our_notifiers:
                 add_notifiers(scripts)
+            if layout.is_in_project and destination.store:
+                # In a Cluster, a script that was stored through another node must not be taken for missing.
+                replica.catch_up(destination.store, destination.folder, destination.project)
             moves = Moves(layout.arrange(os.path.dirname(scripts)), layout.tree)
         names = tuple(each.name for each in plan.subscriptions)
         yield ReadSource(destination=destination, plan=plan, moves=moves, subscriptions=names, copies=copies)
@@ -223,6 +227,9 @@ class Import:
             _make_folder(folder, os.path.dirname(destination.layout().tree))
             self._moves.for_each_path(folder.give_to_owner)
             has_new_scripts = self._moves.make()
+        is_to_share = has_new_scripts and tx.store.clustered and destination.layout().is_in_project
+        if is_to_share and (unshared := replica.share(tx, folder, destination.project)):
+            self.advice.append(f"Past a Cluster's limits, and so on this machine alone: {counted(unshared, 'file')}.")
         self.task_file.save()
         if destination.ledger_file:
             tx.after_commit.append(self._remove_ledger_file)

@@ -37,7 +37,7 @@ def test_a_panels_tasks_run_as_they_did(any_site, tmp_path):
     assert site.run(site.execute("slow"))["status"] == "timed_out"
 
     left = report.partition("Not carried")[2]
-    for words in ("'ql rmlog 7'", "subscription Club tools (https://example", "app phone", "got@11", "'requests>=2'"):
+    for words in ("'ql rmlog 7'", "subscription Club tools (ftp://example", "app phone", "got@11", "-e .", "gcc"):
         assert words in left
     assert "1 = four, 2 = one, 3 = three, 4 = two (off)" in report
     assert not (tmp_path / "config-sh-was-executed").exists()
@@ -69,7 +69,7 @@ def test_hooks_surround_the_script_even_when_it_fails(site, tmp_path, flags):
     import_panel(site, source, *flags)
     run_id = site.execute("job")
     assert site.run(run_id)["status"] == "failed"
-    assert site.log(run_id) == "env-all-own [a b] sub\nsub\n"
+    assert site.log(run_id) == "env-all-own [a b] sub\nnotify.py\nsendNotify.js\nsub\n"
     assert site.log(run_id, "after") == "all after\nown after sub/job.sh\n"
     site.secret("CODE", "0")
     assert site.run(site.execute("job"))["status"] == "succeeded"

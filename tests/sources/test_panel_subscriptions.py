@@ -1,8 +1,11 @@
 """A panel's subscriptions, dependencies and notify modules arrive with its tasks."""
 
 import json
+import os
 import shutil
 import subprocess
+
+import pytest
 
 from qinglong.model.script_path import key_of
 from tests.support.importing import definitions, enabled, import_panel, output, scripts, secret
@@ -123,6 +126,8 @@ def test_the_settings_and_the_login_are_carried_and_nothing_is_fetched(site):
     assert stored["tools"]["schedule"].endswith(" */6 * * *")
     assert secret(site, "SUBSCRIPTION_TOOLS_LOGIN") == "me:repo-password"
     assert enabled(site) == {"tools", "raw_b_tools", "jd_a"}
+    # No server may ever try that URL.
+    site.switch("tools", False)
     assert (output(site, "raw_b_tools"), output(site, "jd_a")) == ("raw\n", "a\na\n")
     assert site.perform("script.read", scriptKey=key_of("tools.js"), subscription="tools-2")["isText"]
 
@@ -139,3 +144,37 @@ def test_a_subscription_leaves_the_ids_of_other_tasks_alone(site):
         report = site.cli("import", "qinglong2", panel).stdout
         assert "qinglong packages add --pip=tealib\n  qinglong sync tools-2" in report
         assert set(definitions(site)) == {"tools", "packages", "tools-2", "tea", "own"}
+
+
+@pytest.mark.parametrize("flags", [["--no-sandbox"], ["--into", "elsewhere"]])
+def test_outside_the_projects_folder_the_report_gives_the_installers_command(site, flags):
+    entries = import_panel(site, make_panel(site), *flags)
+    assert "python3 -m pip install" in entries["Python dependencies"]["notes"][0]
+    assert set(definitions(site)) == {"tools", "tea", "own"}
+    assert output(site, "tea").startswith("old id yes kept\n")
+
+
+def test_a_dry_run_reports_the_same_and_writes_nothing(site):
+    panel = make_panel(site)
+    rehearsed = import_panel(site, panel, "--dry-run")
+    assert not site.data.exists()
+    assert rehearsed == import_panel(site, panel)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_what_root_imports_belongs_to_the_stores_owner(site):
+    site.data.mkdir()
+    os.chown(site.data, 12345, 12345)
+    import_panel(site, make_panel(site))
+    assert {path.lstat().st_uid for path in site.data.rglob("*") if not path.is_symlink()} == {12345}
+
+
+def test_in_a_cluster_the_panels_own_scripts_reach_every_node(cluster_site, make_site):
+    tables = {"Crontabs": [{"command": "task sub/a.sh"}]}
+    files = {"scripts/sub/a.sh": "cat b ../.qinglong2/data/scripts/sub/b", "scripts/sub/b": "panel"}
+    cluster_site.store  # noqa: B018
+    other = make_site(cluster_site.database)
+    other.env["QINGLONG_KEYS"] = cluster_site.keys.path
+    other.cli("script", "put", "sub/b", input="edited")
+    import_panel(cluster_site, make_folder(cluster_site.root / "panel", tables, files))
+    assert output(other, "a") == "editededited"

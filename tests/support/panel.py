@@ -34,8 +34,13 @@ SAMPLE_TABLES = {
         {"type": "systemConfig", "info": '{"timezone":"Asia/Shanghai"}'},
         {"type": "authConfig", "info": f'{{"username":"admin","password":"{PASSWORD}"}}'},
     ],
-    "Subscriptions": [{"name": "Club tools", "url": f"https://me:{REPOSITORY_TOKEN}@example.invalid/club/tools.git"}],
-    "Dependences": [{"name": "got@11", "type": 0}, {"name": "requests>=2", "type": 1}, {"name": "gcc", "type": 2}],
+    # None of these can be carried. test_panel_subscriptions.py has those that can.
+    "Subscriptions": [{"name": "Club tools", "url": f"ftp://me:{REPOSITORY_TOKEN}@example.invalid/club/tools.git"}],
+    "Dependences": [
+        {"name": "got@11", "type": 0, "status": 2},
+        {"name": "-e .", "type": 1},
+        {"name": "gcc", "type": 2},
+    ],
     "Apps": [{"name": "system", "client_secret": APP_SECRET}, {"name": "phone", "client_secret": APP_SECRET}],
 }
 SAMPLE_FILES = {

@@ -39,8 +39,8 @@ def _describe(restored: Restored, key_file: str) -> Iterator[str]:
         yield f"@boot never fires in a Cluster. Remove it from: {', '.join(restored.boot_tasks)}."
     if restored.unshared_files:
         yield (
-            f"Every node gets the projects' scripts, but for {counted(restored.unshared_files, 'file')}: links, and "
-            "files past the limits. Copy those from this machine's data folder."
+            f"Every node gets the projects' scripts, but for {counted(restored.unshared_files, 'file')} past the "
+            "limits. Copy those from this machine's data folder."
         )
     if restored.lacks_keys:
         yield f"The backup holds no keys for its secrets and tokens. Copy its key file to {key_file}."

@@ -51,6 +51,11 @@ def next_edit(db: Reader, project: str, after_revision: int) -> ScriptEdit | Non
     return ScriptEdit(*row) if row else None
 
 
+def is_stored(db: Reader, project: str, path: str) -> bool:
+    sql = "SELECT 1 FROM script_edits WHERE project_id = ? AND path = ? AND content IS NOT NULL"
+    return bool(db.row(sql, (project, path)))
+
+
 def edited_files_and_bytes(db: Reader, project: str) -> tuple[int, int]:
     sql = "SELECT count(content), coalesce(sum(bytes), 0) FROM script_edits WHERE project_id = ?"
     files, size = db.rows(sql, (project,))[0]

@@ -1,6 +1,7 @@
 # script_folders: what each node must have in a project's script folder before it starts a job there. `packages` is the
 # list of the last good install, as JSON.
-# script_edits: in a Cluster, the last change of each script, for every node to repeat. No content means deleted.
+# script_edits: in a Cluster, the last change of each script, for every node to repeat. No content means deleted,
+# and that of a link is its target.
 STATEMENTS = """
 CREATE TABLE script_folders (
     project_id {id} PRIMARY KEY REFERENCES projects,
