@@ -5,10 +5,11 @@ import sys
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import live_servers
 from qinglong.cli.output.notes import answer
-from qinglong.cli.output.terminal import DIM, colour_of, duration, explain, note, print_json
+from qinglong.cli.output.terminal import DIM, colour_of, explain, note, print_json
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES
 from qinglong.model.text import command
+from qinglong.model.units import rough_duration
 from qinglong.operations.operation import Operation
 from qinglong.operations.reads import runs
 
@@ -60,7 +61,7 @@ def _follow(context: Context, run_id: str) -> Json:
 
 def _report(context: Context, ended: Json) -> int:
     run_id, status = ended["id"], ended["status"]
-    elapsed = duration(ended["finishedAtMs"] - ended.get("startedAtMs", ended["createdAtMs"]))
+    elapsed = rough_duration(ended["finishedAtMs"] - ended.get("startedAtMs", ended["createdAtMs"]))
     note(f"{ended['taskId']} {status.replace('_', ' ')} after {elapsed}.", colour_of(status))
     diagnosis = context.perform(runs.DIAGNOSE, runId=run_id)
     if status != "succeeded" or diagnosis["causes"]:

@@ -1,6 +1,7 @@
 """Why a run failed or waits, or a task did not run: the cause apart from its consequences.
 
 `with_details` is for a holder of artifact.read, who may see exit codes, details, labels, questions and output.
+`with_audit` is for a holder of audit.read, who may see who rejected an approval.
 """
 
 from qinglong.diagnosis import summary, words
@@ -10,35 +11,39 @@ from qinglong.diagnosis.obstacles import find_obstacle, undelivered_alerts, warn
 from qinglong.diagnosis.reply import DIAGNOSIS, LISTED, MOST_CAUSES, MOST_SKIPPED, WaitReason
 from qinglong.diagnosis.waiting import running_steps, waiting_for
 from qinglong.model import reasons
+from qinglong.model.errors import StoreError
 from qinglong.model.limits import KIB, REPLY_BYTES
-from qinglong.model.shapes import Json
+from qinglong.model.shapes import Json, Table
 from qinglong.model.states import FAILURES, attempt_id
 from qinglong.projection.attempts import EXCERPT_BYTES, tail_reply
 from qinglong.projection.faults import steps_at_fault
 from qinglong.projection.log_tail import last_lines, read_tail
-from qinglong.projection.pages import encode, present, untrusted
+from qinglong.projection.pages import encode, parse_stored, present, untrusted
 from qinglong.projection.tasks import overview_of
 from qinglong.store.base import Reader
 from qinglong.store.reads import runs, tasks
+from qinglong.store.reads.decisions import decided_by
 from qinglong.store.reads.runs import AttemptRow, RunRow, StepRow
 from qinglong.store.reads.tasks import TaskRow
 
+_DEFINITION = Table("A task.")
 _CAUSES_WITH_OUTPUT = 3
 _TAIL_BYTES = 2 * KIB
+_CHANGES_SEARCHED = 4096
 
 
-def diagnose_run(db: Reader, project: str, run_id: str, with_details: bool) -> Json:
+def diagnose_run(db: Reader, project: str, run_id: str, with_details: bool, with_audit: bool) -> Json:
     run = runs.require(db, project, run_id)
-    return _bounded(_of_run(db, run, tasks.find(db, project, run.task_id), with_details, "The run"))
+    return _bounded(_of_run(db, run, tasks.find(db, project, run.task_id), with_details, with_audit, "The run"))
 
 
-def diagnose_task(db: Reader, project: str, task_id: str, with_details: bool) -> Json:
+def diagnose_task(db: Reader, project: str, task_id: str, with_details: bool, with_audit: bool) -> Json:
     """Its latest run, and why it is not being run, if it is not."""
     row = tasks.find(db, project, task_id)
     if row is None:
         raise tasks.task_not_found()
     run = runs.latest(db, project, task_id, row)
-    result = _of_run(db, run, row, with_details, "The latest run") if run else _without_a_run(task_id)
+    result = _of_run(db, run, row, with_details, with_audit, "The latest run") if run else _without_a_run(task_id)
     overview = None if row.deleted else overview_of(db, project, task_id)
     sentences = [result["summary"]]
     if obstacle := find_obstacle(db, project, overview, has_run=run is not None, with_details=with_details):
@@ -49,10 +54,23 @@ def diagnose_task(db: Reader, project: str, task_id: str, with_details: bool) ->
             sentences.insert(1 if result.get("status") in FAILURES else 0, obstacle.message)
     if overview:
         result["task"] = overview
+        if with_details and (description := _description(db, project, task_id, row.revision)):
+            result["description"] = description
         if with_details and "undeliveredAlerts" in overview:
             result["undelivered"] = undelivered_alerts(db, project, task_id)
         sentences += warnings(overview, project, result.get("runId"), result.get("undelivered"))
     return _bounded(result | {"summary": " ".join(sentences)})
+
+
+def _description(db: Reader, project: str, task_id: str, revision: int) -> object:
+    """A task whose definition is damaged must still be diagnosed."""
+    try:
+        definition = parse_stored(tasks.definition_text(db, project, task_id, revision), _DEFINITION)
+    except StoreError as error:
+        if error.code != "store_damaged":
+            raise
+        return None
+    return definition.get("description")
 
 
 def _without_a_run(task_id: str) -> Json:
@@ -83,12 +101,15 @@ def _bounded(diagnosis: Json) -> Json:
     return diagnosis
 
 
-def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, subject: str) -> Json:
+def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, with_audit: bool, subject: str) -> Json:
     steps = steps_at_fault(db, run, MOST_CAUSES + 1)
     causes = [
         _cause(db, run, step, with_details, with_output=index < _CAUSES_WITH_OUTPUT)
         for index, step in enumerate(steps[:MOST_CAUSES])
     ]
+    for cause in causes:
+        if with_audit and cause["resultCode"] == "rejected":
+            cause |= present(rejectedBy=decided_by(db, run.project_id, run.id, cause["stepKey"], _CHANGES_SEARCHED))
     skipped = runs.skipped_steps(db, run.seq, MOST_SKIPPED + 1) if steps else []
     result = present(
         taskId=run.task_id,

@@ -83,6 +83,8 @@ _CAUSE = Record(
         "detail?": DETAIL,
         "logTail?": TAIL,
         "missingModule?": _MISSING_MODULE,
+        # The subject of the audit's record. It needs audit.read.
+        "rejectedBy?": Text(300),
     }
 )
 DIAGNOSIS = Record(
@@ -109,7 +111,8 @@ DIAGNOSIS = Record(
         # Present when the task has a newer revision than the one that this run used.
         "editedSince?": BOOLEAN,
         "changes?": CHANGES,
-        # The rest only when a task was asked about. `undelivered` needs artifact.read.
+        # The rest only when a task was asked about. `description` and `undelivered` need artifact.read.
+        "description?": Text(2000),
         "task?": OVERVIEW,
         "notRunning?": Record({"reason": CODE, "message": MESSAGE}),
         "undelivered?": _UNDELIVERED,

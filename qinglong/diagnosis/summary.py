@@ -49,6 +49,8 @@ def _cause(cause: Json) -> list[str]:
     explained = "detail" not in cause or cause["resultCode"] in _CLASS_ADDS_TO_DETAIL
     sentences = [f"{step} {verb}{tries}" + (f": {cause['explanation']}." if explained else ".")]
     sentences += [cause[key].removesuffix(".") + "." for key in ("detail", "advice") if key in cause]
+    if "rejectedBy" in cause:
+        sentences.append(f"That was {cause['rejectedBy']}.")
     tail = cause.get("logTail")
     if tail and tail.get("retired"):
         sentences.append("Its log has been removed to save space.")

@@ -6,6 +6,7 @@ from typing import Any, cast
 from qinglong.mcp.arguments import as_meant, folded, given_arguments
 from qinglong.mcp.reader import StoreReader
 from qinglong.model.errors import InputError, QinglongError, suggestion
+from qinglong.model.limits import SAFE_INTEGER
 from qinglong.model.shapes import BOOLEAN, Json, Record, Shape
 from qinglong.operations.operation import PATH_SHAPES, Operation, routed
 from qinglong.operations.reads import runs, status
@@ -13,6 +14,8 @@ from qinglong.projection.pages import encode
 
 _ANNOTATIONS = {"readOnlyHint": True, "destructiveHint": False, "idempotentHint": True, "openWorldHint": False}
 _READS = routed(runs, status)
+# Their fields never change, so their schemas give them in full. Every agent pays for each byte of the others'.
+_CLOSED = ("run.list", "run.get", "run.events.list", "run.steps.list")
 
 
 class Tool:
@@ -47,7 +50,8 @@ class Tool:
         return cast(Record, self.operation.output)
 
     def output_schema(self) -> Json:
-        schema = self.output().schema(nulls=False)
+        output = self.output()
+        schema = output.schema(nulls=False) if self.operation.name in _CLOSED else _outline(output)
         if not self._ids:
             return schema
         # Hosts want one object at the top, so the two answers cannot be alternatives of an anyOf.
@@ -113,6 +117,23 @@ class _RunTool(Tool):
 
     def reshape(self, reply: Json) -> Json:
         return super().reshape({key: value for key, value in reply["run"].items() if key != "projectId"})
+
+
+def _outline(output: Record) -> Json:
+    """The names and types of the top fields. A model reads the rest from the reply itself."""
+    return {
+        "type": "object",
+        "properties": {field.name: {"type": field.shape.schema()["type"]} for field in output.fields},
+        "required": [field.name for field in output.fields if not field.optional],
+        "additionalProperties": False,
+    }
+
+
+def _trimmed(schema: Any) -> Any:
+    """Without what tells a model nothing."""
+    if type(schema) is not dict:
+        return schema
+    return {key: _trimmed(value) for key, value in schema.items() if value not in ([], SAFE_INTEGER)}
 
 
 def _camel(name: str) -> str:
@@ -185,8 +206,8 @@ def listing(portable: bool) -> list[Json]:
             "name": _spelling(tool, portable),
             "title": tool.title,
             "description": tool.description,
-            "inputSchema": tool.input().schema(),
-            "outputSchema": tool.output_schema(),
+            "inputSchema": _trimmed(tool.input().schema()),
+            "outputSchema": _trimmed(tool.output_schema()),
             "annotations": _ANNOTATIONS,
         }
         for tool in TOOLS

@@ -20,11 +20,20 @@ _WIDE = (
     "\U0001f300-\U0001faff\U00020000-\U0003fffd]"
 )
 _FILLER = "\0"
+_PIECE = 4096
+# Never within a control sequence, or between a carriage return and its newline.
+_PIECE_BOUNDARY = r"(?<=\n)|(?<!\r)\r|\x1b\[|\x08"
 
 
 def shown(output: str) -> str:
     screen = Screen()
-    screen.write(output)
+    start = 0
+    # A piece at a time, because a progress bar splits into parts that take thirty times its own memory.
+    while start < len(output):
+        boundary = re.compile(_PIECE_BOUNDARY).search(output, start + _PIECE)
+        end = boundary.start() if boundary else len(output)
+        screen.write(output[start:end])
+        start = end
     return screen.take(keep_rows=0)
 
 

@@ -10,7 +10,7 @@ from qinglong.store.logs.base import Logs
 
 _BLOCK = 64 * KIB
 # We stop going back once this much is left after the frames are taken out.
-_MOST_KEPT = 512 * KIB
+_MOST_KEPT = 128 * KIB
 # Where a frame on one line begins: a move to the first column, or the first of some backspaces.
 _BACK = rb"\r|\x1b\[[01]?G|(?<!\x08)\x08"
 _UP, _DOWN = rb"\x1b\[([0-9]{0,4})[AF]", rb"\x1b\[([0-9]{0,4})[BE]"

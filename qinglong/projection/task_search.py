@@ -17,26 +17,24 @@ _READ_AT_ONCE = 1024
 
 
 class Found(NamedTuple):
-    #: In order.
-    task_ids: list[str]
-    #: Of the tasks that have the words, by state.
+    """Both are by state, among the tasks that have the words."""
+
+    #: The first ones after the cursor, in order.
+    task_ids: dict[TaskState, list[str]]
     counts: dict[str, int]
 
 
-def find_tasks(db: Reader, project: str, search: str, state: TaskState, after: str, count: int) -> Found:
-    marked = _marked(db, project)
-    words = search.casefold().split()
-    counts = dict.fromkeys(TaskState, 0)
-    task_ids: list[str] = []
+def find_tasks(db: Reader, project: str, search: str, after: str, count: int) -> Found:
+    marked = marked_tasks(db, project)
+    found = Found(task_ids={state: [] for state in TaskState}, counts={state.value: 0 for state in TaskState})
     for rows in _batches(db, project):
-        for word in words:
+        for word in search.casefold().split():
             rows = [row for row in rows if word in f"{row[0]} {row[1]}".casefold()]
-        by_state = _by_state(rows, marked)
-        for each, ids in by_state.items():
-            counts[each] += len(ids)
-        if len(task_ids) < count:
-            task_ids += sorted(task_id for task_id in by_state[state] if task_id > after)
-    return Found(task_ids=task_ids[:count], counts={each.value: total for each, total in counts.items()})
+        for state, task_ids in _by_state(rows, marked).items():
+            found.counts[state] += len(task_ids)
+            if room := count - len(found.task_ids[state]):
+                found.task_ids[state] += sorted(task_id for task_id in task_ids if task_id > after)[:room]
+    return found
 
 
 def _batches(db: Reader, project: str) -> Iterator[list[Row]]:
@@ -48,7 +46,7 @@ def _batches(db: Reader, project: str) -> Iterator[list[Row]]:
         after = rows[-1][0]
 
 
-def _marked(db: Reader, project: str) -> dict[TaskState, set[str]]:
+def marked_tasks(db: Reader, project: str) -> dict[TaskState, set[str]]:
     """The states that a task's own row does not show."""
     marked = {
         TaskState.FLAKY: trends.flaky_ids(db, project),
@@ -64,7 +62,7 @@ def _marked(db: Reader, project: str) -> dict[TaskState, set[str]]:
 
 
 def _by_state(rows: list[Row], marked: dict[TaskState, set[str]]) -> dict[TaskState, set[str]]:
-    ids = {task_id for task_id, *_ in rows}
+    ids = {task_id for task_id, _, _, _, _ in rows}
     enabled = {task_id for task_id, _, is_enabled, _, _ in rows if is_enabled}
     failing = {task_id for task_id, _, _, is_failing, _ in rows if is_failing}
     unschedulable = {task_id for task_id, _, _, _, has_error in rows if has_error}

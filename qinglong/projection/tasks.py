@@ -128,9 +128,14 @@ def list_overview(db: Reader, project: str, args: Json) -> Json:
         return _overview_page(db, project, tasks.page(db, project, after, limit + 1, overview=True), after, limit)
     from qinglong.projection.task_search import find_tasks
 
-    found = find_tasks(db, project, args.get("search", ""), TaskState(args.get("state", "all")), after, limit + 1)
-    rows = tasks.overviews(db, project, found.task_ids) if found.task_ids else []
+    found = find_tasks(db, project, args.get("search", ""), after, limit + 1)
+    task_ids = found.task_ids[TaskState(args.get("state", TaskState.ALL))]
+    rows = tasks.overviews(db, project, task_ids) if task_ids else []
     return _overview_page(db, project, rows, after, limit) | {"counts": found.counts}
+
+
+def overviews_of(db: Reader, project: str, task_ids: Sequence[str]) -> list[Json]:
+    return _overviews(db, project, _named(tasks.overviews(db, project, task_ids)), task_id=None)
 
 
 def _overview_page(db: Reader, project: str, stored: Sequence[Row], after: str, limit: int) -> Json:

@@ -151,6 +151,9 @@ class Mcp:
                 self.call(tool, limit=64)
             for tool in ("run.events.list", "run.steps.list"):
                 assert self.call(tool, runId=run_id, limit=64)["found"]
+            self.call("digest", limit=64)
+            self.call("overview", search="daily account", limit=64)
+            self.call("log.search", text="4999", limit=64)
             for tool in ("run.get", "run.diagnose"):
                 assert self.call(tool, runId=run_id)["found"]
             assert self.call("run.log.excerpt", runId=run_id, stepKey="flood")["found"]

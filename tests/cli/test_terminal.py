@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from qinglong.cli.output.terminal import clip, duration, width
+from qinglong.cli.output.terminal import clip, width
+from qinglong.model.units import rough_duration
 from tests.support.terminal import on_terminal, without_colour
 
 NAMED = r"""
@@ -49,5 +50,5 @@ def test_clipping_never_passes_its_width():
 
 
 def test_durations():
-    shown = [duration(ms) for ms in (-5, 999, 59_999, 61_000, 3_660_000, 90_000_000)]
+    shown = [rough_duration(ms) for ms in (-5, 999, 59_999, 61_000, 3_660_000, 90_000_000)]
     assert shown == ["0ms", "999ms", "59.9s", "1m01s", "1h01m", "1d01h"]

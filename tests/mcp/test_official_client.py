@@ -45,6 +45,9 @@ def questions(site):
         ("task.list", {"afterTaskId": "backup", "limit": None}, "tasks", {"after_task_id": "backup"}),
         ("task.get", {"taskId": "backup"}, "tasks/backup", {}),
         ("overview", {}, "overview", {}),
+        ("overview", {"search": "备份 夜", "state": "all"}, "overview", {"search": "备份 夜", "state": "all"}),
+        ("run.history", {"since": newest["createdAtMs"]}, "history", {"since": newest["createdAtMs"]}),
+        ("log.search", {"text": "packing b"}, "logs/search", {"text": "packing b"}),
         ("run.diagnose", {"runId": run}, f"runs/{run}/diagnosis", {}),
         ("run.diagnose", {"runId": ping}, f"runs/{ping}/diagnosis", {}),
         ("run.diagnose", {"taskId": "backup"}, "tasks/backup/diagnosis", {}),
@@ -65,7 +68,7 @@ def as_a_tool_gives_it(path, reply):
     if "run" in facts:
         facts = facts["run"]
         del facts["projectId"]
-    return {"found": True, **facts} if "/" in path else facts
+    return {"found": True, **facts} if path.startswith(("runs/", "tasks/")) else facts
 
 
 def test_every_tool_gives_the_facts_of_its_route_in_every_mode(any_site):
@@ -85,7 +88,9 @@ def test_every_tool_gives_the_facts_of_its_route_in_every_mode(any_site):
     async def ask(mode):
         async with Client(started, mode=mode) as client:
             assert client.protocol_version == MODES[mode]
-            assert {tool.name for tool in (await client.list_tools()).tools} == {name for name, *_ in expected}
+            # The digest holds the time of the call, and has a test of its own.
+            listed = {tool.name for tool in (await client.list_tools()).tools}
+            assert listed == {"qinglong.digest", *(name for name, *_ in expected)}
             for name, arguments, facts in expected:
                 result = await client.call_tool(name, arguments)
                 assert not result.is_error, result.content

@@ -17,7 +17,7 @@ from tests.support.site import ROOT
 
 TOOLS = {
     *("run.list", "run.get", "run.events.list", "run.steps.list", "run.history"),
-    *("task.list", "task.get", "overview", "run.diagnose", "run.log.excerpt"),
+    *("task.list", "task.get", "overview", "run.diagnose", "run.log.excerpt", "digest", "log.search"),
 }
 STATELESS_FIELDS = {"resultType", "ttlMs", "cacheScope", "_meta"}
 PONG = {"jsonrpc": "2.0", "id": 1, "result": {}}
@@ -212,10 +212,12 @@ def test_inputs_are_exactly_these(host):
         "run.get": {"runId"},
         "run.events.list": {"runId", "afterSequence", "limit"},
         "run.steps.list": {"runId", "afterStepKey", "afterStepRunId", "limit"},
-        "run.history": {"limit", "after", "taskId", "status"},
+        "run.history": {"limit", "after", "taskId", "status", "since", "until", "names"},
+        "digest": {"since", "ahead", "limit"},
+        "log.search": {"text", "taskId", "since", "until", "limit", "afterPosition"},
         "task.list": {"limit", "afterTaskId"},
         "task.get": {"taskId"},
-        "overview": {"limit", "afterTaskId"},
+        "overview": {"limit", "afterTaskId", "search", "state"},
         "run.diagnose": {"runId", "taskId"},
         "run.log.excerpt": {"runId", "stepKey"},
     }

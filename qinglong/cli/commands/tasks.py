@@ -16,6 +16,9 @@ from qinglong.model.shapes import Json
 from qinglong.model.states import RunStatus
 from qinglong.model.units import DAY
 from qinglong.operations.reads import status
+from qinglong.projection.task_lines import TaskLine
+
+_LINES_AT_ONCE = 1024
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
-    listing = Listing(context, status.OVERVIEW, "tasks", context.args.limit)
     if context.args.json:
-        listing.print_json()
+        Listing(context, status.OVERVIEW, "tasks", context.args.limit).print_json()
     else:
+        listing = Listing(context, status.LINES, "tasks", context.args.limit, page_size=_LINES_AT_ONCE)
         remarks: list[tuple[str, str]] = []
         rows = _rows(listing, context.now() if context.has_store() else 0, context.project(), remarks)
         headings = ("TASK", "NAME", "SCHEDULE", "NEXT", "LAST RUN", "RECENT")
@@ -39,19 +42,20 @@ def run(context: Context) -> int:
 
 
 def _rows(
-    overview: Iterable[Json], now: int, project: str, remarks: list[tuple[str, str]]
+    lines: Iterable[TaskLine], now: int, project: str, remarks: list[tuple[str, str]]
 ) -> Iterator[tuple[Cell, ...]]:
     """What does not fit a row is added to `remarks`, with its colour."""
-    for task in overview:
-        task_id = task["taskId"]
-        remarks += [(f"{task_id}: {text}", colour) for text, colour in _remarks(task, now, project)]
+    for line in lines:
+        task = line.row
+        if line.overview:
+            remarks += [(f"{task.task_id}: {text}", colour) for text, colour in _remarks(line.overview, now, project)]
         yield (
-            task_id,
-            "" if task["name"] == task_id else task["name"],
-            "keep alive" if "keepAlive" in task else "; ".join(task["schedule"]),
-            _next_cell(task, now),
-            _last_cell(task, now),
-            [_mark(run["status"]) for run in reversed(task["recent"])],
+            task.task_id,
+            "" if task.name == task.task_id else task.name,
+            "keep alive" if task.keep_alive else (task.schedule or "").replace("\n", "; "),
+            _next_cell(line, now),
+            _last_cell(line, now),
+            _marks(line.statuses),
         )
 
 
@@ -76,34 +80,32 @@ def _has_news_of_skips(task: Json, now: int) -> bool:
 
 
 @cache
-def _mark(status: str) -> tuple[str, str]:
-    """Told apart by shape, since there may be no colour."""
+def _marks(statuses: tuple[str, ...]) -> Cell:
+    """Oldest first, and told apart by shape, since there may be no colour."""
     shapes: dict[str, str] = {RunStatus.SUCCEEDED: glyphs("✓", "+"), RunStatus.CANCELLED: "-"}
-    return shapes.get(status, glyphs("✗", "x")), colour_of(status)
+    return tuple((shapes.get(status, glyphs("✗", "x")), colour_of(status)) for status in reversed(statuses))
 
 
-def _next_cell(task: Json, now: int) -> Cell:
-    if not task["enabled"]:
+def _next_cell(line: TaskLine, now: int) -> Cell:
+    task = line.row
+    if not task.enabled:
         return [("disabled", DIM)]
-    if "scheduleError" in task:
+    if line.overview and "scheduleError" in line.overview:
         return [("error", RED)]
-    if firing := task.get("nextFiringAtMs"):
+    if firing := task.next_at_ms:
         if now - firing >= OVERDUE_MS:
             return [("overdue", RED)]
         return relative(firing, now) if firing > now else "due"
-    if task["schedule"]:
+    if task.schedule:
         return "at boot"
-    if "keepAlive" in task:
+    if task.keep_alive:
         return ""
-    return "by webhook" if "hasWebhook" in task else "by hand"
+    return "by webhook" if task.has_webhook else "by hand"
 
 
-def _last_cell(task: Json, now: int) -> Cell:
-    if "stuckRun" in task:
-        return [(f"{task['activeRun']['status']}, stuck", RED)]
-    if "activeRun" in task:
-        return status_cell(task["activeRun"]["status"])
-    if not task["recent"]:
+def _last_cell(line: TaskLine, now: int) -> Cell:
+    if line.overview and (active := line.overview.get("activeRun")):
+        return [(f"{active['status']}, stuck", RED)] if "stuckRun" in line.overview else status_cell(active["status"])
+    if not line.statuses or line.ended_at_ms is None:
         return [("never", DIM)]
-    last = task["recent"][0]
-    return [(last["status"], colour_of(last["status"])), (f" {relative(last['finishedAtMs'], now)}", "")]
+    return (line.statuses[0], colour_of(line.statuses[0])), (f" {relative(line.ended_at_ms, now)}", "")

@@ -10,7 +10,6 @@ from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.terminal import (
     PROGRESS,
     YELLOW,
-    duration,
     explain,
     is_terminal,
 )
@@ -21,7 +20,7 @@ from qinglong.model.screen import shown
 from qinglong.model.shapes import Json
 from qinglong.model.states import ENDED_STEP
 from qinglong.model.text import counted, one_line
-from qinglong.model.units import rough_size
+from qinglong.model.units import rough_duration, rough_size
 from qinglong.operations.operation import Operation
 from qinglong.operations.reads import following, runs
 
@@ -166,11 +165,11 @@ class Follower:
                 page["nextAfterSequence"] if page["hasMore"] else max(page["nextAfterSequence"], run["eventSequence"])
             )
         now = self._context.now()
-        parts = [f"{run['status']} {duration(now - run['createdAtMs'])}"]
+        parts = [f"{run['status']} {rough_duration(now - run['createdAtMs'])}"]
         if self._steps_done:
             parts.append(f"{counted(self._steps_done, 'step')} done")
         if self._waiting and self._waiting.get("untilMs", 0) > now:
-            parts.append(f"goes on in {duration(self._waiting['untilMs'] - now)}")
+            parts.append(f"goes on in {rough_duration(self._waiting['untilMs'] - now)}")
         if self._sources:
             parts.append(", ".join(source.title for source in self._sources))
             parts.append(one_line(shown(self._sources[-1].unfinished[-200:].decode(errors="replace")), 200))

@@ -17,16 +17,23 @@ class Listing:
     """A route's items, `most` or all of them, read a page at a time so that a long list is never held whole."""
 
     def __init__(
-        self, context: Context, operation: Operation, field: str, most: int | None = None, **args: Any
+        self,
+        context: Context,
+        operation: Operation,
+        field: str,
+        most: int | None = None,
+        page_size: int = LARGEST_PAGE,
+        **args: Any,
     ) -> None:
         self._context, self._operation, self._field, self._most, self._args = context, operation, field, most, args
+        self._page_size = page_size
         #: The last page's other fields.
         self.rest: Json = {"hasMore": False}
         self.count = 0
 
     def _pages(self) -> Iterator[list[Json]]:
         while has_store_or_note(self._context):
-            limit = LARGEST_PAGE if self._most is None else min(LARGEST_PAGE, self._most - self.count)
+            limit = self._page_size if self._most is None else min(self._page_size, self._most - self.count)
             self.rest = self._context.perform(self._operation, limit=limit, **self._args)
             items = self.rest.pop(self._field)
             self.count += len(items)
@@ -36,7 +43,7 @@ class Listing:
             for name, value in self.rest["next"].items():
                 self._args["after_" + "".join(f"_{char.lower()}" if char.isupper() else char for char in name)] = value
 
-    def __iter__(self) -> Iterator[Json]:
+    def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self._pages())
 
     def print_json(self) -> None:

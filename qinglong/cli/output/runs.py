@@ -9,7 +9,6 @@ from qinglong.cli.output.terminal import (
     Cell,
     colour_of,
     columns,
-    duration,
     glyphs,
     local_time,
     status_cell,
@@ -18,13 +17,14 @@ from qinglong.cli.output.terminal import (
 from qinglong.diagnosis.words import step_name
 from qinglong.model.shapes import Json
 from qinglong.model.states import Origin, StepStatus
+from qinglong.model.units import rough_duration
 
 ORIGINS = {origin.value: origin.value for origin in Origin} | {Origin.SCHEDULED_SYSTEM.value: "cron"}
 
 
 def elapsed(item: Json, now: int) -> str:
     started = item.get("startedAtMs")
-    return "" if started is None else duration((item.get("finishedAtMs") or now) - started)
+    return "" if started is None else rough_duration((item.get("finishedAtMs") or now) - started)
 
 
 def print_runs(listed: Iterable[Json], now: int) -> None:

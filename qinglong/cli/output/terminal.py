@@ -10,9 +10,7 @@ from itertools import islice
 from typing import TextIO
 
 from qinglong.model.text import plain
-from qinglong.model.units import DAY, HOUR, MINUTE, SECOND, rough_duration
-
-duration = rough_duration
+from qinglong.model.units import DAY, HOUR, MINUTE, SECOND
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _COLOURS = {
@@ -223,4 +221,8 @@ def relative(ms: int, now: int) -> str:
 
 
 def local_time(ms: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ms // 1000))
+    try:
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ms // 1000))
+    except OverflowError:
+        # The C library's time may have only 32 bits.
+        return "2038 or later"

@@ -23,7 +23,9 @@ def _graph(call: Call) -> Json:
 def _diagnose(call: Call) -> Json:
     from qinglong.diagnosis import causes
 
-    return causes.diagnose_run(call.db, call.project, call.args["runId"], call.may("artifact.read"))
+    return causes.diagnose_run(
+        call.db, call.project, call.args["runId"], call.may("artifact.read"), call.may("audit.read")
+    )
 
 
 def _search_logs(call: Call) -> Json:

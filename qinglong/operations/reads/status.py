@@ -10,13 +10,21 @@ from qinglong.projection import tasks, trends
 def _diagnose(call: Call) -> Json:
     from qinglong.diagnosis import causes
 
-    return causes.diagnose_task(call.db, call.project, call.args["taskId"], call.may("artifact.read"))
+    return causes.diagnose_task(
+        call.db, call.project, call.args["taskId"], call.may("artifact.read"), call.may("audit.read")
+    )
 
 
 def _digest(call: Call) -> Json:
     from qinglong.diagnosis.digest import make_digest
 
     return make_digest(call.db, call.project, call.args, call.may("artifact.read"))
+
+
+def _lines(call: Call) -> Json:
+    from qinglong.projection.task_lines import list_lines
+
+    return list_lines(call.db, call.project, call.args)
 
 
 def _trend(call: Call) -> Json:
@@ -57,6 +65,12 @@ OVERVIEW = Operation(
     route="overview",
     output=tasks.OVERVIEW_PAGE,
     query=tasks.OVERVIEW_QUERY,
+)
+LINES = Operation(
+    name="task.lines",
+    summary="List tasks with only what a line of a table shows.",
+    permission="store.manage",
+    handler=_lines,
 )
 READ_DIGEST = Operation(
     name="digest",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qinglong.model.errors import NotFoundError, StoreError
 from qinglong.model.shapes import Json
 from qinglong.store.base import Reader
-from qinglong.store.records import record
+from qinglong.store.records import record, records
 from qinglong.store.sql import Row, among
 
 _SUMMARY = "project_id, id, revision, name, kind, enabled, updated_at_ms"
@@ -113,6 +113,28 @@ def search_rows(db: Reader, project: str, after: str, count: int) -> Sequence[Ro
     sql = f"""SELECT id, name, enabled, {_FAILING}, CASE WHEN schedule_error IS NULL THEN 0 ELSE 1 END
         FROM tasks WHERE project_id = ? AND id > ? AND deleted = 0 ORDER BY id LIMIT ?"""
     return db.page(sql, (project, after, count), 5)
+
+
+class LineRow(NamedTuple):
+    task_id: str
+    name: str
+    enabled: int
+    schedule: str | None
+    next_at_ms: int | None
+    recent: str
+    #: Whether it has a schedule error or a skipped firing.
+    has_remark: int
+    has_webhook: int
+    keep_alive: int
+
+
+def line_rows(db: Reader, project: str, after: str, count: int) -> list[LineRow]:
+    sql = f"""SELECT id, name, enabled, schedule, {_NEXT_FIRING}, recent,
+        CASE WHEN schedule_error IS NULL AND skip_reason IS NULL THEN 0 ELSE 1 END,
+        CASE WHEN webhook IS NULL THEN 0 ELSE 1 END,
+        (SELECT count(*) FROM kept_alive WHERE kept_alive.project_id = tasks.project_id AND task_id = tasks.id)
+        FROM tasks WHERE project_id = ? AND id > ? AND deleted = 0 ORDER BY id LIMIT ?"""
+    return records(LineRow, db.rows(sql, (project, after, count)))
 
 
 def names(db: Reader, project: str, task_ids: Sequence[str]) -> dict[str, str]:

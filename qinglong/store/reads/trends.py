@@ -1,10 +1,12 @@
 """What each task keeps of its runs: results, weekly sums, causes of failure, and troubles."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from qinglong.model.trends import RunResult, Troubles
 from qinglong.store.base import Reader
 from qinglong.store.records import record, sound_records
+from qinglong.store.sql import among
 
 TROUBLE_COLUMNS = ", ".join(Troubles._fields)
 
@@ -74,3 +76,19 @@ def flaky_ids(db: Reader, project: str) -> set[str]:
 def slow_ids(db: Reader, project: str) -> set[str]:
     sql = "SELECT task_id FROM task_troubles WHERE project_id = ? AND is_slow = 1"
     return {task_id for (task_id,) in db.rows(sql, (project,))}
+
+
+class LastRuns(NamedTuple):
+    task_id: str
+    succeeded_at_ms: int | None
+    #: Of its latest result, whether or not that is a success.
+    duration_ms: int | None
+
+
+def last_runs(db: Reader, project: str, task_ids: Sequence[str]) -> list[LastRuns]:
+    listed, values = among(task_ids)
+    sql = f"""SELECT id, (SELECT finished_at_ms FROM runs WHERE seq = last_success_seq),
+        (SELECT duration_ms FROM task_results WHERE task_results.project_id = tasks.project_id AND task_id = tasks.id
+            ORDER BY run_seq DESC LIMIT 1)
+        FROM tasks WHERE project_id = ? AND id {listed}"""
+    return [record(LastRuns, row) for row in db.page(sql, (project, *values), len(LastRuns._fields))]
