@@ -50,8 +50,9 @@ class Tool:
         return cast(Record, self.operation.output)
 
     def output_schema(self) -> Json:
-        output = self.output()
-        schema = output.schema(nulls=False) if self.operation.name in _CLOSED else _outline(output)
+        if self.operation.name not in _CLOSED:
+            return _outline(({"found": BOOLEAN} if self._ids else {}) | self.output().shapes)
+        schema = self.output().schema(nulls=False)
         if not self._ids:
             return schema
         # Hosts want one object at the top, so the two answers cannot be alternatives of an anyOf.
@@ -119,14 +120,10 @@ class _RunTool(Tool):
         return super().reshape({key: value for key, value in reply["run"].items() if key != "projectId"})
 
 
-def _outline(output: Record) -> Json:
+def _outline(shapes: dict[str, Shape]) -> Json:
     """The names and types of the top fields. A model reads the rest from the reply itself."""
-    return {
-        "type": "object",
-        "properties": {field.name: {"type": field.shape.schema()["type"]} for field in output.fields},
-        "required": [field.name for field in output.fields if not field.optional],
-        "additionalProperties": False,
-    }
+    properties = {name: {"type": shape.schema()["type"]} for name, shape in shapes.items()}
+    return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
 def _trimmed(schema: Any) -> Any:
