@@ -19,16 +19,16 @@ FOLDERS = ("imported", "projects", "subscriptions")
 _REMADE = r"""(?xs)
     projects/[^/]+/(edits-applied | scripts/\.packages | subscriptions/[^/]+/packages)
     | subscriptions/[^/]+/[^/]+/(git | staging | unconfined/packages)
-    | .*/__pycache__
+    | subscriptions/\.preview | .*/__pycache__ | (projects/[^/]+|imported/[^/]+)/\.qinglong-import-[^/]+
 """
-_CHECKOUTS = r"subscriptions/[^/]+|projects/[^/]+/subscriptions"
+_CHECKOUT = r"subscriptions/[^/]+/[^/]+|projects/[^/]+/subscriptions"
 # A job can make a sparse file of any size, and folders of any depth, in no time.
 _FILE_BYTES, _PATH_BYTES = 256 * MIB, KIB
 _NAMED = 10
 
 
 class LeftOut:
-    """Files that a backup could not take."""
+    """Files and folders that a backup could not take."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -49,12 +49,7 @@ def members(
         tree = Tree(folder, os.path.join(folder.path, top))
 
         def is_skipped(path: str, top: str = top) -> bool:
-            name = f"{top}/{path}"
-            if is_too_long := len(os.fsencode(name)) > _PATH_BYTES:
-                left_out.add(name, "its path is too long")
-            return is_too_long or bool(
-                re.fullmatch(_REMADE, name) or (not with_checkouts and re.fullmatch(_CHECKOUTS, name))
-            )
+            return _is_skipped(f"{top}/{path}", with_checkouts, left_out)
 
         def note_failure(path: str, error: OSError, top: str = top) -> None:
             left_out.add(f"{top}/{path}", str(error.strerror))
@@ -62,6 +57,17 @@ def members(
         for path, status in tree.walk(is_skipped, note_failure):
             if not any(os.path.samestat(status, own) for own in own_files):
                 yield from _member(tree, top, path, status, left_out)
+
+
+def _is_skipped(name: str, with_checkouts: bool, left_out: LeftOut) -> bool:
+    if len(os.fsencode(name)) > _PATH_BYTES:
+        left_out.add(name, "its path is too long")
+        return True
+    if not with_checkouts and re.fullmatch(_CHECKOUT, name):
+        if name.startswith("subscriptions/"):
+            left_out.add(name, "it is fetched again, without your edits and what its scripts wrote")
+        return True
+    return bool(re.fullmatch(_REMADE, name))
 
 
 def _member(

@@ -72,7 +72,7 @@ def test_no_link_is_followed_and_what_is_left_out_is_named(site, make_site):
         f"{SCRIPTS}/inside",
     }
     assert not [name for name in names_in(backup) if "packages" in name]
-    assert all(word in done.stderr for word in ("3 files", "absolute", "relative", "sparse"))
+    assert all(word in done.stderr for word in ("3 paths", "absolute", "relative", "sparse"))
     new = make_site()
     new.cli("restore", backup)
     assert os.readlink(new.data / SCRIPTS / "inside") == "a.py"
@@ -131,8 +131,10 @@ def test_without_history_it_keeps_tasks_and_own_scripts(site, make_site):
     site.apply('[tasks.a]\nrun = "sh a.sh"\nworkdir = "@project"\nsandbox = true')
     site.execute("a")
     site.write("data/projects/default/subscriptions/tea/1/tea.js", "")
-    backup, _ = back_up(site, "--without-history")
-    assert not [name for name in names_in(backup) if name.startswith("logs/") or "subscriptions" in name]
+    site.write("data/subscriptions/default/tea/id", "")
+    backup, done = back_up(site, "--without-history")
+    assert not [name for name in names_in(backup) if name.startswith("logs/") or "tea" in name]
+    assert "subscriptions/default/tea (it is fetched again" in done.stderr
     new = make_site()
     new.cli("restore", backup)
     assert new.runs() == []

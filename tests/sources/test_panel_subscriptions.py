@@ -178,3 +178,17 @@ def test_in_a_cluster_the_panels_own_scripts_reach_every_node(cluster_site, make
     other.cli("script", "put", "sub/b", input="edited")
     import_panel(cluster_site, make_folder(cluster_site.root / "panel", tables, files))
     assert output(other, "a") == "editededited"
+
+
+def test_an_export_gives_another_store_the_subscription_and_the_packages(site, make_site):
+    import_panel(site, make_panel(site))
+    site.cli("sync", "tools")
+    exported, new = site.cli("export"), make_site()
+    assert "qinglong2:* matches only" in exported.stderr
+    use_local_packages(new, site.root / "wheels")
+    new.cli("apply", new.write("tasks.toml", exported.stdout))
+    new.cli("sync", "tools")
+    new.cli("packages", "install")
+    assert new.cli("export").stdout == exported.stdout
+    assert new.cli_json("packages")["pip"] == ["tealib"]
+    assert new.run(new.execute("tools.fresh"))["status"] == "succeeded"

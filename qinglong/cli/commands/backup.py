@@ -38,7 +38,7 @@ def run(context: Context) -> int:
         say("It holds the keys to your secrets: keep it private.")
     if left_out.count:
         named = "; ".join(one_line(each, 300) for each in left_out.named)
-        explain(f"It lacks {counted(left_out.count, 'file')} in {installation.folder.path}: {named}.")
+        explain(f"It lacks {counted(left_out.count, 'path')} in {installation.folder.path}: {named}.")
     return 0
 
 

@@ -6,9 +6,10 @@ import sys
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import find_task
 from qinglong.cli.output.notes import has_store_or_note
-from qinglong.cli.output.terminal import print_json, say
+from qinglong.cli.output.terminal import explain, print_json, say
 from qinglong.model.taskfile import render_task_file
 from qinglong.operations.reads import tasks
+from qinglong.sources.qinglong2.layout import PANEL
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: Context) -> int:
     chosen = [find_task(context, word) for word in context.args.tasks]
     definitions = context.perform(tasks.EXPORT, taskIds=chosen)["tasks"] if has_store_or_note(context) else {}
+    if f"{PANEL}:*" in str(definitions):
+        explain(
+            f"The pattern {PANEL}:* matches only the secrets that this project's import brought. Before you apply "
+            "this file elsewhere, import the panel there too, or put the secrets' names in its place."
+        )
     if context.args.json:
         print_json({"tasks": definitions})
     elif sys.stdout.isatty():
