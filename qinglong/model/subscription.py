@@ -38,6 +38,8 @@ class SubscriptionSettings(NamedTuple):
     secrets: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     npm: tuple[str, ...] = ()
+    #: Whether what requirements.txt and package.json list is installed.
+    package_files: bool = True
     proxy: str = ""
     #: The name of a secret that holds "user:password", a token or a private key.
     credential: str = ""

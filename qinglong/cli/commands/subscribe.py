@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shlex
 
 from qinglong.cli.context import Context
 from qinglong.cli.launching import DETACH_HELP, launch
@@ -18,7 +19,12 @@ from qinglong.sources.subscription import report
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
-    add("source", metavar="URL", help="or a path, a 'ql repo' or 'ql raw' line in quotes, or a subscription's name")
+    add(
+        "source",
+        metavar="URL",
+        nargs="+",
+        help="or a path, a 'ql repo' or 'ql raw' line in quotes, or a subscription's name",
+    )
     add("--name", metavar="N", help="starts the ids of its tasks (the repository's name)")
     add("--branch", metavar="B", help="a branch or tag (the repository's default)")
     add("--include", metavar="RE", help="make tasks of the scripts whose path matches, and of no others")
@@ -28,6 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--secrets", metavar="A,B_*", action="append", help="the secrets that its scripts get; +A adds to the list")
     add("--pip", metavar="P", action="append", help="a Python package to install; repeatable; +P adds to the list")
     add("--npm", metavar="P", action="append", help="a Node package to install; repeatable; +P adds to the list")
+    add(
+        "--package-files",
+        dest="packageFiles",
+        action=switch,
+        help="install what requirements.txt and package.json list",
+    )
     add("--schedule", metavar="EXPR", help="when to sync (daily); '' for only by hand")
     add("--credential", metavar="SECRET", help="the secret with a token, user:password or an ssh key for the URL")
     add("--proxy", metavar="URL", help="fetch through this proxy")
@@ -56,7 +68,8 @@ def _body(context: Context) -> Json:
         # A comma in a range of versions, as in "a>=1,<2", stays.
         separator = r",(?!\s*[<>=!~])(?![^\[]*\])" if key in ("pip", "npm") else r"[,\s\uff0c]"
         body[key] = [item for given in body[key] for item in re.split(separator, given) if item.strip()]
-    source = args["source"].strip()
+    # A ql line that was pasted with no quotes around it.
+    source = shlex.join(args["source"]) if len(args["source"]) > 1 else args["source"][0].strip()
     if (
         "name" not in body
         and NAME.accepts(source)

@@ -22,7 +22,7 @@ from qinglong.model.task import SUBSCRIPTION_NAME, SYNC
 from qinglong.model.text import command, one_line
 from qinglong.scripts.tree import make_folder
 from qinglong.sources.subscription import versions
-from qinglong.sources.subscription.failures import CODES, FIRST_STATUS, PREFIX, CommitGoneError
+from qinglong.sources.subscription.failures import CODES, FIRST_STATUS, PREFIX, CommitGoneError, TooLargeError
 from qinglong.sources.subscription.versions import Versions
 from qinglong.store.reads import subscriptions as reads
 from qinglong.store.reads import tasks as task_reads
@@ -94,15 +94,27 @@ class Errand:
         with versions.locked(self._folder, self._private), self._scratch(self._private) as scratch:
             subscription = self._with_settings_of_task()
             versions.claim_folders(self._folder, self._project, self._name, subscription.id)
+            self._finish_switch(subscription)
             try:
                 self._sync(subscription, scratch)
-            except BaseException:
+            except BaseException as error:
+                # Otherwise git's copy stays, so that a retry need not download it all again.
+                if subscription.release is None or isinstance(error, TooLargeError | OSError):
+                    versions.remove_folder(os.path.join(self._private, "git"))
                 # A commit whose answer was lost may have gone through, and its version is then the one to keep.
                 with suppress(StoreError):
                     if (now := self._find()) is None or now.release == subscription.release:
                         self._tidy(subscription.settings.sandbox)
                 raise
             self._tidy(subscription.settings.sandbox)
+
+    def _finish_switch(self, subscription: Subscription) -> None:
+        """The version of a sync that was killed just after its commit must not be taken for a leftover."""
+        release = subscription.release
+        if release and self._versions(release.sandbox).folders.current() != release.version:
+            from qinglong.sources.subscription.update import Update
+
+            Update(self._installation, self._project, subscription).resume(release)
 
     def _sync(self, subscription: Subscription, scratch: str) -> None:
         settings, release = subscription.settings, subscription.release

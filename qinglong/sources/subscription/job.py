@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from qinglong.model.limits import KIB
 from qinglong.model.text import command
+from qinglong.model.units import HOUR
 from qinglong.process.launch import Exit, Launch, Returned, ReturnFile, StartError
 from qinglong.process.scripts import ScriptFindings
 from qinglong.process.supervisor import Supervisor
@@ -108,7 +109,7 @@ class SubscriptionJob:
             else:
                 self._prepare(launch)
 
-        self._run_child(launch._replace(files=(*launch.files, READY_FILE)), "prepare", on_exit)
+        self._run_child(launch._replace(files=(*launch.files, READY_FILE), timeout_ms=HOUR), "prepare", on_exit)
 
     def _run_child(self, launch: Launch, action: str, on_exit: Callable[[Exit], None]) -> None:
         config = self._config

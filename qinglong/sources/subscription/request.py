@@ -17,7 +17,7 @@ _PANEL_ARGUMENTS = {
     "raw": ("url", "proxy", "auto_add", "auto_delete"),
 }
 #: By the request's field.
-_FIELDS = {"autoAdd": "auto_add", "autoDelete": "auto_delete"} | {
+_FIELDS = {"packageFiles": "package_files", "autoAdd": "auto_add", "autoDelete": "auto_delete"} | {
     key: key for key in ("branch", "include", "exclude", "helpers", "proxy", "credential", "sandbox")
 }
 _LISTS = ("secrets", "pip", "npm", "extensions")

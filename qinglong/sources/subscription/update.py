@@ -73,7 +73,9 @@ class Update:
         root, folder = os.path.join(scratch, "root"), folder_name(settings)
         tree, unpacker = tree_in(root, folder), Unpacker(os.path.join(scratch, "files"))
         commit = source.fetch(commit, unpacker, tree)
-        wanted = packages.read_list(tree, settings.pip, settings.npm)
+        wanted = PackageList(pip=settings.pip, npm=settings.npm)
+        if settings.package_files:
+            wanted = packages.read_list(tree, settings.pip, settings.npm)
         helpers = expression(settings.helpers)
         add_notifiers(tree, lambda path: bool(settings.helpers and helpers.search(path)))
         if wanted.needs_npm:
@@ -186,7 +188,13 @@ class Update:
     def _install(self, versions: Versions, release: Release, wanted: PackageList) -> None:
         folders = versions.folders
         tree, folder = folders.tree(release.version, release.folder), os.path.dirname(folders.packages("any"))
-        packages.install(self._installation, self._project, tree, folder, wanted, release.sandbox)
+        try:
+            packages.install(self._installation, self._project, tree, folder, wanted, release.sandbox)
+        except QinglongError:
+            if wanted.requirements or wanted.dependencies:
+                advice = command(f"subscribe {self._name} --no-package-files", self._project)
+                print(f"To do without the packages that the repository lists, run '{advice}'.")
+            raise
 
     def _left_behind(self, release: Release) -> list[str]:
         """What sandboxed jobs and admins could write must never reach a job that has no sandbox."""

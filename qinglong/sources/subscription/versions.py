@@ -203,14 +203,12 @@ class Versions:
         return handovers
 
     def _remove_unused_packages(self) -> None:
+        from qinglong.scripts.packages import discard
+
         with suppress(FileNotFoundError, NotADirectoryError), self._tree("packages").folder("") as packages:
             used = {version.packages.key for name in os.listdir(self.folders.records) if (version := self.load(name))}
             for key in set(os.listdir(packages)) - used:
-                # Half of a folder must not pass for installed.
-                shutil.rmtree("partial", ignore_errors=True, dir_fd=packages)
-                with suppress(OSError):
-                    os.rename(key, "partial", src_dir_fd=packages, dst_dir_fd=packages)
-            shutil.rmtree("partial", ignore_errors=True, dir_fd=packages)
+                discard(packages, key)
 
 
 def _flush(tree: Tree) -> None:

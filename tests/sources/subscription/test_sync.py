@@ -55,7 +55,7 @@ def test_which_scripts_become_tasks(tea):
     assert (only["timeout"], only["sandbox"], only["workdir"]) == ("1h", True, "@subscription/tea/x")
     assert tea.is_enabled("tea.only") and (tea.tree / "old/b.sh").exists()
 
-    tea.subscribe(include="helper")
+    print(tea.subscribe(include="helper"))
     assert tea.ids() == ["tea.helper"] and "schedule" not in tea.definition("tea.helper")
 
 
@@ -195,15 +195,15 @@ def test_a_kill_at_any_moment_leaves_one_whole_version(tea):
 
 
 def test_a_full_disk_keeps_the_last_good_version(tea):
-    disk = Disk(tea.site, "-t tmpfs -o size=24m")
+    disk = Disk(tea.site, "-t tmpfs -o size=8m")
     try:
         tea.upstream.commit({"a.sh": script("A", "echo 1")})
         disk.cli("subscribe", tea.upstream.path)
         free = disk.free_bytes()
-        for big in (random.Random(1).randbytes(30_000_000), bytes(30_000_000)):
+        for big in (random.Random(1).randbytes(9_000_000), bytes(9_000_000)):
             tea.upstream.commit({"a.sh": script("A", "echo 2"), "big": big})
             assert "The disk is full" in disk.cli("sync", "tea", code=1)
-            assert disk.free_bytes() > free - 2_000_000
+            assert disk.free_bytes() > free - 500_000
         assert disk.cli("run", "tea.a").startswith("1\n")
     finally:
         disk.close()
@@ -230,8 +230,10 @@ def test_two_subscriptions_keep_their_packages_files_and_accounts_apart(tea):
     tea.sync({"requirements.txt": "leaf==3.0", "a.py": ""}, code="install_failed")
     assert tea.state() == before
     # A grant is taken back although that sync fails too.
-    tea.subscribe(secrets=[], code="install_failed")
+    tea.subscribe(secrets=[], branch="none", code="fetch_failed")
     assert tea.output("tea.a") == "1.0 []\n"
+    tea.subscribe(branch="", packageFiles=False)
+    assert list(tea.site.data.glob("projects/default/subscriptions/tea/packages/*")) == []
 
 
 def test_links_hooks_filters_and_submodules_do_nothing(tea):
