@@ -3,10 +3,10 @@
 import fcntl
 import json
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from qinglong.model.limits import KIB
+from qinglong.model.packages import with_packages
 from qinglong.model.text import command
 from qinglong.model.units import HOUR
 from qinglong.process.launch import Exit, Launch, Returned, ReturnFile, StartError
@@ -33,18 +33,16 @@ def _has_unused_version(folders: SubscriptionFolders, current: str) -> bool:
     return False
 
 
-class SubscriptionJob:
-    """One attempt. It may take two launches: a child of ours that prepares this node, and then the job."""
-
+class SubscriptionJob(own_program.PreparedJob):
     def __init__(self, supervisor: Supervisor, folder: DataFolder, config: "EngineConfig", attempt: "Job") -> None:
-        self._supervisor, self._folder, self._config, self._attempt = supervisor, folder, config, attempt
-        self._project, self._spec = attempt.claim.place.project_id, attempt.claim.spec
+        super().__init__(supervisor, folder, config, attempt)
+        self._spec = attempt.claim.spec
         self._name = self._spec.synced or self._spec.subscription or ""
         self._preparations = 0
 
     def start(self, launch: Launch) -> None:
         if self._spec.synced:
-            self._run_child(launch, "sync", lambda ended: launch.on_exit(own_program.with_cause(ended)))
+            self._run_child(launch, own_program.CHILD, ("sync", self._project, self._name), on_success=launch.on_exit)
         elif release := self._attempt.claim.release:
             self._start_job(launch, checkout_of(release))
         else:
@@ -72,7 +70,9 @@ class SubscriptionJob:
             launch.on_exit(ended._replace(scripts=ended.scripts._replace(digests=digests)))
 
         workdir = os.path.normpath(os.path.join(folders.tree(checkout.version, checkout.folder), self._spec.workdir))
-        variables = _with_paths(dict(launch.variables), folders, checkout)
+        variables = {"QL_DIR": folders.root(checkout.version), **launch.variables}
+        if checkout.packages:
+            variables = with_packages(variables, folders.packages(checkout.packages))
         self._launch(launch._replace(workdir=workdir, variables=variables, on_exit=on_exit))
 
     def _hold(self, folders: SubscriptionFolders, checkout: Checkout) -> int | None:
@@ -96,10 +96,7 @@ class SubscriptionJob:
             self._fail(launch, "not_synced", f"Its scripts could not be made ready. Run '{advice}'.")
             return
 
-        def on_exit(ended: Exit) -> None:
-            if ended.code != 0 or ended.ended_by:
-                launch.on_exit(own_program.with_cause(ended))
-                return
+        def on_success(ended: Exit) -> None:
             # On a full disk, the file is empty.
             said, release = ended.files[READY_FILE.variable].content, self._attempt.claim.release
             if said.endswith(b"\n"):
@@ -109,20 +106,8 @@ class SubscriptionJob:
             else:
                 self._prepare(launch)
 
-        self._run_child(launch._replace(files=(*launch.files, READY_FILE), timeout_ms=HOUR), "prepare", on_exit)
-
-    def _run_child(self, launch: Launch, action: str, on_exit: Callable[[Exit], None]) -> None:
-        config = self._config
-        keys = config.store_location.variables.get("QINGLONG_KEYS") if config.store_location else None
-        variables = own_program.variables(self._folder.path, keys, config.database, config.timezone)
-        words = own_program.argv(own_program.CHILD, action, self._project, self._name)
-        self._launch(own_program.in_place_of(launch, words, variables)._replace(on_exit=on_exit))
-
-    def _launch(self, launch: Launch) -> None:
-        self._supervisor.start(launch)
-        # A cancel that came between two launches found nothing to end.
-        if self._attempt.verdict:
-            self._supervisor.end(launch.name)
+        preparation = launch._replace(files=(*launch.files, READY_FILE), timeout_ms=HOUR)
+        self._run_child(preparation, own_program.CHILD, ("prepare", self._project, self._name), on_success)
 
     def _fail(self, launch: Launch, code: str, detail: str) -> None:
         ended = Exit(
@@ -138,12 +123,3 @@ class SubscriptionJob:
             refusal=None,
         )
         self._supervisor.order(lambda: launch.on_exit(ended))
-
-
-def _with_paths(variables: dict[str, str], folders: SubscriptionFolders, checkout: Checkout) -> dict[str, str]:
-    variables.setdefault("QL_DIR", folders.root(checkout.version))
-    if checkout.packages:
-        for name, inner in (("PYTHONPATH", "python"), ("NODE_PATH", "node_modules")):
-            own = os.path.join(folders.packages(checkout.packages), inner)
-            variables[name] = os.pathsep.join(filter(None, (variables.get(name), own)))
-    return variables

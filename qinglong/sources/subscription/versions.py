@@ -174,6 +174,7 @@ class Versions:
             link = self.folders.current_link
             remove_folder(f"{link}.new")
             os.symlink(name, f"{link}.new")
+            self._folder.give_to_owner(f"{link}.new")
             os.rename(f"{link}.new", link)
             sync_folder(self.folders.private)
 
