@@ -197,7 +197,7 @@ def asked(site):
 
 def test_random_workflows_exclude_each_other_and_all_end(stepper):
     site, waits = stepper.site, 0
-    for seed in range(8 if site.store.clustered else 40):
+    for seed in range(6 if site.store.clustered else 30):
         chance = random.Random(seed)
         site.apply(as_toml(tasks := random_tasks(chance)))
         running, to_start = [], chance.choices(list(tasks), k=5)

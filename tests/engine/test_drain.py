@@ -29,14 +29,14 @@ def test_running_jobs_finish_and_the_rest_waits_for_the_next_server(any_site):
     server, token, backup = site.serve("--grace", "0s"), site.token(), site.start("backup")
     (daemon,) = pids_in(site.root / "daemon")
     pids_in(site.root / "started")
-    with subprocess.Popen([*QINGLONG, "drain"], env=site.env, stdout=subprocess.PIPE, text=True) as command:
-        wait_for(lambda: "waiting for 1 job to finish" in server.log, lambda: server.log)
-        quick = server.post("tasks/quick/runs", token).json["runId"]
-        assert server.get(f"runs/{quick}/diagnosis", token).json["waiting"]["reason"] == "draining"
-        assert site.perform("node.list")["nodes"][0]["status"] == "draining"
-        assert (command.poll(), is_running(daemon)) == (None, True)
-        (site.root / "go").touch()
-        assert command.communicate(timeout=60)[0] == "The server has stopped.\n"
+    command = subprocess.Popen([*QINGLONG, "drain"], env=site.env, stdout=subprocess.PIPE, text=True)
+    wait_for(lambda: "waiting for 1 job to finish" in server.log, lambda: server.log)
+    quick = server.post("tasks/quick/runs", token).json["runId"]
+    assert server.get(f"runs/{quick}/diagnosis", token).json["waiting"]["reason"] == "draining"
+    assert site.perform("node.list")["nodes"][0]["status"] == "draining"
+    assert (command.poll(), is_running(daemon)) == (None, True)
+    (site.root / "go").touch()
+    assert command.communicate(timeout=60)[0] == "The server has stopped.\n"
     assert (command.returncode, server.process.wait(60), is_running(daemon)) == (0, 0, False)
     assert [step["status"] for step in site.steps(backup).values()] == ["succeeded", "ready"]
     assert site.run(quick)["status"] == "queued"
