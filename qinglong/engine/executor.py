@@ -11,6 +11,7 @@ from qinglong.model.environment import parse_outputs
 from qinglong.model.errors import InputError
 from qinglong.model.limits import KIB, OUTPUT_BYTES, VARIABLE_BYTES
 from qinglong.model.masks import masks_in_outputs, masks_in_secrets_file
+from qinglong.model.packages import is_install
 from qinglong.model.states import AttemptStatus, Outcome, StepFault
 from qinglong.model.units import exact_duration
 from qinglong.process import pidfile, resources
@@ -117,6 +118,15 @@ class Executor:
         job = self.jobs[claim.id] = Job(claim, LogWriter(self._folder, self.files, claim.id, self._config.log_cap))
         if fault := claim.fault:
             self.order(lambda: self._report(job, Result(claim.place, claim.number, fault), has_run=False))
+        elif claim.spec.subscription or claim.spec.synced:
+            from qinglong.sources.subscription.job import SubscriptionJob
+
+            SubscriptionJob(self.supervisor, self._folder, self._config, job).start(self._launch_of(job))
+        # Most script folders have no packages and no stored edits.
+        elif any(claim.script_folder or ()) or is_install(claim.spec.run, claim.spec.sandbox):
+            from qinglong.sources.script_folder.job import ScriptFolderJob
+
+            ScriptFolderJob(self.supervisor, self._folder, self._config, job).start(self._launch_of(job))
         else:
             self.supervisor.start(self._launch_of(job))
 
