@@ -12,7 +12,6 @@ from qinglong.projection.pages import encode
 _ROOM = 32 * KIB
 _LISTS = ("tasks", "files", "notes", "notGranted")
 _LISTED_FILES = 200
-_ADVISED_SECRETS = 8
 
 
 def file_changes(earlier: Mapping[str, str], files: Mapping[str, str]) -> list[Json]:
@@ -66,7 +65,8 @@ def lines(report: Json, project: str, is_dry_run: bool = False) -> Iterator[str]
     yield from report["notes"]
     if names := report["notGranted"]:
         yield f"Mentioned by its scripts, but not granted: {', '.join(names)}."
-        chosen = ",".join(names[:_ADVISED_SECRETS])
+        # A line to copy must not grant all that a script cares to ask for.
+        chosen = names[0] if len(names) == 1 else "NAME"
         if is_dry_run:
             yield f"Grant those that you use, like this: --secrets {chosen}"
         else:

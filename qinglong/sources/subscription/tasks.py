@@ -151,7 +151,8 @@ class TaskUpdate:
         row = task_reads.find(db, self._project, task_id)
         if row is None or row.deleted or not row.enabled or task_id in self._called:
             return True
-        return tasks.stored_text(db, self._project, task_id, row.revision) != self._ledger.tasks[task_id].definition
+        offered = self._ledger.tasks[task_id].definition
+        return not offered or tasks.stored_text(db, self._project, task_id, row.revision) != encode(json.loads(offered))
 
 
 def _script_in(task: Task) -> str:

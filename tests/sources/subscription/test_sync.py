@@ -55,7 +55,7 @@ def test_which_scripts_become_tasks(tea):
     assert (only["timeout"], only["sandbox"], only["workdir"]) == ("1h", True, "@subscription/tea/x")
     assert tea.is_enabled("tea.only") and (tea.tree / "old/b.sh").exists()
 
-    print(tea.subscribe(include="helper"))
+    tea.subscribe(include="helper")
     assert tea.ids() == ["tea.helper"] and "schedule" not in tea.definition("tea.helper")
 
 
