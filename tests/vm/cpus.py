@@ -14,7 +14,6 @@ from tests.vm import debian
 
 #: Debian's name for each, and QEMU's.
 _CPUS = {"arm64": "aarch64", "armhf": "arm", "mipsel": "mipsel"}
-_NOT_IN = {"trixie": ["mipsel"]}
 _DESCRIBE = """
 import platform, time
 try:
@@ -110,7 +109,7 @@ def prove(cpu, root, bundle, folder):
 
 
 def main():
-    cpus = [cpu for cpu in _CPUS if cpu not in _NOT_IN.get(debian.suite(), ())]
+    cpus = [cpu for cpu in _CPUS if debian.has(cpu)]
     parser = argparse.ArgumentParser(prog="python -m tests.vm.cpus", description=__doc__)
     parser.add_argument("cache", type=Path, help="the folder that keeps Debian's packages")
     parser.add_argument("--only", choices=cpus)
@@ -118,7 +117,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         bundle = build("edge", Path(scratch, "bundle"))
         for cpu in [args.only] if args.only else cpus:
-            root = debian.unpack(args.cache.resolve() / debian.suite() / cpu, cpu, ("python3", "python3-nacl"))
+            root = debian.unpack(
+                args.cache.resolve() / debian.suite() / f"python-{cpu}", cpu, ("python3", "python3-nacl")
+            )
             (folder := Path(scratch, cpu)).mkdir()
             for finding in prove(cpu, root, bundle, folder):
                 print(f"{cpu}: {finding}", flush=True)

@@ -8,6 +8,7 @@ import sys
 from deploy.bundle import PYTHON
 
 _SUITES = {"3.11": "bookworm", "3.13": "trixie"}
+_DROPPED = {"trixie": ["mipsel"]}
 
 
 def suite():
@@ -15,6 +16,10 @@ def suite():
     if PYTHON not in _SUITES:
         sys.exit(f"Debian has no release with Python {PYTHON}. Use one of {', '.join(_SUITES)}.")
     return _SUITES[PYTHON]
+
+
+def has(architecture):
+    return architecture not in _DROPPED.get(suite(), ())
 
 
 def unpack(root, architecture, packages):

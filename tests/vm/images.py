@@ -6,6 +6,7 @@ from pathlib import Path
 
 from deploy.bundle import build
 from tests.vm import debian
+from tests.vm.boards import PC
 
 HERE = Path(__file__).parent
 _PACKAGES = ("python3", "python3-nacl", "tzdata", "dash", "coreutils", "util-linux", "mtd-utils")
@@ -28,21 +29,21 @@ busybox mount -t cgroup2 cgroup /sys/fs/cgroup
 for folder in /tmp /mnt; do busybox mount -t tmpfs -o mode=755 tmpfs $folder; done
 mkdir /mnt/store /mnt/chip
 busybox ip link set lo up
-stty -F /dev/ttyS1 raw -echo clocal
-python3 /opt/guest.py </dev/ttyS1 >/dev/ttyS1 2>&1
+stty -F /dev/{port} raw -echo clocal
+python3 /opt/guest.py </dev/{port} >/dev/{port} 2>&1
 """
 
 
 class Images:
-    def __init__(self, cache, folder):
-        self._folder = folder
-        self._packages = debian.unpack(cache / "kernel", "amd64", ("linux-image-amd64", "busybox-static"))
+    def __init__(self, board, cache, folder):
+        self.board, self._folder, cpu = board, folder, board.architecture
+        self._packages = debian.unpack(cache / f"kernel-{cpu}", cpu, (board.kernel_package, "busybox-static"))
         (self.kernel,) = self._packages.glob("boot/vmlinuz-*")
         self.version = self.kernel.name.removeprefix("vmlinuz-")
         (self._busybox,) = (path for path in self._packages.glob("**/bin/busybox"))
         subprocess.run(["depmod", "--basedir", self._packages, self.version], check=True)
         self.initramfs = self._make_initramfs()
-        self.root = self._make_root(debian.unpack(cache / "amd64", "amd64", _PACKAGES))
+        self.root = self._make_root(debian.unpack(cache / f"root-{cpu}", cpu, _PACKAGES))
         self.disk, self.chip = folder / "disk.img", folder / "chip.img"
         self.format_disk("ext4")
         _format(self.chip, 80, "mkfs.ext4", "-q", "-O", "^has_journal", "-b", "4096")
@@ -76,13 +77,13 @@ class Images:
         subprocess.run(["cp", "-al", packages, tree], check=True)
         for name in ("dev", "proc", "sys", "tmp", "mnt", "root", "opt"):
             (tree / name).mkdir(exist_ok=True)
-        for group in ("flash", "fat"):
+        for group in ("flash", "fat") if self.board is PC else ():
             self._copy_modules(group, tree / "opt/modules" / group)
         shutil.copy(self._busybox, tree / "usr/bin")
         build("edge", tree / "opt/qinglong")
         for name in ("guest.py", "probe.py"):
             shutil.copy(HERE / name, tree / "opt")
-        (tree / "opt/init").write_text(_SECOND_INIT)
+        (tree / "opt/init").write_text(_SECOND_INIT.format(port=self.board.port))
         (tree / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n")
         _format(image, 256, "mkfs.ext4", "-q", "-O", "^has_journal", "-b", "4096", "-d", tree)
         return image

@@ -124,6 +124,9 @@ def prove(images):
     images.format_disk("ext4")
     with Machine(images, "lsm=yama") as machine:
         yield from _like_a_router(machine)
+
+
+def prove_fat(images):
     with Machine(images) as machine:
         machine.call("load_modules", "fat")
         for kind in ("vfat", "exfat"):

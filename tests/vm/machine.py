@@ -10,19 +10,21 @@ import time
 from tests.support.waiting import wait_for
 
 PATIENCE = 900
+_FOR_A_QUICK_BOOT = "quiet panic=-1 nokaslr mitigations=off cryptomgr.notests"
 
 
 class Machine:
     def __init__(self, images, kernel_options="", saved=None):
         """With `saved`, it goes on from a state that `save` wrote, which spares the time of a boot."""
-        self._folder = images.root.parent
+        self._folder, board = images.root.parent, images.board
         ours, theirs = socket.socketpair()
         drives = (f"{images.root},readonly=on", images.disk, images.chip)
         command = [
-            *("qemu-system-x86_64", "-accel", "tcg", "-m", "128", "-nodefaults", "-nic", "none", "-display", "none"),
+            *board.qemu.split(),
+            *("-accel", "tcg", "-m", "128", "-nodefaults", "-nic", "none", "-display", "none"),
             *("-no-reboot", "-kernel", images.kernel, "-initrd", images.initramfs),
-            *("-append", f"console=ttyS0 quiet panic=-1 nokaslr mitigations=off cryptomgr.notests {kernel_options}"),
-            *("-serial", f"file:{self._folder}/kernel.log", "-serial", "stdio"),
+            *("-append", f"console={board.console} {_FOR_A_QUICK_BOOT} {kernel_options}"),
+            *("-serial", f"file:{self._folder}/kernel.log", "-chardev", "stdio,id=guest", *board.port_option.split()),
             *("-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-mon", "monitor,mode=control"),
             *(word for drive in drives for word in ("-drive", f"if=virtio,format=raw,file={drive}")),
             *(("-incoming", f"exec:cat '{saved}'") if saved else ()),
