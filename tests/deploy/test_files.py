@@ -17,7 +17,8 @@ def check(*command):
 
 
 def test_shell_scripts(program):
-    scripts = [*DEPLOY.rglob("*.sh"), DEPLOY / "openwrt/files/etc/init.d/qinglong", *(ROOT / ".ci").iterdir()]
+    services = [DEPLOY / "openwrt" / folder / "qinglong" for folder in ("files/etc/init.d", "procd")]
+    scripts = [*DEPLOY.rglob("*.sh"), *services, *(ROOT / ".ci").iterdir()]
     check(program("shellcheck"), *scripts)
 
 

@@ -23,9 +23,8 @@ qinglong_snapshot() {
 	# Standard output may be the archive itself.
 	/usr/bin/qinglong backup --data "$data" --without-history "$QINGLONG_SNAPSHOT" >&2 ||
 		qinglong_stop "the store in $data would be lost."
-	# This brings the folder back, for which the service would otherwise wait.
+	# Keeping this file brings the folder back, for which the service would otherwise wait.
 	: >>"$data/.qinglong-keep"
-	find "$data/" -maxdepth 1 \( -name .qinglong-keep -o -name 'mcp-*' \) >>"$ours.all"
 }
 
 # Leaves the router's own files in the list $1, and moves ours to $ours. With -c or -o, sysupgrade has listed some.
@@ -67,6 +66,7 @@ qinglong_keep() {
 		rm -f "$QINGLONG_SNAPSHOT"
 		[ "$(qinglong_device "$data")" != "$(qinglong_device /etc)" ] || qinglong_snapshot
 	fi
+	[ ! -f "$QINGLONG_SNAPSHOT" ] || find "$data/" -maxdepth 1 \( -name .qinglong-keep -o -name 'mcp-*' \) >>"$ours.all"
 	qinglong_part_files "$1" || qinglong_stop "the list of files to keep could not be written."
 	# A backup that is only downloaded may have any size.
 	[ "${CONF_BACKUP_LIST:-0}" != 0 ] || [ -n "${CONF_BACKUP:-}" ] || qinglong_check_size
