@@ -17,7 +17,7 @@ FOLDERS = ("imported", "projects", "subscriptions")
 
 # What is made again when it is missing.
 _REMADE = r"""(?xs)
-    projects/[^/]+/(edits-applied | scripts/\.packages | subscriptions/[^/]+/packages)
+    projects/[^/]+/(\w+-applied | scripts/\.packages | subscriptions/[^/]+/packages)
     | subscriptions/[^/]+/[^/]+/(git | staging | unconfined/packages)
     | subscriptions/\.preview | .*/__pycache__ | (projects/[^/]+|imported/[^/]+)/\.qinglong-import-[^/]+
 """

@@ -1,4 +1,4 @@
-"""In a Cluster, each node has its own copy of a project's script folder, and repeats the edits that the store lists."""
+"""This machine's copy of a project's script folder. In a Cluster, each node repeats the edits that the store lists."""
 
 import fcntl
 import os
@@ -14,37 +14,49 @@ from qinglong.store.base import Reader, Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.places import script_folder
 from qinglong.store.reads import scripts as script_reads
-from qinglong.store.reads.scripts import ScriptEdit
+from qinglong.store.reads.scripts import FolderState, ScriptEdit
 from qinglong.store.writes import scripts as script_writes
 
 #: What the store holds of one project's scripts.
 CLUSTER_FILES, CLUSTER_BYTES = 10_000, 256 * MIB
-# A link beside the script folder, where no job reaches it. Its target is the last revision that this copy has.
-_APPLIED = "edits-applied"
+# Links beside the script folder, where no job reaches them. Their targets say what this copy has.
+_EDITS, _PACKAGES = "edits-applied", "packages-applied"
 
 
 def _above_scripts(folder: DataFolder, project: str) -> Tree:
     return Tree(folder, os.path.dirname(script_folder(folder, project)))
 
 
-def applied_revision(folder: DataFolder, project: str) -> int:
-    return int(_above_scripts(folder, project).link_target(_APPLIED) or 0)
+def state_here(folder: DataFolder, project: str) -> FolderState:
+    above = _above_scripts(folder, project)
+    revision, key = above.link_target(_EDITS), above.link_target(_PACKAGES)
+    return FolderState(edit_revision=int(revision or 0), packages_key=key or "")
+
+
+def note_packages(folder: DataFolder, project: str, key: str) -> None:
+    above = _above_scripts(folder, project)
+    with above.folder("", create=True) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if key:
+            above.link(_PACKAGES, key)
+        elif above.status(_PACKAGES):
+            above.remove(_PACKAGES)
 
 
 def catch_up(db: Reader, folder: DataFolder, project: str) -> None:
-    if applied_revision(folder, project) == script_reads.state(db, project).edit_revision:
+    if state_here(folder, project).edit_revision == script_reads.state(db, project).edit_revision:
         return
     above, tree = _above_scripts(folder, project), Tree(folder, script_folder(folder, project))
     with above.folder("", create=True) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        revision = applied_revision(folder, project)
+        revision = state_here(folder, project).edit_revision
         # The folder has served another database, or this one was brought back to an earlier day.
         if revision > script_reads.state(db, project).edit_revision:
             revision = 0
         while edit := script_reads.next_edit(db, project, revision):
             _repeat(tree, edit)
             revision = edit.revision
-        above.link(_APPLIED, str(revision))
+        above.link(_EDITS, str(revision))
 
 
 def _repeat(tree: Tree, edit: ScriptEdit) -> None:

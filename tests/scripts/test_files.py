@@ -66,7 +66,8 @@ def test_a_chinese_script_is_written_read_listed_renamed_and_deleted(any_api):
     api.delete(url("新"), 404)
     assert listed(api) == ["taken"]
     records = api.get("audit?changes=true").json["records"]
-    assert records[-1]["touched"] == ["script:京东/签到␣1.py"] or records[-2]["touched"] == ["script:京东/签到␣1.py"]
+    (renamed,) = (record["touched"] for record in records if record["result"] == "renamed")
+    assert renamed == ["script:京东/签到␣1.py", "script:新/名.py"]
 
 
 def test_a_stale_write_changes_nothing(any_api):

@@ -82,6 +82,7 @@ def test_every_node_gets_the_scripts_and_the_packages_by_itself(cluster_site, ma
     make_wheel(wheels := first.root / "wheels", "tealib", "1.0")
     settings = first.write("config/pip/pip.conf", f"[global]\nno-index = true\nfind-links = {wheels}\n")
     for site in (first, second):
+        site.env = {name: value for name, value in site.env.items() if not name.startswith("PIP_")}
         site.env |= {"XDG_CONFIG_HOME": str(settings.parents[1]), "QINGLONG_KEYS": first.keys.path}
     put(first, "requirements.txt", "tealib\n")
     put(first, "a.py", "import tealib; print('one', tealib.VERSION)")

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from qinglong.model.script_path import key_of
+from tests.support.api import Api
 from tests.support.importing import definitions, enabled, import_panel, output, scripts, secret
 from tests.support.packages import make_wheel, use_local_packages
 from tests.support.panel import make_folder
@@ -29,7 +30,7 @@ def git(folder, *words):
 
 def make_panel(site, **more_tables):
     upstream = site.write("club/tools/sub/tea.py", "import tealib\n" + TEA % "new").parents[1]
-    site.write("club/tools/fresh.sh", "# cron: 2 8 * * *\n")
+    site.write("club/tools/fresh.py", "# cron: 2 8 * * *\n")
     git(upstream, "init", "-q")
     git(upstream, "add", "-A")
     git(upstream, "commit", "-qm", "One")
@@ -152,6 +153,10 @@ def test_outside_the_projects_folder_the_report_gives_the_installers_command(sit
     assert "python3 -m pip install" in entries["Python dependencies"]["notes"][0]
     assert set(definitions(site)) == {"tools", "tea", "own"}
     assert output(site, "tea").startswith("old id yes kept\n")
+    # An admin who could edit a script that has no sandbox would be as strong as the owner.
+    api, status = Api(site), 403 if flags == ["--no-sandbox"] else 200
+    api.put(f"scripts/{key_of('sub/tea.py')}?subscription=tools", {"text": ""}, status)
+    api.get("scripts?subscription=tools", status)
 
 
 def test_a_dry_run_reports_the_same_and_writes_nothing(site):
@@ -181,14 +186,13 @@ def test_in_a_cluster_the_panels_own_scripts_reach_every_node(cluster_site, make
 
 
 def test_an_export_gives_another_store_the_subscription_and_the_packages(site, make_site):
-    import_panel(site, make_panel(site))
+    import_panel(site, make_panel(site, Dependences=[]))
     site.cli("sync", "tools")
+    site.perform("packages.install", {"addPip": ["tealib==1.0"]})
     exported, new = site.cli("export"), make_site()
     assert "qinglong2:* matches only" in exported.stderr
-    use_local_packages(new, site.root / "wheels")
     new.cli("apply", new.write("tasks.toml", exported.stdout))
     new.cli("sync", "tools")
-    new.cli("packages", "install")
     assert new.cli("export").stdout == exported.stdout
-    assert new.cli_json("packages")["pip"] == ["tealib"]
+    assert definitions(new)["packages"]["run"] == ["@packages", "pip=tealib==1.0"]
     assert new.run(new.execute("tools.fresh"))["status"] == "succeeded"
