@@ -6,7 +6,7 @@ A run with no trouble writes one small row.
 from qinglong.model import trends as rules
 from qinglong.model.run import Step
 from qinglong.model.states import FAILURES, Origin, RunStatus, StepStatus
-from qinglong.model.trends import FOLDED_AT_ONCE, KEPT_RESULTS, RunResult
+from qinglong.model.trends import RunResult
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
 from qinglong.store.reads import trends as trend_reads
@@ -84,13 +84,16 @@ def _add(
 ) -> None:
     if trends.is_deleted(tx, project, task_id):
         return
-    results = [*trend_reads.results(tx, project, task_id), result]
     trends.add_result(tx, project, task_id, result)
-    if len(results) >= KEPT_RESULTS + FOLDED_AT_ONCE:
-        trends.fold_into_weeks(tx, project, task_id, before_seq=results[-KEPT_RESULTS].run_seq)
+    if oldest_kept := trends.oldest_kept_if_full(tx, project, task_id):
+        trends.fold_into_weeks(tx, project, task_id, before_seq=oldest_kept)
+    before = trend_reads.troubles(tx, project, task_id)
     if causes:
         trends.add_failures(tx, project, task_id, causes)
-    before = trend_reads.troubles(tx, project, task_id)
+    elif rules.is_routine(before, result):
+        return
+    earlier = [each for each in trend_reads.results(tx, project, task_id) if each.run_seq != result.run_seq]
+    results = [*earlier, result]
     troubles = rules.with_failure(before, result, has_failed_step=bool(causes))
     troubles = rules.with_flakiness(troubles, results)
     troubles = rules.with_slowness(troubles, results) if has_usual_length else troubles._replace(is_slow=0)

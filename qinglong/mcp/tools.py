@@ -126,11 +126,12 @@ def _outline(shapes: dict[str, Shape]) -> Json:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _trimmed(schema: Any) -> Any:
-    """Without what tells a model nothing."""
+def _trimmed(schema: Any, without: str = "") -> Any:
+    """Leaves out what tells a model nothing, and the keyword `without`."""
     if type(schema) is not dict:
         return schema
-    return {key: _trimmed(value) for key, value in schema.items() if value not in ([], SAFE_INTEGER)}
+    kept = {key: value for key, value in schema.items() if key != without and value not in ([], SAFE_INTEGER)}
+    return {key: _trimmed(value, without) for key, value in kept.items()}
 
 
 def _camel(name: str) -> str:
@@ -204,7 +205,7 @@ def listing(portable: bool) -> list[Json]:
             "title": tool.title,
             "description": tool.description,
             "inputSchema": _trimmed(tool.input().schema()),
-            "outputSchema": _trimmed(tool.output_schema()),
+            "outputSchema": _trimmed(tool.output_schema(), without="pattern"),
             "annotations": _ANNOTATIONS,
         }
         for tool in TOOLS

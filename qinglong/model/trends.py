@@ -68,6 +68,12 @@ def usual_duration(results: Sequence[RunResult]) -> int | None:
     return durations[(len(durations) - 1) // 2] if len(durations) >= _SUCCESSES_FOR_USUAL else None
 
 
+def is_routine(troubles: Troubles, latest: RunResult) -> bool:
+    """A quick success of a task with no trouble changes nothing, whatever the earlier results were."""
+    is_troubled = troubles.failures_in_row or troubles.is_flaky or troubles.is_slow
+    return latest.succeeded and not latest.retried and latest.duration_ms < _SLOW_MARGIN_MS and not is_troubled
+
+
 def with_failure(troubles: Troubles, latest: RunResult, has_failed_step: bool) -> Troubles:
     return troubles._replace(
         failed_at_ms=latest.finished_at_ms if has_failed_step else troubles.failed_at_ms,

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qinglong.model.trends import FIRST_MONDAY_MS, KEPT_FAILURES, KEPT_WEEKS, WEEK, RunResult, Troubles
+from qinglong.model.trends import (
+    FIRST_MONDAY_MS,
+    FOLDED_AT_ONCE,
+    KEPT_FAILURES,
+    KEPT_RESULTS,
+    KEPT_WEEKS,
+    WEEK,
+    RunResult,
+    Troubles,
+)
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads.trends import TROUBLE_COLUMNS, Failure
 from qinglong.store.records import sound_records
@@ -47,6 +56,13 @@ def add_result(tx: Transaction, project: str, task_id: str, result: RunResult) -
     tx.execute(sql, (project, task_id, *result))
 
 
+def oldest_kept_if_full(db: Reader, project: str, task_id: str) -> int | None:
+    """Once there are enough results to fold some: the run of the oldest one that stays."""
+    sql = "SELECT run_seq FROM task_results WHERE project_id = ? AND task_id = ? ORDER BY run_seq DESC LIMIT ? OFFSET ?"
+    rows = db.rows(sql, (project, task_id, 1 + FOLDED_AT_ONCE, KEPT_RESULTS - 1))
+    return rows[0][0] if len(rows) > FOLDED_AT_ONCE else None
+
+
 def fold_into_weeks(tx: Transaction, project: str, task_id: str, before_seq: int) -> None:
     """Replace the results before that run with their weekly sums."""
     task = (project, task_id)
@@ -64,9 +80,10 @@ def add_failures(tx: Transaction, project: str, task_id: str, failures: Sequence
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
     for failure in failures:
         tx.execute(sql, (*task, *failure))
+    # With DISTINCT in place of GROUP BY, SQLite 3.40 ignores this OFFSET.
     sql = """DELETE FROM task_failures WHERE project_id = ? AND task_id = ? AND run_seq <= (
-        SELECT DISTINCT run_seq FROM task_failures WHERE project_id = ? AND task_id = ?
-        ORDER BY run_seq DESC LIMIT 1 OFFSET ?)"""
+        SELECT run_seq FROM task_failures WHERE project_id = ? AND task_id = ?
+        GROUP BY run_seq ORDER BY run_seq DESC LIMIT 1 OFFSET ?)"""
     tx.execute(sql, (*task, *task, KEPT_FAILURES))
 
 
