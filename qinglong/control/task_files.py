@@ -107,8 +107,10 @@ def difference(db: Reader, project: str, task_id: str, given: Submitted) -> list
 def check_sources(folder: DataFolder, submitted: Mapping[str, Submitted]) -> None:
     """An admin can rewrite a file in a project's folder, so it may hold only what an admin may store."""
     projects = {os.path.realpath(projects_folder(folder))}
+    sources = {given.source for given in submitted.values()}
+    exposed = {source for source in sources if source and task_folders.enclosing(source, projects)}
     for task_id, given in submitted.items():
-        if task_folders.enclosing(given.source or "/", projects) and not is_confined(Task(given.definition)):
+        if given.source in exposed and not is_confined(Task(given.definition)):
             raise DefinitionError(
                 ("tasks", task_id),
                 "admins and sandboxed jobs may write to this file, so its tasks need sandbox = true and "

@@ -30,6 +30,13 @@ class Batch:
         self._failure: Exception | None = None
         self.reader: Reader = store
 
+    @classmethod
+    def within(cls, tx: Transaction) -> "Batch":
+        """The changes join a transaction that someone else commits."""
+        batch = cls(tx.store, apart=True)
+        batch.reader = batch._shared = tx
+        return batch
+
     def __enter__(self) -> "Batch":
         if self._transaction:
             self.reader = self._shared = self._transaction.__enter__()

@@ -1,13 +1,18 @@
 """Results, firings and claims. On Local, all that are due share one commit."""
 
+from _thread import allocate_lock
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from qinglong.engine.batch import Batch
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.dispatcher import Dispatcher
 from qinglong.engine.membership import Membership
 from qinglong.engine.scheduler import Scheduler
 from qinglong.engine.timer import Timer, seconds_until
-from qinglong.store.base import Store
+from qinglong.store.base import Store, Transaction
 from qinglong.store.wakeups import WORK
+from qinglong.store.writes import queue
 
 
 class Work(Timer):
@@ -20,6 +25,11 @@ class Work(Timer):
         self._scheduler, self._dispatcher = scheduler, dispatcher
         self.is_short_of_space = False
         self._is_stopping = self._has_failed = False
+        # Whoever holds this may use the dispatcher. That is the coordinator, except while it sleeps.
+        self._dispatching = allocate_lock()
+        self._dispatching.acquire()
+        if config.serves:
+            store.offer_work = self._claim_in_passing
 
     def wake(self) -> None:
         self._dispatcher.look_at_ms = 0
@@ -65,6 +75,43 @@ class Work(Timer):
             if self.starts_jobs():
                 dispatcher.claim(batch, occupants)
         self._has_failed = False
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        """For the coordinator's sleep."""
+        self._dispatching.release()
+        try:
+            yield
+        finally:
+            self._dispatching.acquire()
+
+    @contextmanager
+    def _claim_in_passing(self, tx: Transaction) -> Iterator[None]:
+        """On any thread. A start that finds the engine asleep and a slot open then needs no commit for its claim."""
+        if not self._dispatching.acquire(blocking=False):
+            yield
+            return
+        try:
+            if self._awaits_only_new_work(tx):
+                dispatcher, next_look_ms = self._dispatcher, self._dispatcher.look_at_ms
+                try:
+                    dispatcher.claim(Batch.within(tx), dispatcher.occupants())
+                    if dispatcher.look_at_ms == next_look_ms:
+                        tx.topics.remove(WORK)
+                finally:
+                    # It is what the coordinator sleeps by. If there is more to do, the wake-up tells it.
+                    dispatcher.look_at_ms = next_look_ms
+            yield
+        finally:
+            self._dispatching.release()
+
+    def _awaits_only_new_work(self, tx: Transaction) -> bool:
+        """Older steps, and any trouble with them, are not for the caller's transaction."""
+        membership = self._membership
+        if self._dispatcher.look_at_ms == 0 or self._has_failed or membership.is_watchful or not self.starts_jobs():
+            return False
+        # The store is asked, as a drain or a full disk may be newer than the coordinator's last pass.
+        return queue.is_taking_work(tx, membership.owner.id) and not self._store.short_of_space()
 
     def _check_space(self) -> None:
         was_short, self.is_short_of_space = self.is_short_of_space, self._store.short_of_space()

@@ -92,7 +92,8 @@ def _normalise(raw: Any, workdir: str | None, timezone: str, sandbox: bool) -> J
     task = {key: task[key] for key in TASK_KEYS if key in task}
     if (size := len(encode(task).encode())) > limits.DEFINITION_BYTES:
         raise InputError(f"takes {size:,} bytes; the limit for one task is 60 KiB. Move long commands into scripts.")
-    if not (parsed := Task(task)).calls:
+    # A single command always fits a run.
+    if ("steps" in task or "for_each" in task) and not (parsed := Task(task)).calls:
         measure(parsed, {})
     return task
 

@@ -35,6 +35,19 @@ DEFAULTS: Json = {
     "retry_delay": "10s",
     "network": True,
 }
+# What a stored key may hold, in a task, a step or a sandbox's table. A list holds text.
+_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("task", "approval", "when", "lock", "user", "workdir"), (str,)),
+    **dict.fromkeys(("name", "timezone", "overlap", "missed", "webhook"), (str,)),
+    **dict.fromkeys(("needs", "secrets", "writes", "notify", "runs_on", "read", "write"), (list,)),
+    **dict.fromkeys(("required", "keep_alive", "network"), (bool,)),
+    **dict.fromkeys(("parallel", "retries", "alert_after"), (int,)),
+    **dict.fromkeys(("retry_delay", "timeout", "jitter", "expect"), (str, int)),
+    **dict.fromkeys(("env", "params", "steps"), (dict,)),
+    **dict.fromkeys(("run", "schedule"), (str, list)),
+    "for_each": (list, dict),
+    "sandbox": (bool, dict),
+}
 # Every step has durations, and nearly all are the same few.
 _parse_duration = lru_cache(maxsize=16)(parse_duration)
 
@@ -63,27 +76,29 @@ class StepSpec:
     )  # fmt: skip
 
     def __init__(self, step: Json, task: Json) -> None:
-        if sum(bool(step.get(action)) for action in ACTIONS) != 1:
+        """The types of both tables have been checked."""
+        if sum(map(bool, map(step.get, ACTIONS))) != 1:
             raise DamagedTaskError("run")
+        own = DEFAULTS | step
         # For the keys that may also stand on the task.
-        inherited = task | step
-        self.run: str | list[str] | None = _value(step, "run", str, list)
-        self.task: str | None = _value(step, "task", str)
-        self.approval: str | None = _value(step, "approval", str)
+        inherited = own if step is task else DEFAULTS | task | step
+        self.run: str | list[str] | None = own.get("run")
+        self.task: str | None = own.get("task")
+        self.approval: str | None = own.get("approval")
         self.kind = StepKind.SUBWORKFLOW if self.task else StepKind.APPROVAL if self.approval else StepKind.TASK
-        self.needs: list[str] = _value(step, "needs", list) or []
-        self.when: str = _value(step, "when", str)
-        self.required: bool = _value(step, "required", bool)
+        self.needs: list[str] = own.get("needs", [])
+        self.when: str = own["when"]
+        self.required: bool = own["required"]
         self.for_each: list[str] | Json | None = _for_each(step)
-        self.parallel: int | None = _value(step, "parallel", int)
-        self.lock: str | None = _value(step, "lock", str)
-        self.retries: int = _value(inherited, "retries", int)
+        self.parallel: int | None = own.get("parallel")
+        self.lock: str | None = own.get("lock")
+        self.retries: int = inherited["retries"]
         self.retry_delay_ms = _milliseconds(inherited, "retry_delay") or 0
         self.timeout_ms = _milliseconds(inherited, "timeout")
-        self.user: str | None = _value(inherited, "user", str)
+        self.user: str | None = inherited.get("user")
         #: Names, and patterns in which "*" stands for any text.
-        self.secrets: list[str] = (_value(inherited, "secrets", list) or []) if self.run else []
-        self.writes: list[str] = (_value(inherited, "writes", list) or []) if self.run else []
+        self.secrets: list[str] = inherited.get("secrets", []) if self.run else []
+        self.writes: list[str] = inherited.get("writes", []) if self.run else []
         self._task_env: Json = task.get("env", {})
         self._own_env = {} if step is task else _env(step)
         #: It starts with "/" or "~", or else is relative to the scripts of `subscription` or of the project.
@@ -125,34 +140,36 @@ class Task:
     """Raises DamagedTaskError for a definition that `normalise_task` cannot have made."""
 
     def __init__(self, definition: Json) -> None:
-        if not _value(definition, "workdir", str):
+        _check_types(definition)
+        own = DEFAULTS | definition
+        if not own.get("workdir"):
             raise DamagedTaskError("workdir")
         _env(definition)
         #: The secret that a caller of its webhook must know.
-        self.webhook: str | None = _value(definition, "webhook", str)
+        self.webhook: str | None = own.get("webhook")
         self.is_heartbeat = is_heartbeat(definition)
         tables = {} if self.is_heartbeat else _step_tables(definition)
         self.steps = {key: StepSpec(table, definition) for key, table in tables.items()}
         for step in self.steps.values():
             if not self.steps.keys() >= set(step.needs) or step.item_producer not in (None, *step.needs):
                 raise DamagedTaskError("needs")
-        self.name: str | None = _value(definition, "name", str)
+        self.name: str | None = own.get("name")
         self.params: dict[str, str] = _text_table(definition, "params")
-        schedule = _value(definition, "schedule", str, list) or []
+        schedule = own.get("schedule", [])
         self.schedule: list[str] = [schedule] if isinstance(schedule, str) else schedule
-        self.timezone: str | None = _value(definition, "timezone", str)
-        self.jitter_ms = _milliseconds(definition, "jitter") or 0
-        self.overlap: str = _value(definition, "overlap", str)
-        self.missed: str = _value(definition, "missed", str)
-        self.keep_alive: bool = _value(definition, "keep_alive", bool)
+        self.timezone: str | None = own.get("timezone")
+        self.jitter_ms = _milliseconds(own, "jitter") or 0
+        self.overlap: str = own["overlap"]
+        self.missed: str = own["missed"]
+        self.keep_alive: bool = own["keep_alive"]
         #: Held for the whole of a workflow. The lock of a plain task is that of its one step.
-        self.lock: str | None = _value(definition, "lock", str) if "steps" in definition else None
-        self.notify: list[str] = _value(definition, "notify", list) or []
+        self.lock: str | None = own.get("lock") if "steps" in definition else None
+        self.notify: list[str] = own.get("notify", [])
         #: It has no `notify` at all, so it uses the project's alert URLs. `notify = []` uses none.
         self.uses_default_alerts = "notify" not in definition
-        self.alert_after: int = _value(definition, "alert_after", int)
-        self.expect_ms = _milliseconds(definition, "expect")
-        self.runs_on: list[str] = _value(definition, "runs_on", list) or []
+        self.alert_after: int = own["alert_after"]
+        self.expect_ms = _milliseconds(own, "expect")
+        self.runs_on: list[str] = own.get("runs_on", [])
         self.calls = sorted({step.task for step in self.steps.values() if step.task})
 
     def secret_names(self) -> list[str]:
@@ -169,9 +186,13 @@ def is_heartbeat(definition: Json) -> bool:
 
 
 def _step_tables(definition: Json) -> Json:
-    tables: Json = _value(definition, "steps", dict) if "steps" in definition else {MAIN: definition}
-    if {type(table) for table in tables.values()} != {dict}:
+    if "steps" not in definition:
+        return {MAIN: definition}
+    tables: Json = definition["steps"]
+    if set(map(type, tables.values())) != {dict}:
         raise DamagedTaskError("steps")
+    for table in tables.values():
+        _check_types(table)
     return tables
 
 
@@ -208,18 +229,16 @@ def _leaves(table: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + key, value
 
 
-def _value(table: Json, key: str, *types: type) -> Any:
-    """The key's value, or else its default, or else None. A list must hold text."""
-    if key not in table:
-        return DEFAULTS.get(key)
-    value = table[key]
-    if type(value) not in types or (type(value) is list and not set(map(type, value)) <= {str}):
-        raise DamagedTaskError(key)
-    return value
+def _check_types(table: Json) -> None:
+    """Only the keys that it has are looked at, and most tasks have few."""
+    for key, value in table.items():
+        kind = type(value)
+        if key in _TYPES and (kind not in _TYPES[key] or (kind is list and not set(map(type, value)) <= {str})):
+            raise DamagedTaskError(key)
 
 
 def _milliseconds(table: Json, key: str) -> int | None:
-    duration = _value(table, key, str, int)
+    duration = table.get(key)
     try:
         return None if duration is None else _parse_duration(duration)
     except InputError:
@@ -227,14 +246,14 @@ def _milliseconds(table: Json, key: str) -> int | None:
 
 
 def _text_table(table: Json, key: str) -> Json:
-    inner: Json = _value(table, key, dict) or {}
-    if not set(map(type, inner.values())) <= {str}:
+    inner: Json = table.get(key, {})
+    if type(inner) is not dict or not set(map(type, inner.values())) <= {str}:
         raise DamagedTaskError(key)
     return inner
 
 
 def _env(table: Json) -> Json:
-    env: Json = _value(table, "env", dict) or {}
+    env: Json = table.get("env", {})
     for name, value in env.items():
         if type(value) is not str and "secret" not in _text_table(env, name):
             raise DamagedTaskError("env")
@@ -242,7 +261,7 @@ def _env(table: Json) -> Json:
 
 
 def _for_each(step: Json) -> list[str] | Json | None:
-    source: list[str] | Json | None = _value(step, "for_each", list, dict)
+    source: list[str] | Json | None = step.get("for_each")
     if isinstance(source, dict) and _text_table(step, "for_each").keys().isdisjoint(("secret", "output")):
         raise DamagedTaskError("for_each")
     return source
@@ -257,7 +276,7 @@ def full_path(folder: str, path: str) -> str:
 def _workdir(step: Json, task: Json) -> tuple[str, str | None]:
     """The folder, and the subscription whose scripts it is relative to."""
     folder: str = task["workdir"]
-    if step is not task and _value(step, "workdir", str):
+    if step is not task and step.get("workdir"):
         folder = full_path(folder, step["workdir"])
     root, _, rest = folder.partition("/")
     subscription = None
@@ -273,12 +292,13 @@ def _workdir(step: Json, task: Json) -> tuple[str, str | None]:
 
 def _sandbox(step: Json, task: Json) -> Sandbox | None:
     """A step's table changes only the keys that it has, so a path added there does not bring back the network."""
-    own, shared = _value(step, "sandbox", bool, dict), _value(task, "sandbox", bool, dict)
+    own, shared = step.get("sandbox"), task.get("sandbox")
     if own is False or (own is None and shared in (None, False)):
         return None
     table = (shared if isinstance(shared, dict) else {}) | (own if isinstance(own, dict) else {})
+    _check_types(table)
     return Sandbox(
-        read=tuple(_value(table, "read", list) or ()),
-        write=tuple(_value(table, "write", list) or ()),
-        network=_value(table, "network", bool),
+        read=tuple(table.get("read", ())),
+        write=tuple(table.get("write", ())),
+        network=(DEFAULTS | table)["network"],
     )

@@ -112,6 +112,9 @@ class Store(Reader):
     bulk = 1
     #: Room taken however little is stored: the reserve, the write-ahead log and the empty tables.
     overhead = 0
+    #: Local, in a server: lets its engine claim what a transaction has made ready, in that same commit. It is entered
+    #: just before the commit, and left after `after_commit` or the rollback.
+    offer_work: Callable[[Transaction], AbstractContextManager[None]] | None = None
 
     def transaction(self) -> AbstractContextManager[Transaction]:
         """Commits durably on a clean exit, then runs `after_commit` and sends the wake-ups."""

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from _thread import RLock
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 from qinglong.model.errors import StoreError
@@ -26,7 +26,7 @@ from qinglong.store.folder import RESERVE, DataFolder, FifoWakeups
 from qinglong.store.logs.files import LogFiles
 from qinglong.store.sql import Params, Row
 from qinglong.store.sqlite.turns import PATIENCE_SECONDS, PAUSE_SECONDS, TRY_SECONDS, WriteTurns
-from qinglong.store.wakeups import CHANGES, GROWTH, Wakeups
+from qinglong.store.wakeups import CHANGES, GROWTH, WORK, Wakeups
 
 TYPES = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID", "find": "instr"}
 _SETTINGS = """
@@ -238,10 +238,12 @@ class SqliteStore(Store):
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         tx = _SqliteTransaction(self)
-        with self._writing("BEGIN IMMEDIATE"):
+        with self._writing("BEGIN IMMEDIATE"), ExitStack() as until_committed:
             try:
                 self._in_transaction = True
                 yield tx
+                if WORK in tx.topics and self.offer_work:
+                    until_committed.enter_context(self.offer_work(tx))
                 tx.mark_changes()
                 self._run("COMMIT")
             except BaseException:
