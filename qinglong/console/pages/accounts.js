@@ -1,65 +1,111 @@
-// Secrets: their names, and setting them. No value is ever read back.
+// Secrets, and the accounts in each. No value is ever read back.
 
-import { PAGE_SIZE, get, getAll, request } from "../parts/api.js";
+import { PAGE_SIZE, get, request } from "../parts/api.js";
 import { ask } from "../parts/dialog.js";
 import { h } from "../parts/dom.js";
-import { clock } from "../parts/format.js";
+import { clock, relative } from "../parts/format.js";
+import { area, deleteButton, help, ifMissing, input, secretName } from "../parts/forms.js";
 import { t } from "../parts/language.js";
 import { mayChange } from "../parts/session.js";
-import { Trail, button, field, heading, table } from "../parts/widgets.js";
+import { badge } from "../parts/status.js";
+import { Trail, button, checkbox, field, heading, table } from "../parts/widgets.js";
 
-export default async function (page) {
-  const trail = new Trail();
-  const load = () => get("secrets", { limit: PAGE_SIZE, after_name: trail.cursor });
-  let reply = await load();
-  const reload = () => page.attempt(async () => (reply = await load()));
+export default (page, name) => (name ? showAccounts(page, name) : showSecrets(page));
 
-  const set = (name) => ask(page, {
-    title: name ? t("Replace {0}", name) : t("Set a secret"),
-    content: [
-      !name && field(t("Name"), h("input.mono", { name: "secret", required: true, pattern: " *[A-Za-z_]\\w* *" })),
-      field(t("Value"), h("textarea.mono", { name: "content", rows: 3, required: true, autocapitalize: "off" })),
-      name && field(t("Only this &-separated item (optional)"),
-        h("input", { name: "position", type: "number", min: 1 })),
-    ],
-    action: t("Save"),
-    async submit({ secret, content, position }) {
-      const target = name ?? (await unused(secret.value.trim()));
-      // A pasted value often brings its line ending along.
-      const body = { value: content.value.replace(/\n$/, ""), item: position?.valueAsNumber || undefined };
-      await request("PUT", `secrets/${target}`, { body });
-      await reload();
-    },
-  });
+const valueField = () => field(t("Value"), area("content", { required: true }));
+const labelField = (value) => field(t("Label (optional)"), input("label", { value, maxlength: 64 }));
 
-  const remove = (name) => ask(page, {
-    title: t("Delete {0}?", name),
-    content: h("p", t("Steps that need it will fail until it is set again.")),
-    action: t("Delete"),
-    kind: "danger",
-    submit: () => request("DELETE", `secrets/${name}`).then(reload),
-  });
-
-  const writable = mayChange("secret.manage");
-  const row = ({ name, updatedAtMs }) => [
-    name,
-    h("span.mono", name),
-    clock(updatedAtMs),
-    writable && h("div.actions",
-      button(t("Replace"), () => set(name)),
-      button(t("Delete"), () => remove(name), "danger"),
-    ),
-  ];
-  page.show(t("Secrets"), () => [
-    heading(t("Secrets"), writable && button(t("Set a secret"), () => set(), "primary")),
-    table("secrets", [t("Name"), t("Updated"), ""], reply.secrets.map(row), t("No secrets.")),
-    trail.view(reply.next?.name, reload),
-  ]);
+function valueOf({ content }) {
+  if (!content.value.trim()) throw new Error(t("The value is empty."));
+  // A pasted value often brings its line ending along.
+  return content.value.replace(/\n$/, "");
 }
 
-/** A value that is overwritten cannot be had back, so only Replace may do that. */
-async function unused(name) {
-  const all = await getAll("secrets", "secrets", (last) => ({ after_name: last.name }));
-  if (all.some((each) => each.name === name)) throw new Error(t("{0} is already set. Use Replace to change it.", name));
-  return name;
+function showSecrets(page) {
+  const trail = new Trail();
+  const add = () => ask(page, {
+    title: t("Set a secret"),
+    content: [
+      field(t("Name"), input("secret", { required: true, placeholder: "JD_COOKIE" })),
+      valueField(),
+      help(t("Scripts get it as a variable of that name. Join several accounts with &.")),
+    ],
+    action: t("Save"),
+    async submit(fields) {
+      const [name, value] = [secretName(fields.secret), valueOf(fields)];
+      if (await get(`secrets/${name}/items`).catch(ifMissing)) throw new Error(t("{0} is already set.", name));
+      await request("PUT", `secrets/${name}`, { body: { value } });
+      page.leadTo(`/accounts/${name}`);
+    },
+  });
+  const row = ({ name, updatedAtMs }) => [name, h("a.mono", { href: `#/accounts/${name}` }, name), relative(updatedAtMs)];
+  const reload = page.follow(["secrets"], async () => {
+    const { secrets, next } = await get("secrets", { limit: PAGE_SIZE, after_name: trail.cursor });
+    page.show(t("Accounts"), () => [
+      heading(t("Accounts"), mayChange("secret.manage") && button(t("Set a secret"), add, "primary")),
+      table("list", [t("Name"), t("Updated")], secrets.map(row), t("No secrets.")),
+      trail.view(next?.name, reload),
+    ]);
+  });
+}
+
+function showAccounts(page, name) {
+  const trail = new Trail();
+  const writable = mayChange("secret.manage");
+  let reply;
+  const reload = page.follow(["secrets", "tasks"], async () => {
+    reply = await get(`secrets/${name}/results`, { limit: PAGE_SIZE, after_number: trail.cursor }).catch(ifMissing);
+    page.show(name, view);
+  });
+  const change = (method, path, body) => request(method, `secrets/${name}${path}`, { body }).then(reload);
+  const dialog = (label, title, content, submit, kind) =>
+    button(label, () => ask(page, { title, content, action: label, submit }), kind);
+
+  function row({ number, label, enabled, disabledUntilMs, updatedAtMs, lastResult: last }) {
+    const [path, called] = [`/items/${number}`, `${name} #${number} ${label ?? ""}`];
+    const periods = [["", t("Until I enable it")], ["1d", t("For a day")], ["7d", t("For a week")]];
+    const period = h("select", { name: "period", "aria-label": t("Duration") },
+      periods.map(([value, text]) => h("option", { value }, text)));
+    return [
+      number,
+      [
+        h("span.name", `#${number} ${label ?? ""}`),
+        !enabled && h("span.tag", disabledUntilMs ? t("Disabled until {0}", clock(disabledUntilMs)) : t("Disabled")),
+        h("small.quiet", t("Updated"), " ", relative(updatedAtMs)),
+      ],
+      last ? h("a.latest", { href: `#/runs/${last.runId}?step=${last.stepKey}`, title: last.taskId },
+        badge(last.status), relative(last.finishedAtMs)) : h("span.quiet", t("No result")),
+      writable && h("div.actions",
+        dialog(t("Replace"), called, valueField(), (fields) => change("PUT", "", { value: valueOf(fields), item: number })),
+        dialog(t("Label"), called, labelField(label), (fields) => change("PUT", `${path}/label`, { label: fields.label.value })),
+        enabled
+          ? dialog(t("Disable"), called, period,
+            (fields) => change("PUT", `${path}/enabled`, { enabled: false, for: fields.period.value || undefined }))
+          : button(t("Enable"), () => page.act(() => change("PUT", `${path}/enabled`, { enabled: true }))),
+        deleteButton(page, called, t("Undo can bring it back."), () => change("DELETE", path)),
+      ),
+    ];
+  }
+
+  function view() {
+    const undo = writable && dialog(t("Undo"), name,
+      h("p", t("The last change is taken back, whether a person or a job made it.")), () => change("POST", "/undo"));
+    if (!reply) return [heading(name, undo), h("p.empty", t("This secret is not set."))];
+    const hasSeveral = reply.items.length > 1 || trail.cursor;
+    const add = (fields) => change("POST", "/items", { value: valueOf(fields), label: fields.label.value.trim() });
+    return [
+      heading(name, writable && [
+        dialog(t("Add"), t("Add an account"), [valueField(), labelField()], add, "primary"),
+        undo,
+        dialog(t("Replace all"), name, [
+          valueField(),
+          hasSeveral && checkbox(t("Remove every account that is not in this value"), { required: true }),
+        ], (fields) => change("PUT", "", { value: valueOf(fields) })),
+        deleteButton(page, name, t("Steps that need it will fail until it is set again."), () => change("DELETE", "")),
+      ]),
+      table("list", [t("Account"), t("Last result"), ""], reply.items.map(row), t("No accounts.")),
+      trail.view(reply.next?.number, reload),
+      help(t("An account gets a result of its own from a task whose “For each” names this secret.")),
+    ];
+  }
 }

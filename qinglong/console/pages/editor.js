@@ -1,144 +1,163 @@
-// Edit a task as TOML. The server checks each pause in typing, and a save never overwrites a change made meanwhile.
+// Edit a task in a form or as TOML. The text is what is stored: the server makes the form's changes in it.
 
-import { request } from "../parts/api.js";
+import { get, request } from "../parts/api.js";
 import { h } from "../parts/dom.js";
 import { clock, relative } from "../parts/format.js";
-import { t } from "../parts/language.js";
-import { mayChange, reopen, session } from "../parts/session.js";
-import { ID_PATTERN, button, card, field, heading, mover } from "../parts/widgets.js";
+import { conflictView, input, saveOver, source, taskId } from "../parts/forms.js";
+import { said, t } from "../parts/language.js";
+import { scheduleWords } from "../parts/schedule-words.js";
+import { Draft, mayChange, reopen } from "../parts/session.js";
+import { isPlain, taskForm, titleOf } from "../parts/task-form.js";
+import { button, card, field, heading, mover } from "../parts/widgets.js";
 
-const EXAMPLE = 'schedule = "30 3 * * *"\nrun = "echo hello"\n';
-const PAUSE_MS = 700;
+const PAUSE_MS = 500;
 
-// Unsaved work outlasts a visit to another page, and an expired token.
-const drafts = new Map();
-addEventListener("beforeunload", (event) => drafts.size && event.preventDefault());
+async function read(id) {
+  const { body, etag } = await request("GET", `tasks/${id}/text`);
+  return { text: body.toml, etag };
+}
 
-export default async function (page, taskId) {
-  const check = async (body) => (await request("POST", `tasks/${taskId ?? "new"}/definition/check`, { body })).body;
-  const draftKey = `${session.project} ${taskId ?? ""}`;
-  const draft = drafts.get(draftKey) ?? (await stored(taskId, check));
-  const initial = { ...draft };
-  let checked, timer, conflict, saving;
+export default async function (page, storedId) {
+  const kept = new Draft(`task ${storedId ?? ""}`);
+  // `set` holds what the form has changed, and is not yet in `text`.
+  const draft = kept.load() ?? { id: "", text: "", set: {}, inForm: true, ...(storedId && (await read(storedId))) };
+  const schema = await get("task-schema");
+  let isChanged = !!kept.load();
+  // What the fields began with. They keep what is typed by themselves.
+  let opened;
+  let checked, timer, conflict, saving, wasRefused;
 
-  async function recheck() {
+  const version = () => JSON.stringify([draft.text, draft.set]);
+
+  async function check() {
     clearTimeout(timer);
-    const { toml } = draft;
-    const result = await check({ toml });
-    if (toml === draft.toml) checked = result;
-    return result;
+    const [asked, body] = [version(), { toml: draft.text, set: draft.set }];
+    const reply = (await request("POST", `tasks/${storedId ?? "new"}/definition/check`, { body })).body;
+    if (asked !== version()) return check();
+    if (reply.taskId && !storedId && !draft.id) opened.id = draft.id = reply.taskId;
+    checked = reply;
   }
 
-  function oninput({ target }) {
-    draft[target.name] = target.value;
-    drafts.set(draftKey, draft);
-    clearTimeout(timer);
-    timer = setTimeout(() => page.signal.aborted || page.attempt(recheck, "check"), PAUSE_MS);
-    page.draw();
+  /** Check the draft, and move the form's changes into its text. */
+  async function settle() {
+    await check();
+    if (!Object.keys(draft.set).length) return;
+    if (checked.toml === undefined) throw new Error(t("This task is too large for the editor. Use qinglong apply."));
+    Object.assign(draft, { text: checked.toml, set: {} });
   }
 
-  async function save(etag) {
-    const { valid, definition } = await recheck();
-    if (!valid) return showLine(lineOf(checked.problem, draft.toml));
-    if (!definition) throw new Error(t("This task is too large for the editor. Use qinglong apply."));
-    const id = taskId ?? draft.id.trim();
-    const headers = taskId ? etag && { "If-Match": etag } : { "If-None-Match": "*" };
-    try {
-      await request("PUT", `tasks/${id}/definition`, { body: definition, headers });
-    } catch (error) {
-      if (error.status !== 412) throw error;
-      return void (conflict = true);
-    }
-    drafts.delete(draftKey);
+  const fitsForm = () => !!checked.written && isPlain(checked.written);
+
+  async function open(inForm) {
+    await settle();
+    draft.inForm = inForm && fitsForm();
+    opened = { ...draft, written: checked.written };
+    if (isChanged) kept.save(draft);
+  }
+
+  const switchTo = (inForm) => inForm === draft.inForm || page.act(async () => {
+    await open(inForm);
+    if (inForm === draft.inForm) return;
+    throw new Error(checked.written ? t("The form is for tasks that run one command.") : t("Fix the error first."));
+  });
+
+  function edit(changes) {
+    Object.assign(draft, changes);
+    isChanged = true;
+    clearTimeout(timer);
+    timer = setTimeout(() => page.signal.aborted || page.attempt(check, "check"), PAUSE_MS);
+    page.attempt(() => kept.save(draft), "draft");
+  }
+
+  async function store(etag) {
+    await settle();
+    wasRefused = !checked.valid;
+    if (wasRefused) return;
+    const id = storedId ?? taskId(draft.id);
+    const write = (headers) => request("PUT", `tasks/${id}/text`, { body: { toml: draft.text }, headers });
+    const other = await saveOver(etag, draft.text, write, () => read(id));
+    if (other && !storedId) throw new Error(t("A task with this ID already exists."));
+    if ((conflict = other)) return;
+    kept.drop();
     page.leadTo(`/tasks/${id}`);
   }
 
-  async function submit(etag) {
+  async function save(etag) {
     if (saving) return;
-    // The text is locked meanwhile, since what was typed now would be neither saved nor kept.
-    [saving, conflict] = [true, false];
+    // The fields are locked meanwhile, since what was typed now would be neither saved nor kept.
+    saving = true;
     page.draw();
-    await page.attempt(() => save(etag).finally(() => (saving = false)));
+    await page.attempt(() => store(etag).finally(() => (saving = false)));
+    if (wasRefused) showProblem();
   }
 
-  function onsubmit(event) {
-    event.preventDefault();
-    submit(draft.etag);
+  function showProblem() {
+    const control = document.querySelector("main [aria-invalid=true]");
+    control?.closest("details")?.setAttribute("open", "");
+    if (!draft.inForm) {
+      const end = draft.text.split("\n", checked.problem.line ?? 1).join("\n").length;
+      control?.setSelectionRange(end, end);
+    }
+    control?.focus();
   }
 
   function discard() {
-    drafts.delete(draftKey);
+    kept.drop();
     reopen();
   }
 
-  const title = taskId ? t("Edit {0}", taskId) : t("New task");
-  page.show(title, () => h("form", { onsubmit, oninput, spellcheck: "false", autocapitalize: "off" },
-    heading(title,
-      mayChange("task.write") && h("button.primary", t("Save")),
-      mover(t("Discard changes"), drafts.has(draftKey) && discard),
-    ),
-    conflict && h("p.notice.bad.spaced", { role: "alert" }, taskId
-      ? [t("This task has changed since you opened it."), button(t("Overwrite it"), () => submit(null), "danger")]
-      : t("A task with this ID already exists.")),
-    !taskId && field(t("Task ID"),
-      h("input.mono", { name: "id", value: initial.id, readonly: saving, required: true, pattern: ID_PATTERN })),
-    h("div.editing", source(initial.toml, draft.toml, checked?.problem, saving), preview(checked)),
-  ));
-  await page.attempt(recheck, "check");
+  function view() {
+    // A new task has no command yet, which is no mistake until it is saved.
+    const lacksCommand = !checked.valid && draft.inForm && !checked.written?.run && !checked.problem.key;
+    const problem = lacksCommand ? wasRefused && { key: "run", message: t("Type a command.") } : checked.problem;
+    const faultyKey = problem?.key?.split(".")[0];
+    const place = draft.inForm ? schema.properties[faultyKey] && titleOf(faultyKey, schema) : problem?.key;
+    const set = (key, value) => edit({ set: { ...draft.set, [key]: value } });
+    const mode = (label, inForm) =>
+      h("button", { type: "button", "aria-pressed": `${inForm === draft.inForm}`, onclick: () => void switchTo(inForm) }, label);
+    const onsubmit = (event) => {
+      event.preventDefault();
+      save(draft.etag);
+    };
+    return h("form", { onsubmit, autocomplete: "off" },
+      heading(title,
+        h("div.choices", mode(t("Form"), true), mode("TOML", false)),
+        mover(t("Discard changes"), isChanged && discard),
+        mayChange("task.write") && h("button.primary", t("Save")),
+      ),
+      conflict && conflictView(conflict, save),
+      h("div.editing",
+        h("fieldset", { disabled: saving },
+          !storedId && field(t("Task ID"),
+            input("id", { value: opened.id, placeholder: "daily-sign", oninput: (event) => edit({ id: event.target.value }) })),
+          draft.inForm ? taskForm({ schema, written: opened.written, faultyKey, set }) : source(draft.text, problem?.line, {
+            value: opened.text,
+            oninput: (event) => edit({ text: event.target.value }),
+            "aria-label": t("Definition"),
+            "aria-invalid": `${!!problem}`,
+            "aria-describedby": "problem",
+          }),
+          h("div", { id: "problem", role: "status" }, problem && h("p.notice.bad.spaced",
+            !draft.inForm && problem.line && button(t("Line {0}", problem.line), showProblem, "link"),
+            place && h("code", place),
+            said(problem.message),
+          )),
+        ),
+        preview(checked),
+      ),
+    );
+  }
+
+  const title = storedId ? t("Edit {0}", storedId) : t("New task");
+  opened = {};
+  await open(draft.inForm);
+  page.show(title, view);
 }
 
-async function stored(taskId, check) {
-  if (!taskId) return { id: "", toml: EXAMPLE };
-  const { body: definition, etag } = await request("GET", `tasks/${taskId}/definition`);
-  const { toml, problem } = await check({ definition });
-  if (!toml) throw new Error(problem?.message ?? t("This task is too large for the editor. Use qinglong apply."));
-  return { toml, etag };
-}
-
-function source(value, toml, problem, readonly) {
-  const count = toml.split("\n").length;
-  const line = problem && lineOf(problem, toml);
-  const described = { "aria-label": t("Definition"), "aria-invalid": `${!!problem}`, "aria-describedby": "problem" };
-  return h("div.source",
-    h("div.lines",
-      h("pre", { "aria-hidden": "true" }, Array.from({ length: count }, (_, index) => index + 1).join("\n")),
-      line && h("mark", { css: { top: `${line - 1}lh` } }),
-      h("textarea", { name: "toml", value, readonly, wrap: "off", rows: Math.max(count + 1, 14), ...described }),
-    ),
-    h("div", { id: "problem", role: "status" }, problem && h("p.notice.bad.spaced",
-      line && button(t("Line {0}", line), () => showLine(line), "link"),
-      problem.key && h("code", problem.key),
-      problem.message,
-    )),
-  );
-}
-
-function preview(checked) {
-  const { firings = [], timezone, valid } = checked ?? {};
-  const none = valid ? t("None by the clock.") : t("Fix the error first.");
+function preview({ firings, timezone, valid, schedule = [] }) {
   return card("preview", t("Next firings"),
+    schedule.map((meaning) => h("p.name", scheduleWords(meaning))),
     h("ol", firings.map((ms) => h("li", clock(ms, timezone), relative(ms)))),
-    h("p.quiet", firings.length ? timezone : checked && none),
+    h("p.quiet", firings.length ? timezone : valid ? t("None by the clock.") : t("They show once the task is valid.")),
   );
-}
-
-/** The line of a problem. For a key, that which spells out most of its path: a guide for the eye, not a parser. */
-function lineOf({ line, key }, toml) {
-  if (line || !key) return line;
-  let [table, best, longest] = ["", undefined, 0];
-  toml.split("\n").forEach((text, index) => {
-    const [, header, name] = text.replace(/["'\s]/g, "").match(/^(?:\[([^\]]+)\](?:#.*)?$|([^#=]+)=)/) ?? [];
-    if (header) table = `${header}.`;
-    const path = name ? `${table}${name}.` : table;
-    const leadsThere = `${key}.`.toLowerCase().startsWith(path.toLowerCase());
-    if (leadsThere && path.length > longest) [best, longest] = [index + 1, path.length];
-  });
-  return best;
-}
-
-function showLine(line = 1) {
-  const area = document.querySelector(".source textarea");
-  const end = area.value.split("\n", line).join("\n").length;
-  area.setSelectionRange(end, end);
-  area.focus();
 }

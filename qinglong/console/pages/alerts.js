@@ -1,0 +1,83 @@
+// Where alerts go, and what has not arrived.
+
+import { getAll, request } from "../parts/api.js";
+import { ask } from "../parts/dialog.js";
+import { h } from "../parts/dom.js";
+import { relative } from "../parts/format.js";
+import { area, deleteButton, help, input, secretName } from "../parts/forms.js";
+import { said, t } from "../parts/language.js";
+import { mayChange } from "../parts/session.js";
+import { badge } from "../parts/status.js";
+import { button, checkbox, field, heading, table } from "../parts/widgets.js";
+
+// The reply comes once the receiver has answered.
+const timeoutMs = 90_000;
+
+export default function (page) {
+  const writable = mayChange("secret.manage");
+  let receivers, news;
+  const reload = page.follow(["alerts", "secrets"], async () => {
+    receivers = await getAll("alerts", "receivers", (last) => ({ after_name: last.name }));
+    page.show(t("Alerts"), view);
+  });
+
+  const add = (known) => ask(page, {
+    title: known ? t("Replace {0}", known.name) : t("Add an alert URL"),
+    content: [
+      !known && field(t("Name"), input("receiver", { required: true, value: receivers.length ? "" : "PHONE" })),
+      field("URL", area("url", { required: true, placeholder: "https://api.day.app/KEY" })),
+      help(t("Paste the URL from Bark, DingTalk, WeCom, Feishu, ServerChan, PushPlus, Telegram, ntfy or the like.")),
+      checkbox(t("Add the end of the log to alerts"), { name: "output", checked: known?.withOutput }),
+    ],
+    action: t("Test and save"),
+    async submit({ receiver, url, output }) {
+      const name = known?.name ?? secretName(receiver);
+      if (!known && receivers.some((each) => each.name === name)) throw new Error(t("{0} is already set.", name));
+      await request("PUT", `alerts/${name}`, { body: { url: url.value, withOutput: output.checked }, timeoutMs });
+      news = t("The test reached {0}.", name);
+      await reload();
+    },
+  });
+
+  const test = (name) => page.act(async () => {
+    news = t("Sending…");
+    page.draw();
+    const { body } = await request("POST", `alerts/${name}/test`, { timeoutMs }).finally(() => (news = null));
+    await reload();
+    if (body.failure) throw new Error(said(body.failure));
+    news = t("The test reached {0}.", name);
+  });
+
+  async function remove(name) {
+    const { stillNamedBy } = (await request("DELETE", `alerts/${name}`)).body;
+    news = stillNamedBy.length && t("These tasks name it, and still alert there: {0}", stillNamedBy.join(", "));
+    await reload();
+  }
+
+  function row(receiver) {
+    const { name, failing, failure, deliveredAtMs, failedAtMs, waiting, givenUp } = receiver;
+    return [
+      name,
+      [
+        h("span.name", name),
+        h("span.tag", receiver.default ? t("All tasks") : t("Tasks that name it")),
+        waiting + givenUp && h("small.wait", t("Undelivered: {0} waiting, {1} given up.", waiting, givenUp)),
+        failing && h("small.bad", said(failure)),
+      ],
+      failing ? [badge("failed"), " ", relative(failedAtMs)] : deliveredAtMs && [badge("succeeded"), " ", relative(deliveredAtMs)],
+      writable && h("div.actions",
+        button(t("Test"), () => test(name)),
+        receiver.default && [
+          button(t("Replace"), () => add(receiver)),
+          deleteButton(page, name, t("Alerts will no longer go there."), () => remove(name)),
+        ],
+      ),
+    ];
+  }
+
+  const view = () => [
+    heading(t("Alerts"), writable && button(t("Add an alert URL"), () => add(), "primary")),
+    news && h("p.notice.busy", { role: "status" }, news),
+    table("list", [t("Name"), t("Last delivery"), ""], receivers.map(row), t("Nobody is told yet when a task fails.")),
+  ];
+}

@@ -1,0 +1,173 @@
+// Other people's repositories: subscribe after a preview, grant secrets, and sync.
+
+import { exchange, get, getAll, request } from "../parts/api.js";
+import { diagnosisView } from "../parts/diagnosis.js";
+import { ask } from "../parts/dialog.js";
+import { h } from "../parts/dom.js";
+import { relative } from "../parts/format.js";
+import { area, deleteButton, help, input, words } from "../parts/forms.js";
+import { said, t, translated } from "../parts/language.js";
+import { mayChange, session } from "../parts/session.js";
+import { badge } from "../parts/status.js";
+import { button, card, checkbox, facts, field, heading, table } from "../parts/widgets.js";
+
+const PREVIEW_MS = 150_000;
+const SETTINGS = {
+  name: () => t("Name"),
+  secrets: () => t("Secrets that its scripts get"),
+  pip: () => t("Python packages"),
+  npm: () => t("Node packages"),
+  schedule: () => t("Schedule of the sync"),
+  branch: () => t("Branch"),
+  include: () => t("Only paths that match"),
+  exclude: () => t("No paths that match"),
+  proxy: () => t("Proxy"),
+  credential: () => t("Secret that holds the login"),
+};
+const LISTS = ["secrets", "pip", "npm"];
+const shown = (value = "") => [value].flat().join(" ");
+const settingFields = (keys, now = {}) => keys.map((key) => field(SETTINGS[key](), input(key, { value: shown(now[key]) })));
+const ticked = (form) => [...form.querySelectorAll("[name=grant]:checked")].map((box) => box.value);
+const put = (body) => request("POST", "subscriptions", { body });
+
+/** Only what was changed is sent, so that a pasted line or another person's change stays as it is. */
+function changedSettings(fields, before = {}) {
+  const changed = Object.keys(SETTINGS).filter((key) => fields[key] && fields[key].value !== shown(before[key]));
+  return Object.fromEntries(changed.map((key) => [key, (LISTS.includes(key) ? words : (text) => text.trim())(fields[key].value)]));
+}
+
+export default (page, name) => (name ? showOne(page, name) : showAll(page));
+
+function showAll(page) {
+  let all, report, fetching;
+
+  function asked(form) {
+    const { secrets = [], ...settings } = changedSettings(form.elements);
+    const added = [...secrets, ...ticked(form)].map((name) => `+${name}`);
+    return { url: form.elements.url.value, ...settings, ...(added.length && { secrets: added }) };
+  }
+
+  const preview = (form) => page.act(async () => {
+    const body = asked(form);
+    [report, fetching] = [null, true];
+    page.draw();
+    // A fetch can take minutes, so it does not hold the queue of requests.
+    const reply = exchange(session, "POST", "subscription-preview", { body, timeoutMs: PREVIEW_MS });
+    const { body: found } = await reply.finally(() => (fetching = false));
+    if (form.elements.url.value === body.url) report = found;
+  });
+
+  const subscribe = ({ target }) =>
+    page.act(async () => page.leadTo(`/subscriptions/${(await put(asked(target.form))).body.name}`));
+
+  function onsubmit(event) {
+    event.preventDefault();
+    preview(event.target);
+  }
+
+  function forgetReport() {
+    report = null;
+    page.draw();
+  }
+
+  const row = ({ name, url, tasks, failing, updatedAtMs }) => [
+    name,
+    [h("a.name", { href: `#/subscriptions/${name}` }, name), h("small.quiet", url)],
+    [failing && badge("failed"), " ", t("Tasks: {0}", tasks), updatedAtMs && [" · ", relative(updatedAtMs)]],
+  ];
+  const view = () => [
+    heading(t("Subscriptions")),
+    all.length && table("list", [t("Name"), t("Updated")], all.map(row)),
+    mayChange("task.write") && h("form.card", { onsubmit, autocomplete: "off" },
+      field(t("A repository's URL, or a line that starts with ql repo or ql raw"),
+        area("url", { required: true, oninput: forgetReport })),
+      h("details", h("summary", t("More settings")), h("div.fields", settingFields(Object.keys(SETTINGS)))),
+      report && [reportView(report), grants(report)],
+      h("div.actions",
+        h("button", { class: !report && "primary" }, fetching ? t("Fetching…") : t("Preview")),
+        report && button(t("Subscribe"), subscribe, "primary"),
+      ),
+    ),
+  ];
+  page.follow(["subscriptions", "tasks"], async () => {
+    all = await getAll("subscriptions", "subscriptions", (last) => ({ after_name: last.name }));
+    page.show(t("Subscriptions"), view);
+  });
+}
+
+function grants({ notGranted }) {
+  return notGranted.length && h("div.grants",
+    help(t("Its scripts read these variables. They get only the secrets that you grant:")),
+    notGranted.map((name) => h("div", { key: name }, checkbox(name, { name: "grant", value: name }))),
+  );
+}
+
+function reportView({ tasks, files, notes, omitted }, isStored) {
+  const change = (each) => each.change !== "unchanged" && h("span.tag", translated(`change.${each.change}`, each.change));
+  const task = (each) => h("li.spaced",
+    h("a.name", { href: isStored && each.change !== "removed" && `#/tasks/${each.taskId}` }, each.name ?? each.taskId),
+    each.schedule ? h("code", each.schedule) : t("By hand"),
+    change(each),
+    h("span.quiet", each.script, " ", said(each.note)),
+  );
+  return [
+    tasks.length ? h("ul.report", tasks.map(task)) : help(t("No script gets a task.")),
+    notes.map((note) => h("p.notice.wait", said(note))),
+    files.length && h("details", h("summary", t("Files")),
+      h("ul.report", files.map((each) => h("li.spaced", h("span.mono", each.path), change(each))))),
+    omitted && help(t("Left out of this report: {0}", omitted)),
+  ];
+}
+
+function showOne(page, name) {
+  const path = `subscriptions/${name}`;
+  let subscription, report, diagnosis;
+  const reload = page.follow(["subscriptions", "tasks"], async () => {
+    ({ subscription, report } = await get(path));
+    diagnosis = await get(`tasks/${name}/diagnosis`);
+    page.show(name, view);
+  });
+  const sync = () => page.act(() => request("POST", `${path}/sync`).then(reload));
+
+  function settings() {
+    const before = subscription;
+    ask(page, {
+      title: t("Settings"),
+      content: settingFields(Object.keys(SETTINGS).slice(1), before),
+      action: t("Save"),
+      submit: (fields) => put({ name, ...changedSettings(fields, before) }).then(reload),
+    });
+  }
+
+  function grant({ target }) {
+    const secrets = ticked(target.form).map((each) => `+${each}`);
+    if (secrets.length) page.act(() => put({ name, secrets }).then(reload));
+  }
+
+  function view() {
+    const { url, branch, commit, pinned, nextSyncAtMs, secrets, pip, npm, sandbox, failing } = subscription;
+    const last = diagnosis.task?.activeRun ?? diagnosis.task?.recent[0];
+    const writable = mayChange("task.write");
+    const secretLink = (each) => h("a.mono", { href: !each.includes("*") && `#/accounts/${each}` }, each);
+    const unsubscribe = () => request("DELETE", path).then(() => page.leadTo("/subscriptions"));
+    return [
+      heading(name,
+        writable && [button(t("Sync"), sync, "primary"), button(t("Settings"), settings)],
+        h("a.button", { href: `#/scripts?subscription=${name}` }, t("Scripts")),
+        writable && deleteButton(page, name, t("Its tasks and files are removed. Their history stays."), unsubscribe),
+      ),
+      facts(
+        ["URL", `${url} ${branch}`],
+        [t("Commit"), commit && [h("code", commit.slice(0, 10)), pinned && t("pinned until you sync")]],
+        [t("Last sync"), last && h("a.latest", { href: `#/runs/${last.runId}` }, badge(last.status))],
+        [t("Next firing"), nextSyncAtMs && relative(nextSyncAtMs)],
+        [SETTINGS.secrets(), secrets.length ? secrets.map(secretLink) : "–"],
+        [t("Packages"), shown([...pip, ...npm])],
+      ),
+      !sandbox && h("p.notice.wait", t("Its scripts run with no sandbox.")),
+      failing && diagnosis.runId && diagnosisView(diagnosis, { linked: true }),
+      writable && report?.notGranted.length && h("form.card", grants(report), h("p", button(t("Grant"), grant))),
+      report && card("changes", t("The last sync that changed something"), reportView(report, true)),
+    ];
+  }
+}

@@ -1,0 +1,131 @@
+// One script: edit it, and run it through a task.
+
+import { get, request, startOnce } from "./api.js";
+import { ask } from "./dialog.js";
+import { h } from "./dom.js";
+import { conflictView, deleteButton, help, ifMissing, input, saveOver, source, taskId, words } from "./forms.js";
+import { t } from "./language.js";
+import { keyOf } from "./script-files.js";
+import { Draft, mayChange, reopen } from "./session.js";
+import { button, field, heading, mover } from "./widgets.js";
+
+const EDITABLE_BYTES = 512 << 10;
+const PROGRAMS = { py: "python3", js: "node", mjs: "node", cjs: "node", sh: "sh" };
+
+export async function editScript(page, files, path, title) {
+  async function read() {
+    const { blob, etag, isText } = await files.read(path, EDITABLE_BYTES);
+    if (!blob || !isText) return { etag };
+    const raw = new TextDecoder("utf-8", { ignoreBOM: true }).decode(await blob.arrayBuffer());
+    // A text box knows only \n. A file whose lines all end in CRLF gets that back.
+    return { etag, text: raw.replaceAll("\r\n", "\n"), lineEnd: /\r\n/.test(raw) && !/(?<!\r)\n/.test(raw) ? "\r\n" : "\n" };
+  }
+
+  const kept = new Draft(`script ${files.subscription ?? ""}/${path}`);
+  let isChanged = !!kept.load();
+  const draft = kept.load() ?? (await read().catch(ifMissing)) ?? { text: "", lineEnd: "\n" };
+  const { text: initial } = draft;
+  const folder = files.address({ folder: path.replace(/\/?[^/]*$/, "") });
+  let conflict, saving;
+
+  function oninput({ target }) {
+    [draft.text, isChanged] = [target.value, true];
+    page.attempt(() => kept.save(draft), "draft");
+  }
+
+  async function store(etag) {
+    const write = (headers) => files.write(path, new Blob([draft.text.replaceAll("\n", draft.lineEnd)]), headers);
+    if ((conflict = await saveOver(etag, draft.text, write, read))) return;
+    kept.drop();
+    isChanged = false;
+    const stored = await read();
+    // Taking the ETag of somebody else's later version would let the next save replace it unseen.
+    if (stored.text === draft.text) draft.etag = stored.etag;
+  }
+
+  const save = (etag, andRun) => page.act(async () => {
+    saving = true;
+    page.draw();
+    if (isChanged || conflict || !etag) await store(etag).finally(() => (saving = false));
+    saving = false;
+    if (andRun && !conflict) await run(page, files.subscription, path);
+  });
+
+  async function download() {
+    const href = URL.createObjectURL((await files.read(path)).blob);
+    Object.assign(document.createElement("a"), { href, download: path.split("/").at(-1) }).click();
+    URL.revokeObjectURL(href);
+  }
+
+  const rename = () => ask(page, {
+    title: t("Rename"),
+    content: [field(t("Path"), input("path", { value: path, required: true })), help(t("Tasks that name it will fail."))],
+    action: t("Rename"),
+    async submit(fields) {
+      const renamed = await files.rename(path, fields.path.value.trim());
+      page.leadTo(files.address({ file: renamed.path }));
+    },
+  });
+
+  function leave(address) {
+    kept.drop();
+    if (address) page.leadTo(address);
+    else reopen();
+  }
+
+  const writable = mayChange("task.write");
+  page.show(path, () => [
+    heading(title, writable && initial !== undefined && [
+      button(t("Save and run"), () => save(draft.etag, true), "primary"),
+      mover(t("Save"), (isChanged || !draft.etag) && (() => save(draft.etag))),
+      mover(t("Discard changes"), isChanged && (() => leave())),
+    ]),
+    conflict && conflictView(conflict, save),
+    initial === undefined
+      ? h("p.empty", t("Only UTF-8 text of up to 512 KiB can be edited here."))
+      : source(draft.text, null, { value: initial, oninput, readonly: saving || !writable, "aria-label": path }),
+    draft.etag && h("div.actions",
+      button(t("Download"), () => page.act(download)),
+      writable && !isChanged && button(t("Rename"), rename),
+      writable && deleteButton(page, path, t("Tasks that name it will fail."), () => files.remove(path).then(() => leave(folder))),
+    ),
+  ]);
+}
+
+/** Start the task that is named after the script. If that does not run it, ask for one. */
+async function run(page, subscription, path) {
+  const [, name, stem, ending] = path.match(/(([^/]*?)(?:\.(\w+))?)$/);
+  const own = /^[A-Za-z0-9][\w.-]*$/.test(stem) ? stem : `script-${keyOf(path).slice(-16)}`;
+  const usualId = subscription ? `${subscription}.${own}` : own;
+  const start = async (id) => page.leadTo(`/runs/${await startOnce(`tasks/${id}/runs`)}`);
+  const root = subscription ? `@subscription/${subscription}` : "@project";
+
+  async function runsIt(id) {
+    const { run = "", workdir = "" } = (await get(`tasks/${id}/definition`).catch(ifMissing)) ?? {};
+    const places = [run].flat().flatMap((part) => [part, ...part.split(/[\s'"]+/), ...part.split("'")]);
+    return places.some((place) => `${workdir}/${place.replace(/^\.\//, "")}` === `${root}/${path}`);
+  }
+
+  if (await runsIt(usualId)) return start(usualId);
+  const quoted = /^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`;
+  ask(page, {
+    title: t("Start {0}", name),
+    content: [
+      help(t("A script runs as a task. Name one that runs it, or a new one, which gets a sandbox and no schedule.")),
+      field(t("Task ID"), input("task", { value: usualId })),
+      field(t("Command"), input("command", { value: ending in PROGRAMS ? `${PROGRAMS[ending]} ${quoted}` : `./${quoted}` })),
+      field(t("Secrets"), input("secrets", { value: subscription ? `${subscription}:*` : "" })),
+    ],
+    action: t("Start"),
+    async submit({ task, command, secrets }) {
+      const id = taskId(task.value);
+      const body = { run: command.value, secrets: words(secrets.value), workdir: root, sandbox: true };
+      if (!(await runsIt(id))) {
+        await request("PUT", `tasks/${id}/definition`, { body, headers: { "If-None-Match": "*" } }).catch((error) => {
+          throw error.status === 412 ? new Error(t("A task with this ID already exists.")) : error;
+        });
+      }
+      await start(id);
+    },
+  });
+}
