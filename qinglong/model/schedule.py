@@ -10,7 +10,7 @@ instants ourselves, because its own zone handling loses firings at half-hour shi
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from datetime import datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -131,7 +131,12 @@ def meaning(expression: str) -> Json:
 
 
 def iso_time(ms: int, zone: str) -> str:
-    return datetime.fromtimestamp(ms // 1000, load_zone(zone)).isoformat()
+    return _wall(ms // 1000, load_zone(zone)).isoformat()
+
+
+def _wall(seconds: int, zone: tzinfo) -> datetime:
+    """datetime.fromtimestamp ends in 2038 where the C library's time has 32 bits."""
+    return (_EPOCH.replace(tzinfo=UTC) + seconds * _SECOND).astimezone(zone)
 
 
 # Tasks that share a schedule fall due together and ask the same question.
@@ -147,7 +152,7 @@ def _next(expression: str, zone: str, after: int) -> int | None:
 
 def _next_minute(rule: _Rule, zone: tzinfo, after: int) -> int | None:
     # Read with the later offset, a time in a repeated hour starts the walk early enough to see the second pass.
-    offset = datetime.fromtimestamp(after, zone).replace(fold=1).utcoffset() or timedelta()
+    offset = _wall(after, zone).replace(fold=1).utcoffset() or timedelta()
     second_pass = None
     for wall in CronSim(rule.minutes, _EPOCH + after * _SECOND + offset):
         early, late = _instants(wall, zone)
@@ -170,11 +175,9 @@ def _instants(wall: datetime, zone: tzinfo) -> tuple[int, int]:
 
 
 def _end_of_gap(before: int, after: int, zone: tzinfo) -> int:
-    new_offset = datetime.fromtimestamp(after, zone).utcoffset()
+    new_offset = _wall(after, zone).utcoffset()
     seconds = range(before, after + 1)
-    return seconds[
-        bisect_left(seconds, True, key=lambda at: datetime.fromtimestamp(at, zone).utcoffset() == new_offset)
-    ]
+    return seconds[bisect_left(seconds, True, key=lambda at: _wall(at, zone).utcoffset() == new_offset)]
 
 
 @lru_cache(maxsize=256)

@@ -18,7 +18,7 @@ def test_accounts_are_labelled_switched_and_renewed_one_at_a_time(site, open_tab
     def change(name, within=".heading", **fields):
         tab.button(name, within).click()
         for title, text in fields.items():
-            tab.page.locator("dialog").get_by_label(title).fill(text)
+            tab.page.locator("dialog").get_by_role("textbox", name=title).fill(text)
         tab.button("Save" if name == "Set a secret" else name, "dialog").click()
 
     change("Set a secret", Name=" CK ", Value="first&expired&third\n")

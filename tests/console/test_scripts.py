@@ -115,7 +115,7 @@ def test_subscribe_from_a_pasted_line_on_a_phone_in_chinese(site, open_tab):
         assert tab.page.evaluate("document.documentElement.scrollWidth") <= 360
         tab.page.get_by_label("TEA_COOKIE").check()
         tab.button("订阅").click()
-        tab.shows("成功", ".facts")
+        tab.shows("最近同步成功", "main > .facts")
         expect(tab.page.locator(".grants label")).to_have_text(["BANK"])
 
         tab.link("脚本").last.click()
@@ -130,7 +130,7 @@ def test_subscribe_from_a_pasted_line_on_a_phone_in_chinese(site, open_tab):
         tab.shows("新脚本", ".changes")
         tab.page.get_by_label("BANK").check()
         tab.button("授权").click()
-        tab.shows("TEA_COOKIEBANK", ".facts")
+        tab.shows("TEA_COOKIEBANK", "main > .facts")
         tab.button("设置").click()
         tab.page.get_by_label("分支").fill("gone")
         tab.button("保存", "dialog").click()

@@ -54,14 +54,15 @@ export class ScriptFiles {
     const scratch = `.upload-${crypto.getRandomValues(new Uint32Array(1))}`;
     try {
       for (let start = 0; start < bytes.length; start += PART_BYTES) {
-        await this.#change("PUT", scratch, "", { base64: base64(bytes.subarray(start, start + PART_BYTES)), append: true });
+        const body = { base64: base64(bytes.subarray(start, start + PART_BYTES)), append: start > 0 };
+        await this.#change("PUT", scratch, "", body);
       }
-      // Appending nothing tests the precondition, which a rename cannot take.
-      await this.#change("PUT", path, "", { text: "", append: true }, headers);
-      await this.rename(scratch, path, true);
+      // A rename takes no If-Match, so that is tested by appending nothing.
+      if (headers["If-Match"]) await this.#change("PUT", path, "", { text: "", append: true }, headers);
+      await this.rename(scratch, path, !headers["If-None-Match"]);
     } catch (error) {
       await this.remove(scratch).catch(() => {});
-      throw error;
+      throw error.code === "script_exists" ? Object.assign(error, { status: 412 }) : error;
     }
   }
 
