@@ -69,7 +69,7 @@ class Firefox:
 @contextmanager
 def firefox(profile):
     if (program := shutil.which("firefox-esr") or shutil.which("firefox")) is None:
-        skip_outside_ci("firefox-esr")
+        skip_outside_ci("Firefox is not on the PATH")
     profile.mkdir()
     lines = (f"user_pref({json.dumps(name)}, {json.dumps(value)});\n" for name, value in _PREFERENCES.items())
     (profile / "user.js").write_text("".join(lines))

@@ -39,7 +39,7 @@ _CERTIFICATE = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime2
 def behind_nginx(server, folder):
     """Gives the console's address, with no final slash. Each request is logged in `folder`/access.log."""
     if (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")) is None:
-        skip_outside_ci("nginx")
+        skip_outside_ci("nginx is not installed")
     folder.mkdir()
     subprocess.run(_CERTIFICATE.split(), cwd=folder, check=True, capture_output=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
