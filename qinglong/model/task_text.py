@@ -11,6 +11,7 @@ from qinglong.model.toml_edit import KeyPath
 
 # Enough for a task of 1,024 steps, each with its own variables, needs and sandbox.
 _MOST_TABLES = 12_000
+_WHEN_ABSENT = {"enabled": True, "sandbox": False}
 
 
 class TaskText:
@@ -62,19 +63,19 @@ class TaskText:
 
     def matching(self, definition: Json, normalise: Callable[[Json], Json]) -> "TaskText":
         """With the fewest edits after which `normalise` gives the definition, which may have changed elsewhere."""
+        text = self if self.table else self.rewritten(definition)
         with suppress(InputError):
             # The sandbox comes first, as the default working folder depends on it.
-            text = self.with_keys(_differences(normalise(self.table), definition, {"sandbox"}))
-            meant = normalise(text.table)
-            return text.with_keys(_differences(meant, definition, {*meant, *definition}))
+            if (sandbox := _differences(normalise(text.table), definition).get("sandbox")) is not None:
+                text = text.with_keys({"sandbox": sandbox})
+            return text.with_keys(_differences(normalise(text.table), definition))
+        # The text has stopped being valid, as when this host lacks its time zone.
         return self.rewritten(definition)
 
 
-def _differences(meant: Json, definition: Json, keys: set[str]) -> Json:
-    meant, definition = {"enabled": True} | meant, {"enabled": True} | definition
-    return {
-        key: definition.get(key) for key in definition | meant if key in keys and meant.get(key) != definition.get(key)
-    }
+def _differences(meant: Json, definition: Json) -> Json:
+    meant, definition = _WHEN_ABSENT | meant, _WHEN_ABSENT | definition
+    return {key: definition.get(key) for key in definition | meant if meant.get(key) != definition.get(key)}
 
 
 def render(table: Json) -> str:

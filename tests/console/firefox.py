@@ -78,8 +78,8 @@ def firefox(profile):
         try:
             port = profile / "MarionetteActivePort"
             wait_for(lambda: port.exists() and port.read_text(), "Firefox")
-            with socket.create_connection(("127.0.0.1", int(port.read_text())), 2 * _PATIENCE_SECONDS) as connection:
-                with connection.makefile("rwb") as stream:
-                    yield Firefox(stream)
+            connection = socket.create_connection(("127.0.0.1", int(port.read_text())), 2 * _PATIENCE_SECONDS)
+            with connection, connection.makefile("rwb") as stream:
+                yield Firefox(stream)
         finally:
             os.killpg(process.pid, signal.SIGKILL)

@@ -110,7 +110,7 @@ def test_subscribe_from_a_pasted_line_on_a_phone_in_chinese(site, open_tab):
     with serving(site.root / "forge") as forge:
         tab.page.get_by_label("ql repo").fill(f"ql repo {forge.url}/li/tea “” “other”")
         tab.button("预览").click()
-        expect(tab.page.locator(".report a")).to_have_text(["喝茶签到"])
+        expect(tab.page.locator(".report b")).to_have_text(["喝茶签到"])
         assert site.read("subscription.list")["subscriptions"] == []
         assert tab.page.evaluate("document.documentElement.scrollWidth") <= 360
         tab.page.get_by_label("TEA_COOKIE").check()

@@ -41,6 +41,7 @@ def test_the_owner_who_saves_an_admins_text_does_not_take_its_sandbox_away(api):
     api.put(TEXT, {"toml": TYPED + "sandbox = false"}, 403)
     api.put(TEXT, {"toml": TYPED}, token=owner)
     api.put(TEXT, {"toml": TYPED + "# mine"}, 403)
+    assert api.get(TEXT).json["toml"] == TYPED + "sandbox = false\n"
 
 
 def test_a_stale_text_undoes_neither_a_switch_nor_a_comment(any_api):

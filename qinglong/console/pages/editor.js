@@ -24,7 +24,7 @@ export default async function (page, storedId) {
   const schema = await get("task-schema");
   let isChanged = !!kept.load();
   // What the fields began with. They keep what is typed by themselves.
-  let opened;
+  let opened = {};
   let checked, timer, conflict, saving, wasRefused;
 
   const version = () => JSON.stringify([draft.text, draft.set]);
@@ -106,6 +106,14 @@ export default async function (page, storedId) {
     reopen();
   }
 
+  const tomlBox = (problem) => source(draft.text, problem?.line, {
+    value: opened.text,
+    oninput: (event) => edit({ text: event.target.value }),
+    "aria-label": t("Definition"),
+    "aria-invalid": `${!!problem}`,
+    "aria-describedby": "problem",
+  });
+
   function view() {
     // A new task has no command yet, which is no mistake until it is saved.
     const lacksCommand = !checked.valid && draft.inForm && !checked.written?.run && !checked.problem.key;
@@ -119,7 +127,7 @@ export default async function (page, storedId) {
       event.preventDefault();
       save(draft.etag);
     };
-    return h("form", { onsubmit, autocomplete: "off" },
+    return h("form.editor", { onsubmit, autocomplete: "off" },
       heading(title,
         h("div.choices", mode(t("Form"), true), mode("TOML", false)),
         mover(t("Discard changes"), isChanged && discard),
@@ -130,13 +138,9 @@ export default async function (page, storedId) {
         h("fieldset", { disabled: saving },
           !storedId && field(t("Task ID"),
             input("id", { value: opened.id, placeholder: "daily-sign", oninput: (event) => edit({ id: event.target.value }) })),
-          draft.inForm ? taskForm({ schema, written: opened.written, faultyKey, set }) : source(draft.text, problem?.line, {
-            value: opened.text,
-            oninput: (event) => edit({ text: event.target.value }),
-            "aria-label": t("Definition"),
-            "aria-invalid": `${!!problem}`,
-            "aria-describedby": "problem",
-          }),
+          draft.inForm
+            ? taskForm({ schema, written: opened.written, faultyKey, set, inWords: inWords(checked) })
+            : tomlBox(problem),
           h("div", { id: "problem", role: "status" }, problem && h("p.notice.bad.spaced",
             !draft.inForm && problem.line && button(t("Line {0}", problem.line), showProblem, "link"),
             place && h("code", place),
@@ -149,14 +153,16 @@ export default async function (page, storedId) {
   }
 
   const title = storedId ? t("Edit {0}", storedId) : t("New task");
-  opened = {};
   await open(draft.inForm);
   page.show(title, view);
 }
 
-function preview({ firings, timezone, valid, schedule = [] }) {
+const inWords = ({ schedule = [] }) => schedule.map((meaning) => h("div.name", scheduleWords(meaning)));
+
+function preview(checked) {
+  const { firings, timezone, valid } = checked;
   return card("preview", t("Next firings"),
-    schedule.map((meaning) => h("p.name", scheduleWords(meaning))),
+    inWords(checked),
     h("ol", firings.map((ms) => h("li", clock(ms, timezone), relative(ms)))),
     h("p.quiet", firings.length ? timezone : valid ? t("None by the clock.") : t("They show once the task is valid.")),
   );

@@ -105,7 +105,9 @@ function grants({ notGranted }) {
 function reportView({ tasks, files, notes, omitted }, isStored) {
   const change = (each) => each.change !== "unchanged" && h("span.tag", translated(`change.${each.change}`, each.change));
   const task = (each) => h("li.spaced",
-    h("a.name", { href: isStored && each.change !== "removed" && `#/tasks/${each.taskId}` }, each.name ?? each.taskId),
+    isStored && each.change !== "removed"
+      ? h("a", { href: `#/tasks/${each.taskId}` }, each.name ?? each.taskId)
+      : h("b", each.name ?? each.taskId),
     each.schedule ? h("code", each.schedule) : t("By hand"),
     change(each),
     h("span.quiet", each.script, " ", said(each.note)),

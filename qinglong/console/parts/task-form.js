@@ -62,7 +62,7 @@ function about(key, description) {
 }
 
 /** `written` holds the keys as they were when the form opened. `set(key, value)` gets null for an empty field. */
-export function taskForm({ schema, written, faultyKey, set }) {
+export function taskForm({ schema, written, faultyKey, set, inWords }) {
   function control(key, property, props) {
     const value = written[key];
     if (key === "sandbox" || property.type === "boolean") {
@@ -87,6 +87,7 @@ export function taskForm({ schema, written, faultyKey, set }) {
 
   const row = (key) => h("div", { key },
     control(key, schema.properties[key], { "aria-invalid": `${key === faultyKey}` }),
+    key === "schedule" && h("div.in-words", inWords),
     help(about(key, schema.properties[key].description)),
   );
   const isOffered = (key) => ![...FIRST, ...FOR_WORKFLOWS].includes(key) && (key !== "user" || may("task.unconfine"));
