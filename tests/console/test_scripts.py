@@ -47,10 +47,6 @@ def test_a_script_is_written_run_and_never_saved_over_another_version(site, open
     assert len(site.runs()) == 2
 
     tab.page.go_back()
-    tab.button("Rename").click()
-    tab.page.get_by_label("Path").fill("jd/sign.sh")
-    tab.button("Rename", "dialog").click()
-    tab.shows("sign.sh", "h1")
     tab.confirm("Delete")
     tab.shows("No scripts here.")
     assert list(file.parent.iterdir()) == []
@@ -89,7 +85,7 @@ def test_uploads_keep_every_byte_and_replace_only_when_asked(site, open_tab):
     tab.page.locator(".lines textarea").press("Control+End")
     tab.page.keyboard.type("c = 3\n")
     tab.button("Save").click()
-    expect(tab.button("Rename")).to_be_visible()
+    expect(tab.button("Save")).to_be_disabled()
     assert on_disk() == other | {"win.py": files["win.py"] + b"c = 3\r\n"}
 
     tab.page.go_back()

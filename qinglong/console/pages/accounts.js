@@ -28,7 +28,7 @@ function showSecrets(page) {
     content: [
       field(t("Name"), input("secret", { required: true, placeholder: "JD_COOKIE" })),
       valueField(),
-      help(t("Scripts get it as a variable of that name. Join several accounts with &.")),
+      help(t("Join several accounts with &.")),
     ],
     action: t("Save"),
     async submit(fields) {
@@ -89,7 +89,7 @@ function showAccounts(page, name) {
 
   function view() {
     const undo = writable && dialog(t("Undo"), name,
-      h("p", t("The last change is taken back, whether a person or a job made it.")), () => change("POST", "/undo"));
+      h("p", t("Take back the last change, whoever made it?")), () => change("POST", "/undo"));
     if (!reply) return [heading(name, undo), h("p.empty", t("This secret is not set."))];
     const hasSeveral = reply.items.length > 1 || trail.cursor;
     const add = (fields) => change("POST", "/items", { value: valueOf(fields), label: fields.label.value.trim() });
@@ -105,7 +105,7 @@ function showAccounts(page, name) {
       ]),
       table("list", [t("Account"), t("Last result"), ""], reply.items.map(row), t("No accounts.")),
       trail.view(reply.next?.number, reload),
-      help(t("An account gets a result of its own from a task whose “For each” names this secret.")),
+      help(t("Results come from tasks whose “For each” names this secret.")),
     ];
   }
 }

@@ -26,7 +26,7 @@ export default function (page) {
     content: [
       !known && field(t("Name"), input("receiver", { required: true, value: receivers.length ? "" : "PHONE" })),
       field("URL", area("url", { required: true, placeholder: "https://api.day.app/KEY" })),
-      help(t("Paste the URL from Bark, DingTalk, WeCom, Feishu, ServerChan, PushPlus, Telegram, ntfy or the like.")),
+      help(t("From Bark, DingTalk, Telegram, ntfy or the like.")),
       checkbox(t("Add the end of the log to alerts"), { name: "output", checked: known?.withOutput }),
     ],
     action: t("Test and save"),
@@ -50,7 +50,7 @@ export default function (page) {
 
   async function remove(name) {
     const { stillNamedBy } = (await request("DELETE", `alerts/${name}`)).body;
-    news = stillNamedBy.length && t("These tasks name it, and still alert there: {0}", stillNamedBy.join(", "));
+    news = stillNamedBy.length && t("Still used by: {0}", stillNamedBy.join(", "));
     await reload();
   }
 

@@ -42,7 +42,7 @@ export default async function (page, storedId) {
   async function settle() {
     await check();
     if (!Object.keys(draft.set).length) return;
-    if (checked.toml === undefined) throw new Error(t("This task is too large for the editor. Use qinglong apply."));
+    if (checked.toml === undefined) throw new Error(t("Too large. Use qinglong apply."));
     Object.assign(draft, { text: checked.toml, set: {} });
   }
 
@@ -164,6 +164,6 @@ function preview(checked) {
   return card("preview", t("Next firings"),
     inWords(checked),
     h("ol", firings.map((ms) => h("li", clock(ms, timezone), relative(ms)))),
-    h("p.quiet", firings.length ? timezone : valid ? t("None by the clock.") : t("They show once the task is valid.")),
+    h("p.quiet", firings.length ? timezone : valid && t("None by the clock.")),
   );
 }

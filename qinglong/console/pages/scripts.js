@@ -90,7 +90,7 @@ async function choosePackages(page) {
     content: [
       field("Python (pip)", input("pip", { value: pip.join(" ") })),
       field("Node (npm)", input("npm", { value: npm.join(" ") })),
-      help(t("What requirements.txt and package.json list is installed too.")),
+      help(t("requirements.txt and package.json count too.")),
     ],
     action: t("Install"),
     async submit(fields) {

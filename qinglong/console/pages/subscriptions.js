@@ -14,15 +14,15 @@ import { button, card, checkbox, facts, field, heading, table } from "../parts/w
 const PREVIEW_MS = 150_000;
 const SETTINGS = {
   name: () => t("Name"),
-  secrets: () => t("Secrets that its scripts get"),
-  pip: () => t("Python packages"),
-  npm: () => t("Node packages"),
-  schedule: () => t("Schedule of the sync"),
+  secrets: () => t("Granted secrets"),
+  pip: () => "Python (pip)",
+  npm: () => "Node (npm)",
+  schedule: () => t("Sync schedule"),
   branch: () => t("Branch"),
   include: () => t("Only paths that match"),
   exclude: () => t("No paths that match"),
   proxy: () => t("Proxy"),
-  credential: () => t("Secret that holds the login"),
+  credential: () => t("Login secret"),
 };
 const LISTS = ["secrets", "pip", "npm"];
 const shown = (value = "") => [value].flat().join(" ");
@@ -79,7 +79,7 @@ function showAll(page) {
     heading(t("Subscriptions")),
     all.length && table("list", [t("Name"), t("Updated")], all.map(row)),
     mayChange("task.write") && h("form.card", { onsubmit, autocomplete: "off" },
-      field(t("A repository's URL, or a line that starts with ql repo or ql raw"),
+      field(t("A repository's URL, or a ql repo line"),
         area("url", { required: true, oninput: forgetReport })),
       h("details", h("summary", t("More settings")), h("div.fields", settingFields(Object.keys(SETTINGS)))),
       report && [reportView(report), grants(report)],
@@ -97,26 +97,23 @@ function showAll(page) {
 
 function grants({ notGranted }) {
   return notGranted.length && h("div.grants",
-    help(t("Its scripts read these variables. They get only the secrets that you grant:")),
+    help(t("Its scripts read these, but get only what you grant:")),
     notGranted.map((name) => h("div", { key: name }, checkbox(name, { name: "grant", value: name }))),
   );
 }
 
-function reportView({ tasks, files, notes, omitted }, isStored) {
-  const change = (each) => each.change !== "unchanged" && h("span.tag", translated(`change.${each.change}`, each.change));
+function reportView({ tasks, notes, omitted }, isStored) {
   const task = (each) => h("li.spaced",
     isStored && each.change !== "removed"
       ? h("a", { href: `#/tasks/${each.taskId}` }, each.name ?? each.taskId)
       : h("b", each.name ?? each.taskId),
     each.schedule ? h("code", each.schedule) : t("By hand"),
-    change(each),
+    each.change !== "unchanged" && h("span.tag", translated(`change.${each.change}`, each.change)),
     h("span.quiet", each.script, " ", said(each.note)),
   );
   return [
     tasks.length ? h("ul.report", tasks.map(task)) : help(t("No script gets a task.")),
     notes.map((note) => h("p.notice.wait", said(note))),
-    files.length && h("details", h("summary", t("Files")),
-      h("ul.report", files.map((each) => h("li.spaced", h("span.mono", each.path), change(each))))),
     omitted && help(t("Left out of this report: {0}", omitted)),
   ];
 }
@@ -156,7 +153,7 @@ function showOne(page, name) {
       heading(name,
         writable && [button(t("Sync"), sync, "primary"), button(t("Settings"), settings)],
         h("a.button", { href: `#/scripts?subscription=${name}` }, t("Scripts")),
-        writable && deleteButton(page, name, t("Its tasks and files are removed. Their history stays."), unsubscribe),
+        writable && deleteButton(page, name, t("Its tasks and files go too."), unsubscribe),
       ),
       facts(
         ["URL", `${url} ${branch}`],
@@ -169,7 +166,7 @@ function showOne(page, name) {
       !sandbox && h("p.notice.wait", t("Its scripts run with no sandbox.")),
       failing && diagnosis.runId && diagnosisView(diagnosis, { linked: true }),
       writable && report?.notGranted.length && h("form.card", grants(report), h("p", button(t("Grant"), grant))),
-      report && card("changes", t("The last sync that changed something"), reportView(report, true)),
+      report && card("changes", t("Last update"), reportView(report, true)),
     ];
   }
 }

@@ -57,16 +57,6 @@ export async function editScript(page, files, path, title) {
     URL.revokeObjectURL(href);
   }
 
-  const rename = () => ask(page, {
-    title: t("Rename"),
-    content: [field(t("Path"), input("path", { value: path, required: true })), help(t("Tasks that name it will fail."))],
-    action: t("Rename"),
-    async submit(fields) {
-      const renamed = await files.rename(path, fields.path.value.trim());
-      page.leadTo(files.address({ file: renamed.path }));
-    },
-  });
-
   function leave(address) {
     kept.drop();
     if (address) page.leadTo(address);
@@ -82,11 +72,10 @@ export async function editScript(page, files, path, title) {
     ]),
     conflict && conflictView(conflict, save),
     initial === undefined
-      ? h("p.empty", t("Only UTF-8 text of up to 512 KiB can be edited here."))
+      ? h("p.empty", t("Only UTF-8 text up to 512 KiB opens here."))
       : source(draft.text, null, { value: initial, oninput, readonly: saving || !writable, "aria-label": path }),
     draft.etag && h("div.actions",
       button(t("Download"), () => page.act(download)),
-      writable && !isChanged && button(t("Rename"), rename),
       writable && deleteButton(page, path, t("Tasks that name it will fail."), () => files.remove(path).then(() => leave(folder))),
     ),
   ]);
@@ -111,7 +100,7 @@ async function run(page, subscription, path) {
   ask(page, {
     title: t("Start {0}", name),
     content: [
-      help(t("A script runs as a task. Name one that runs it, or a new one, which gets a sandbox and no schedule.")),
+      help(t("Name a task that runs it, or a new one.")),
       field(t("Task ID"), input("task", { value: usualId })),
       field(t("Command"), input("command", { value: ending in PROGRAMS ? `${PROGRAMS[ending]} ${quoted}` : `./${quoted}` })),
       field(t("Secrets"), input("secrets", { value: subscription ? `${subscription}:*` : "" })),

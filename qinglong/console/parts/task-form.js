@@ -46,27 +46,27 @@ function kindOf(key, { type, anyOf }) {
 export const isPlain = (written) => !["steps", "task", "approval"].some((key) => key in written);
 export const titleOf = (key, schema) => translated(`key.${key}`, schema.properties[key].title);
 
-/** Where the schema's words are about TOML, or leave out what this reader may do. */
-function about(key, description) {
-  return {
-    run: t("It goes to /bin/sh."),
-    schedule: t("Minute, hour, day, month, weekday. One schedule a line; none to start it by hand."),
-    for_each: t("The name of a secret. The command then runs once for each of its accounts."),
-    workdir: t("By default the folder of Scripts, or with no sandbox the user's home."),
-    notify: t("Names from Alerts. By default, all of the project's."),
-    env: t("One a line. Keep passwords in Accounts."),
-    sandbox: may("task.unconfine")
-      ? t("On: it works in the folder of Scripts, and can change little else. Off: it can do all that the service can.")
-      : t("An admin's task always has a sandbox, and works in the folder of Scripts. Only the owner can change that."),
-  }[key] ?? translated(`about.${key}`, description);
-}
+// In place of the schema's descriptions, where those are about TOML.
+const ABOUT = {
+  run: "It goes to /bin/sh.",
+  schedule: "Minute, hour, day, month, weekday. One schedule a line; none to start it by hand.",
+  for_each: "The name of a secret. The command then runs once for each of its accounts.",
+  workdir: "By default the folder of Scripts, or with no sandbox the user's home.",
+  notify: "Names from Alerts. By default, all of the project's.",
+  env: "One a line. Keep passwords in Accounts.",
+  sandbox: "On: it works in the folder of Scripts, and can change little else. Off: it can do all that the service can.",
+  confined: "An admin's task always has a sandbox, and works in the folder of Scripts. Only the owner can change that.",
+};
+const about = (key, description) => translated(`about.${key}`, ABOUT[key] ?? description);
 
 /** `written` holds the keys as they were when the form opened. `set(key, value)` gets null for an empty field. */
 export function taskForm({ schema, written, faultyKey, set, inWords }) {
+  const isOwner = may("task.unconfine");
+
   function control(key, property, props) {
     const value = written[key];
     if (key === "sandbox" || property.type === "boolean") {
-      const disabled = key === "sandbox" && !may("task.unconfine");
+      const disabled = key === "sandbox" && !isOwner;
       const checked = value === undefined ? disabled || property.default : `${value}`.toLowerCase() !== "false";
       const onchange = ({ target }) => set(key, target.checked && typeof value === "object" ? value : target.checked);
       return checkbox(titleOf(key, schema), { ...props, checked, disabled, onchange });
@@ -88,9 +88,9 @@ export function taskForm({ schema, written, faultyKey, set, inWords }) {
   const row = (key) => h("div", { key },
     control(key, schema.properties[key], { "aria-invalid": `${key === faultyKey}` }),
     key === "schedule" && h("div.in-words", inWords),
-    help(about(key, schema.properties[key].description)),
+    help(about(key === "sandbox" && !isOwner ? "confined" : key, schema.properties[key].description)),
   );
-  const isOffered = (key) => ![...FIRST, ...FOR_WORKFLOWS].includes(key) && (key !== "user" || may("task.unconfine"));
+  const isOffered = (key) => ![...FIRST, ...FOR_WORKFLOWS].includes(key) && (key !== "user" || isOwner);
   const more = Object.keys(schema.properties).filter(isOffered);
   return h("div.card.fields",
     FIRST.map(row),
