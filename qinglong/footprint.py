@@ -3,6 +3,9 @@
 import sys
 from importlib.util import find_spec
 
+#: Set in a server that has started again in place, to give back memory. See process/restart.py.
+HANDOVER_VARIABLE = "QINGLONG_HANDOVER"
+
 
 def leave_out_openssl() -> None:
     """Run as a Python that was built without OpenSSL does, which saves 4 MiB. Call it before Falcon or hmac is loaded.

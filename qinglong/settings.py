@@ -10,7 +10,7 @@ from qinglong.model.errors import InputError, suggestion
 from qinglong.model.limits import GIB, KIB, MIB
 from qinglong.model.shapes import ID, NEW_ID, VARIABLE
 from qinglong.model.text import DEFAULT_PROJECT
-from qinglong.model.units import SECOND, exact_duration, parse_duration, parse_size, rough_size
+from qinglong.model.units import MINUTE, SECOND, exact_duration, parse_duration, parse_size, rough_size
 
 SETTINGS_FILE = "/etc/qinglong/settings.toml"
 
@@ -24,6 +24,8 @@ class Settings(NamedTuple):
     project: str
     profile: str
     listen: str
+    #: Zero: never.
+    http_idle_ms: int
     threads: int
     #: Requests that may wait for a thread.
     waiting: int
@@ -217,6 +219,14 @@ _DECLARED = (
         "HOST:PORT or unix:PATH (127.0.0.1:5701; Cluster 5800)",
         _listen,
         default=lambda given: "127.0.0.1:5800" if given.get("database") else "127.0.0.1:5701",
+    ),
+    Setting(
+        "http_idle",
+        "TIME",
+        "free HTTP's memory after this long unused (10m on edge; else 0, never)",
+        parse_duration,
+        default=lambda given: 10 * MINUTE if _profile_of(given) == "edge" else 0,
+        field="http_idle_ms",
     ),
     Setting("headless", "", "serve no HTTP", _switch, default=_default_headless),
     Setting("no_worker", "", "run no jobs on this node", _switch, default="false"),

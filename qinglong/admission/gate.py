@@ -36,9 +36,9 @@ class _Case:
 
 
 class Gate:
-    def __init__(self, store: Store, keys: KeyRing) -> None:
+    def __init__(self, store: Store, keys: KeyRing, throttle: FailureThrottle | None = None) -> None:
         self.store, self.keys = store, keys
-        self._throttle = FailureThrottle()
+        self._throttle = throttle or FailureThrottle()
         # Requests that arrive together share one commit, and their lookups before and after it.
         self._batcher = Batcher(self._admit_all)
 

@@ -14,16 +14,16 @@ class FailureThrottle:
 
     def __init__(self) -> None:
         self._lock = allocate_lock()
-        self._window_ends = 0.0
+        self.window_ends = 0.0
         self._failures = 0
 
     def count_failure(self) -> int:
         """How far this failure is past the limit; 0 while within it."""
         with self._lock:
-            if (now := monotonic()) >= self._window_ends:
-                self._window_ends, self._failures = now + WINDOW_SECONDS, 0
+            if (now := monotonic()) >= self.window_ends:
+                self.window_ends, self._failures = now + WINDOW_SECONDS, 0
             self._failures += 1
             return max(0, self._failures - FAILURES_A_WINDOW)
 
     def is_flooded(self) -> bool:
-        return self._failures >= FLOOD and monotonic() < self._window_ends
+        return self._failures >= FLOOD and monotonic() < self.window_ends

@@ -10,6 +10,7 @@ from qinglong.cli import arguments, manual
 from qinglong.cli.context import Context
 from qinglong.cli.manual import COMMANDS
 from qinglong.cli.output.terminal import discard_output, explain
+from qinglong.footprint import HANDOVER_VARIABLE
 from qinglong.model.errors import InputError, QinglongError, describe_fault, suggestion
 
 _HELP = ("help", "-h", "--help")
@@ -59,6 +60,10 @@ def _fail(message: str, code: int) -> int:
 
 
 def _dispatch(argv: Sequence[str]) -> int:
+    if HANDOVER_VARIABLE in os.environ:
+        from qinglong.cli.commands.serve import resume
+
+        return resume()
     flags, words = arguments.take_settings(argv)
     if words[:1] in (["version"], ["--version"], ["-V"]):
         print(f"qinglong {__version__}")

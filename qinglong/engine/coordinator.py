@@ -1,6 +1,7 @@
 """The thread that makes every store call of the engine. It sleeps until woken, or until a timer is due."""
 
 import select
+from _thread import allocate_lock
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic
@@ -38,6 +39,12 @@ class Coordinator:
         self._is_asked_to_stop = False
         #: What went wrong in the last pass. Each fault is reported once for as long as it lasts.
         self._faults: list[str] = []
+        #: Held during a pass. Whoever else holds it keeps the coordinator between two passes.
+        self.busy = allocate_lock()
+
+    def is_at_ease(self) -> bool:
+        """Hold `busy`. Whether it is running, with no fault and no stop to see through."""
+        return self._round_began is not None and not self._faults and not self._is_asked_to_stop
 
     def stop(self) -> None:
         """Any thread. `run` returns once no timer is busy."""
@@ -47,7 +54,8 @@ class Coordinator:
     def run(self) -> None:
         topics: set[str] = set()
         while not self._is_asked_to_stop:
-            self._pass(topics)
+            with self.busy:
+                self._pass(topics)
             topics = self._wait()
         self._finish(topics)
         with suppress(QinglongError):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from qinglong.control.attempts import Claim, Result
@@ -16,6 +17,7 @@ from qinglong.model.states import AttemptStatus, Outcome, StepFault
 from qinglong.model.units import exact_duration
 from qinglong.process import pidfile, resources
 from qinglong.process.files import ReturnFiles, return_file_stem
+from qinglong.process.handover import Children
 from qinglong.process.launch import Confinement, EndedBy, Exit, Launch, ReturnFile
 from qinglong.process.location import StoreLocation
 from qinglong.process.logwriter import LogWriter
@@ -53,6 +55,13 @@ class Job:
         self.claim, self.log = claim, log
         #: The outcome that it gets if it ends because we asked for that.
         self.verdict: Outcome | None = None
+
+
+class ExecutorState(NamedTuple):
+    """What outlasts a restart in place."""
+
+    jobs: dict[str, Job]
+    children: Children
 
 
 class Executor:
@@ -100,6 +109,22 @@ class Executor:
 
     def run(self) -> None:
         self.supervisor.run()
+
+    def hand_over(self) -> ExecutorState | None:
+        """None unless every child is a job that simply runs."""
+        children = self.supervisor.hand_over()
+        if children is None or {child.launch.name for child in children.running} != self.jobs.keys():
+            return None
+        # A child that prepares a job has an `on_exit` of its own, which cannot be handed over.
+        ends = (child.launch.on_exit for child in children.running)
+        is_plain = all(isinstance(end, partial) and end.func == self._report_exit for end in ends)
+        return ExecutorState(self.jobs, children) if is_plain else None
+
+    def take_over(self, state: ExecutorState) -> None:
+        self.jobs = state.jobs
+        for child in state.children.running:
+            child.launch = child.launch._replace(on_exit=partial(self._report_exit, self.jobs[child.launch.name]))
+        self.supervisor.take_over(state.children)
 
     def close(self) -> None:
         self.supervisor.close()
@@ -184,7 +209,7 @@ class Executor:
         return Launch(
             name=claim.id,
             argv=["/bin/sh", "-c", spec.run] if isinstance(spec.run, str) else spec.run or [],
-            on_exit=lambda ended: self._report(job, _result_of(job, ended), has_run=ended.code is not None),
+            on_exit=partial(self._report_exit, job),
             variables=variables | claim.variables,
             workdir=workdir,
             timeout_ms=spec.timeout_ms,
@@ -196,6 +221,9 @@ class Executor:
             files=(_OUTPUT, secrets_file, _NOTIFY, *given),
             scripts=named_scripts(spec.run or []),
         )
+
+    def _report_exit(self, job: Job, ended: Exit) -> None:
+        self._report(job, _result_of(job, ended), has_run=ended.code is not None)
 
     def _report(self, job: Job, result: Result, has_run: bool) -> None:
         outcome = result.outcome

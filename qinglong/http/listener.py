@@ -6,6 +6,7 @@ import re
 import socket
 import stat
 from contextlib import suppress
+from typing import Any
 
 from qinglong.model.errors import InputError, QinglongError
 
@@ -27,6 +28,13 @@ class Listener:
                 self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         except OSError as error:
             raise _cannot_listen(listen, error) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a restart in place, which keeps the descriptor open."""
+        return vars(self) | {"socket": self.socket.fileno()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, socket=socket.socket(fileno=state["socket"]))
 
     def close(self) -> None:
         # The file goes first, and only if it is still ours: once we stop listening, a successor may replace it.

@@ -15,6 +15,7 @@ PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 STATUS_HEADERS = {401: ("WWW-Authenticate", "Bearer"), 429: ("Retry-After", "60"), 503: ("Retry-After", "1")}
 #: The key of a request's id in its WSGI environment.
 REQUEST_ID = "qinglong.request_id"
+DRAINING = QinglongError("The server is shutting down. Try again shortly.", "server_draining")
 _QUIET_SECONDS = 60
 _FAULT_LENGTH = 4000
 _request_ids: list[str] = []

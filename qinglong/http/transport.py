@@ -4,10 +4,10 @@ Left alone, Waitress queues without limit, lets a client that does not read hold
 Here a worker only computes a reply. Sockets and counts belong to the I/O thread, so they need no locks.
 """
 
-import logging
 import socket
 import sys
 from collections import Counter, deque
+from collections.abc import Callable
 from math import inf
 from operator import attrgetter
 from time import monotonic
@@ -17,16 +17,15 @@ from waitress import wasyncore
 from waitress.adjustments import Adjustments
 from waitress.channel import HTTPChannel
 from waitress.server import BaseWSGIServer
-from waitress.task import ErrorTask, ThreadedTaskDispatcher, WSGITask
+from waitress.task import ErrorTask, WSGITask
 
-from qinglong.http.replies import JSON, STATUS_HEADERS, FaultLog, common_headers, error_body, new_request_id
+from qinglong.http.limits import IDLE_SECONDS, LINGER_SECONDS, TRANSFER_SECONDS
+from qinglong.http.replies import DRAINING, JSON, STATUS_HEADERS, FaultLog, common_headers, error_body, new_request_id
 from qinglong.http.waiting import EARLIER_WAIT, NEXT_WAIT, Wait
+from qinglong.http.workers import Workers
 from qinglong.model.errors import QinglongError
 from qinglong.model.limits import BODY_BYTES, HEADER_BYTES, KIB
 
-#: To send a whole request, or to take a whole reply. A client that sends or reads slowly gets no more time.
-TRANSFER_SECONDS = 20.0
-IDLE_SECONDS = 75.0
 DRAIN_SECONDS = 20.0
 #: Connections beyond those whose requests are accepted.
 SPARE_CONNECTIONS = 128
@@ -34,12 +33,11 @@ SPARE_CONNECTIONS = 128
 MOST_WAITERS = 64
 #: For /readyz to get a worker.
 READY_SECONDS = 1.0
-_LINGER_SECONDS = 2.0
+_PROBES = ("/livez", "/readyz")
 _NEWCOMER_SECONDS = 0.1
 _since = attrgetter("since")
 
 _OVERLOADED = QinglongError("The server is busy. Try again shortly.", "server_overloaded")
-_DRAINING = QinglongError("The server is shutting down. Try again shortly.", "server_draining")
 _TOO_MANY_WAITERS = QinglongError(
     f"At most {MOST_WAITERS} calls may wait at once, and this token has the most.", "too_many_waiting"
 )
@@ -109,6 +107,9 @@ class _Channel(HTTPChannel):
             return 0
         received: int = self.request.header_bytes_received + self.request.body_bytes_received if self.request else 0
         return received + len(self.unread) + len(self.unsent)
+
+    def is_idle(self) -> bool:
+        return not (self.request or self.unread or self.unsent or self.lingering)
 
     def readable(self) -> bool:
         # A parked connection is read only to notice that the client has gone.
@@ -182,6 +183,8 @@ class _Channel(HTTPChannel):
         return len(data)
 
     def send_reply(self) -> None:
+        if getattr(self.request, "path", None) not in _PROBES:
+            self.server.last_used_at = monotonic()
         self.unsent, self._reply, self.request = b"".join(self._reply), [], None
         self.busy, self.parked, self.wait, self.answered = False, False, None, True
         if self.connected:
@@ -201,7 +204,7 @@ class _Channel(HTTPChannel):
             return
         if self.close_when_flushed:
             self.lingering, self.unread = True, b""
-            self._allow(_LINGER_SECONDS)
+            self._allow(LINGER_SECONDS)
             self.socket.shutdown(socket.SHUT_WR)
         else:
             self._allow(IDLE_SECONDS)
@@ -234,20 +237,19 @@ class Transport(BaseWSGIServer):
     active_channels: dict[int, _Channel]  # type: ignore[assignment]
     trigger: Any
 
-    def __init__(self, app: Any, listening: socket.socket, threads: int, waiting: int, faults: FaultLog) -> None:
+    def __init__(self, app: Any, listening: socket.socket, workers: Workers, waiting: int, faults: FaultLog) -> None:
         self.faults, self.draining, self.next_deadline = faults, False, inf
-        self._threads, self._capacity, self._accepted = threads, threads + waiting, 0
+        self._workers, self._capacity, self._accepted = workers, workers.count + waiting, 0
         self._buffer_limit = max(3 * BODY_BYTES, self._capacity * 48 * KIB)
         #: Parked, or with a worker again. They do not count as accepted.
         self.waiters: list[_Channel] = []
         self.waits_ended_at = 0.0
+        #: When the last request but a probe was answered.
+        self.last_used_at = monotonic()
         self._wakeups = 0
         self._answered: deque[_Channel] = deque()
         self._stop_by, self._paused_until = inf, 0.0
         self._sockets: dict[int, Any] = {}
-        self._workers: Any = ThreadedTaskDispatcher()
-        # Waitress warns whenever a request waits for a thread. Here that is normal, and the queue is bounded.
-        self._workers.queue_logger = logging.Logger("queue", logging.ERROR)
         # Waitress refuses a size equal to its limit, hence the + 1. With this overflow, no body is written to a file.
         adjustments = Adjustments(
             listen="127.0.0.1:0",
@@ -259,7 +261,9 @@ class Transport(BaseWSGIServer):
             log_socket_errors=False,
         )
         self._over_tcp = listening.family != socket.AF_UNIX
-        super().__init__(app, self._sockets, True, listening, self._workers, adjustments, bind_socket=False)
+        # Given none, Waitress would start threads of its own.
+        dispatcher: Any = workers
+        super().__init__(app, self._sockets, True, listening, dispatcher, adjustments, bind_socket=False)
 
     def getsockname(self) -> tuple[str, str]:
         return "localhost", "0"
@@ -273,15 +277,27 @@ class Transport(BaseWSGIServer):
         if self._over_tcp:
             conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def start_workers(self) -> None:
-        self._workers.set_thread_count(self._threads)
+    def adopt(self, connections: dict[socket.socket, float]) -> None:
+        """Connections that were accepted elsewhere, each with its deadline."""
+        self.last_used_at = monotonic()
+        for connection, deadline in connections.items():
+            self.set_socket_options(connection)
+            channel = _Channel(self, connection, ("localhost", 0), self.adj, map=self._sockets)
+            channel.set_deadline(deadline)
+
+    def give_up_connections(self) -> dict[socket.socket, float]:
+        """Once `run` has found the server quiet. They stay open, as a request may be on its way."""
+        channels = list(self.active_channels.values())
+        for channel in channels:
+            channel.del_channel()
+        return {channel.socket: channel.deadline for channel in channels}
 
     def add_task(self, channel: Any) -> None:
         if channel.request.path == "/livez":
             # It touches no store, and a supervisor must not take a busy or draining server for a dead one.
             channel.answer_at_once()
         elif self.draining or self._accepted >= self._capacity:
-            channel.refuse(_DRAINING if self.draining else _OVERLOADED)
+            channel.refuse(DRAINING if self.draining else _OVERLOADED)
         else:
             self._accepted += 1
             self._dispatch(channel)
@@ -290,23 +306,16 @@ class Transport(BaseWSGIServer):
         channel.busy, channel.parked, channel.deadline, channel.wakeups_seen = True, False, inf, self._wakeups
         if channel.wait and (self.draining or channel.since <= self.waits_ended_at):
             channel.wait.ends_at = 0
-        if channel.request.path == "/readyz":
+        if is_probe := channel.request.path == "/readyz":
             channel.set_deadline(monotonic() + READY_SECONDS)
-            with self._workers.lock:
-                self._workers.queue.appendleft(channel)
-                self._workers.queue_cv.notify()
-        else:
-            self._workers.add_task(channel)
+        self._workers.add(channel, goes_first=is_probe)
 
     def _give_up_on_workers(self, probe: _Channel) -> None:
         """It was first in the queue, so if it is still there, every worker is stuck."""
         probe.deadline = inf
-        with self._workers.lock:
-            if probe not in self._workers.queue:
-                return
-            self._workers.queue.remove(probe)
-        self._accepted -= 1
-        probe.resume(_WORKERS_STUCK)
+        if self._workers.withdraw(probe):
+            self._accepted -= 1
+            probe.resume(_WORKERS_STUCK)
 
     def _take_back(self, channel: _Channel) -> None:
         if channel in self.waiters:
@@ -349,15 +358,24 @@ class Transport(BaseWSGIServer):
         self._answered.append(channel)
         self.pull_trigger()
 
-    def run(self) -> None:
+    def run(self, quiet_at: Callable[[], float] = lambda: inf) -> None:
+        """Until it is stopped, or until that moment has passed and every connection is idle."""
         while not self._finished():
             wake_at = min(self.next_deadline, self._stop_by, self._paused_until or inf)
-            timeout: Any = None if wake_at == inf else max(0.0, wake_at - monotonic()) + 0.001
+            if monotonic() < (moment := quiet_at()):
+                wake_at = min(wake_at, moment)
+            elif self._is_idle():
+                return
+            timeout: Any = None if wake_at == inf else min(max(0.0, wake_at - monotonic()), 3600) + 0.001
             wasyncore.poll2(timeout, self._sockets)
             while self._answered:
                 self._take_back(self._answered.popleft())
             self._ask_again()
             self._keep_deadlines()
+
+    def _is_idle(self) -> bool:
+        # A worker may still be at the request of a client that has gone.
+        return not (self._accepted or self.waiters) and all(each.is_idle() for each in self.active_channels.values())
 
     def _finished(self) -> bool:
         if self._stop_by == inf:
@@ -420,10 +438,9 @@ class Transport(BaseWSGIServer):
         self._stop_by = monotonic() + DRAIN_SECONDS
         self.pull_trigger()
 
-    def release(self) -> None:
-        self._workers.shutdown(timeout=1)
+    def release(self, workers_have_ended: bool) -> None:
         for channel in list(self.active_channels.values()):
             channel.handle_close()
         # A worker that outlived the drain will still pull the trigger, whose descriptor must not be reused by then.
-        if not self._workers.threads:
+        if workers_have_ended:
             self.trigger.close()

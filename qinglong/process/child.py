@@ -2,7 +2,7 @@
 
 import os
 import resource
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from qinglong.model.limits import KIB
 from qinglong.process.ending import Ending
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from qinglong.process.sandbox.cell import Cell
 
 _SIGKILL_CODES = (-9, 128 + 9)
+
+
+def _forgotten(_: Exit) -> None:
+    raise AssertionError("A child was taken over without an on_exit.")
 
 
 class Child:
@@ -35,10 +39,27 @@ class Child:
         #: While the machine is too short of something to start it: when to try again.
         self.retry_at: float | None = None
         self.oom_kills_before = 0
+        #: Our own peak before we started again in place, if it dates from then.
+        self.earlier_peak_kib = 0
         self.ending: Ending | None = None
         self.ended_by: EndedBy | None = None
         self.start_error: StartError | None = None
         self.reaped: tuple[int, resource.struct_rusage] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a restart in place. Whoever takes it over sets `on_exit` anew."""
+        return vars(self) | {"launch": self.launch._replace(on_exit=_forgotten)}
+
+    def may_be_handed_over(self) -> bool:
+        """Only while it simply runs: it is neither starting nor ending."""
+        is_running = self.leader is not None and self.reports is None and not (self.ending or self.reaped)
+        return is_running and not self.start_error and not (self.cell and self.cell.knows_our_threads)
+
+    def descriptors(self) -> list[int]:
+        held = [*self.launch.held, *self.files.descriptors()]
+        held += self.launch.log.descriptors() if self.launch.log else []
+        held += [] if self.pipe is None else [self.pipe]
+        return held + ([self.cell.guard.listener] if self.cell and self.cell.guard else [])
 
     def take_output(self, data: bytes, last: bool = False) -> None:
         if masks := list(self.files.new_masks()):
@@ -51,13 +72,15 @@ class Child:
     def exit(self) -> Exit:
         """Call once, when its processes are done with."""
         self.take_output(b"", last=True)
+        for descriptor in self.launch.held:
+            os.close(descriptor)
         code = cpu_ms = peak_bytes = None
         if self.reaped and not self.start_error:
             status, usage = self.reaped
             code = os.waitstatus_to_exitcode(status)
             cpu_ms = round((usage.ru_utime + usage.ru_stime) * 1000)
             # For a child that stayed smaller than us, the kernel reports our own peak, give or take its counters' lag.
-            if is_above_own_peak(usage.ru_maxrss - 1024):
+            if (kib := usage.ru_maxrss - 1024) > self.earlier_peak_kib and is_above_own_peak(kib):
                 peak_bytes = usage.ru_maxrss * KIB
         refusal = None
         if self.cell and code:
@@ -71,6 +94,6 @@ class Child:
             out_of_memory=code in _SIGKILL_CODES and not self.ended_by and oom_kills() > self.oom_kills_before,
             last_output=self._last_output,
             files=self.files.take(),
-            scripts=self.scripts,
+            scripts=self.scripts._replace(digests={**self.scripts.digests, **self.launch.digests}),
             refusal=refusal,
         )

@@ -29,6 +29,9 @@ class ReturnFiles:
         self._kept_open: dict[str, int] = {}
         self._last_seen: dict[str, tuple[int, int]] = {}
 
+    def descriptors(self) -> list[int]:
+        return list(self._kept_open.values())
+
     def share_with(self, user: User) -> None:
         """Another user cannot enter the data folder. We keep the files open, so none can be swapped for one of ours."""
         stem = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"qinglong-{os.urandom(8).hex()}")

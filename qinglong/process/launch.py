@@ -94,3 +94,7 @@ class Launch(NamedTuple):
     files: Sequence[ReturnFile] = ()
     #: Looked at just before it starts.
     scripts: Sequence[Script] = ()
+    #: Reported along with the digests of `scripts`.
+    digests: Mapping[str, str] = {}
+    #: Descriptors of ours, such as locks, that are closed when it has ended.
+    held: Sequence[int] = ()

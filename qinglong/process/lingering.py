@@ -19,6 +19,9 @@ class LingeringPipes:
         #: Oldest first.
         self._pipes: dict[int, None] = {}
 
+    def descriptors(self) -> list[int]:
+        return list(self._pipes)
+
     def add(self, pipe: int) -> None:
         self._pipes[pipe] = None
         self._watcher.watch(pipe, lambda: self._discard_output(pipe))
@@ -34,7 +37,7 @@ class LingeringPipes:
         del self._pipes[pipe]
         self._watcher.close(pipe)
 
-    def hand_over(self) -> None:
+    def leave_readers(self) -> None:
         """Background processes outlive us too: leave each a reader."""
         for pipe in list(self._pipes):
             self._discard_output(pipe)

@@ -37,6 +37,9 @@ class LogWriter:
         """The offset up to which the files are current."""
         return self._saved[1] if self._saved else min(self.total, self._head_room)
 
+    def descriptors(self) -> list[int]:
+        return [] if self._head is None else [self._head]
+
     def write(self, data: bytes) -> None:
         if not data:
             return

@@ -28,6 +28,9 @@ class PidFile:
         except OSError as error:
             raise folder.unwritable(str(error.strerror)) from None
 
+    def fileno(self) -> int:
+        return self._file
+
     def record(self, name: str, leader: Identity) -> None:
         taken = set(self._lines.values())
         line = self._lines[name] = next(line for line in range(len(taken) + 1) if line not in taken)

@@ -18,6 +18,7 @@ from qinglong.process.child import Child
 from qinglong.process.doorbell import Doorbell
 from qinglong.process.ending import KILL_AFTER_SECONDS, Ending
 from qinglong.process.files import ReturnFiles, return_file_stem
+from qinglong.process.handover import Children
 from qinglong.process.launch import EndedBy, Launch, StartError
 from qinglong.process.lingering import LingeringPipes
 from qinglong.process.location import StoreLocation
@@ -119,23 +120,57 @@ class Supervisor:
         self._closed = True
         self._bell.ring()
 
+    def hand_over(self) -> Children | None:
+        """For a restart in place. None while anything is under way but children that simply run."""
+        running = list(self._children.values())
+        if self._orders or self._strays or self._stop_at or not all(child.may_be_handed_over() for child in running):
+            return None
+        for child in running:
+            child.earlier_peak_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return Children(running, self._lingering.descriptors(), self._pid_file, self.fence_at)
+
+    def take_over(self, children: Children) -> None:
+        """Before `run`."""
+        self.fence_at = children.fence_at
+        for pipe in children.lingering_pipes:
+            self._lingering.add(pipe)
+        for child in children.running:
+            self._children[child.launch.name] = child
+            self._watch(child)
+        # One may have exited while nobody was listening.
+        self._note_exit()
+
     def run(self) -> None:
+        self._take_signals()
+        Supervisor.current = self
+        while not self._closed or self._strays:
+            self._step(self._timeout())
+        Supervisor.current = None
+        self._lingering.leave_readers()
+
+    def run_for(self, seconds: float) -> None:
+        """Before `run`, for a main thread that has to wait for something else."""
+        self._take_signals()
+        ends_at = monotonic() + seconds
+        while (left := ends_at - monotonic()) > 0:
+            timeout = self._timeout()
+            self._step(left if timeout is None else min(left, timeout))
+
+    def _take_signals(self) -> None:
         signal.signal(signal.SIGCHLD, self._note_exit)
         signal.siginterrupt(signal.SIGCHLD, False)
         signal.set_wakeup_fd(self._bell.writer, warn_on_full_buffer=False)
         # Whatever started us may have blocked signals that we need, and children would inherit that.
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        Supervisor.current = self
-        while not self._closed or self._strays:
-            self._watcher.wait(self._timeout())
-            if self._child_has_exited:
-                self._reap()
-            while self._orders:
-                self._orders.popleft()()
-                self._watcher.busy_since = monotonic()
-            self._keep_time()
-        Supervisor.current = None
-        self._lingering.hand_over()
+
+    def _step(self, timeout: float | None) -> None:
+        self._watcher.wait(timeout)
+        if self._child_has_exited:
+            self._reap()
+        while self._orders:
+            self._orders.popleft()()
+            self._watcher.busy_since = monotonic()
+        self._keep_time()
 
     def _note_exit(self, *_: object) -> None:
         self._child_has_exited = True
@@ -202,17 +237,22 @@ class Supervisor:
             child.start_error = StartError("spawn_failed", f"{type(error).__name__}: {error}")
             self._finish(child)
         else:
+            self._note_start(child)
             self._watch(child)
 
-    def _watch(self, child: Child) -> None:
-        assert child.leader and child.pipe is not None
+    def _note_start(self, child: Child) -> None:
+        assert child.leader
         launch = child.launch
         child.retry_at = None
         child.times_out_at = monotonic() + launch.timeout_ms / 1000 if launch.timeout_ms else None
         if launch.marker:
             self._pid_file.record(launch.marker.name, child.leader)
+
+    def _watch(self, child: Child) -> None:
+        assert child.leader
         self._unreaped[child.leader.pid] = child
-        self._watcher.watch(child.pipe, lambda: self._read_output(child, _READ_BYTES))
+        if child.pipe is not None:
+            self._watcher.watch(child.pipe, lambda: self._read_output(child, _READ_BYTES))
         if child.reports is not None:
             self._watcher.watch(child.reports, lambda: self._read_reports(child))
         self._watch_sandbox(child)

@@ -66,6 +66,11 @@ def settle(pid):
     wait_for(quiet, "the process to go idle")
 
 
+def _names_of_children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [Path(f"/proc/{child}/comm").read_text().strip() for file in lists for child in file.read_text().split()]
+
+
 def _cpu_ticks(pid):
     return stat_fields(pid)[11:13]
 
@@ -113,6 +118,8 @@ class Bench:
         installation = self.install(name, artifact, **settings, **({"listen": "127.0.0.1:0"} if clients else {}))
         token = load.furnish(installation)
         with installation.serving() as server:
+            if clients:
+                assert server.get("/api/v3/wake-up").status == 404
             figures = self.idle(artifact, server.pid)
             if name == "edge":
                 figures |= _bytes_written(installation, server, token)
@@ -124,6 +131,22 @@ class Bench:
         if clients:
             figures["largest_response_kib"] = largest / KIB
         return figures, (installation, token, run_id)
+
+    def asleep(self):
+        installation = self.install("asleep", "edge", listen="127.0.0.1:0", http_idle="200ms", grace="0s")
+        token = load.furnish(installation)
+        with installation.serving() as server:
+            settle(server.pid)
+            at_first = memory_mib(server.pid)
+            installation.apply('[tasks.daemon]\nkeep_alive = true\nrun = ["sleep", "600"]')
+            assert server.get("runs", token).status == 200
+            wait_for(lambda: "HTTP sleeps" in server.log, "the server to sleep")
+            assert server.get("/readyz").status == 200
+            settle(server.pid)
+            assert _names_of_children(server.pid) == ["sleep"], "A process of ours is not counted."
+            resident, names = max(at_first, memory_mib(server.pid)), self.modules(server.pid)
+            server.stop_cleanly()
+        return {"asleep_rss_mib": resident, "never_loads_asleep": names}
 
     def mcp(self, installation, token, run_id):
         with load.mcp_session(installation, token) as mcp:
@@ -144,7 +167,7 @@ class Bench:
         figures, used = self.server("headless", "headless")
         yield "headless", figures
         yield "mcp", self.mcp(*used)
-        yield "edge", self.server("edge", "edge", 16)[0]
+        yield "edge", self.server("edge", "edge", 16)[0] | self.asleep()
         yield "standalone", self.server("standalone", "edge", 128, 8, profile="standalone")[0]
         yield "cluster", self.cluster()
         yield "console", {"size_kib": size(self.bundles["edge"] / "lib/qinglong/console")["size_mib"] * KIB}

@@ -12,6 +12,7 @@ from qinglong.store.folder import DataFolder
 from tests.bench import bundle_load as load
 from tests.bench.bundle_site import Installation
 from tests.deploy.sandbox import Cgroups, child_of, container
+from tests.http.wire import Wire
 from tests.support.waiting import wait_for
 
 # Every loop is bounded, so that a limit that failed to hold could not harm the machine.
@@ -92,6 +93,25 @@ def test_workflows_run_under_api_and_mcp_load(confine, tmp_path, profile, memory
         assert installation.output("health") == "ready"
         stop_while_a_job_runs(installation, server)
     assert (limits.oom_kills(), limits.refused_forks()) == (0, 0)
+
+
+def test_http_sleeps_and_wakes_as_pid_1_with_every_pid_taken(confine, tmp_path):
+    listen = f"unix:{tmp_path}/data/s"
+    installation, limits = confine("edge", 128, 64, listen=listen, http_idle="50ms", grace="2m")
+    installation.apply('[tasks.daemon]\nkeep_alive = true\nrun = "echo started; exec sleep 600"')
+    token = installation.json("token", "create", "--role", "viewer")["token"]
+    with installation.serving() as server:
+        installation.command = installation.command[len(limits.prefix()) :]
+        wait_for(lambda: installation.attempt("logs", "daemon").stdout == "started\n", "the daemon to start")
+        (limits.pids / "pids.max").write_text((limits.pids / "pids.current").read_text())
+        for count in (1, 2):
+            with closing(Wire(listen)) as wire:
+                assert wire.get("/api/v3/projects/default/runs", token)[0] == 200
+            wait_for(lambda count=count: server.log.count("HTTP sleeps") == count, lambda: server.log)
+        assert [run["status"] for run in installation.json("runs")["runs"]] == ["running"]
+        (limits.pids / "pids.max").write_text("64")
+        installation.output("disable", "daemon")
+        stop_while_a_job_runs(installation, server)
 
 
 def test_the_service_outlives_jobs_that_exhaust_memory_and_pids(confine):

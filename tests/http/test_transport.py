@@ -103,12 +103,12 @@ def test_a_drain_finishes_accepted_requests_and_refuses_the_rest(server, connect
     assert half_sent.rest() == b""
 
 
-def test_a_request_that_never_ends_does_not_hold_up_the_exit(server, connect, monkeypatch, caplog):
+def test_a_request_that_never_ends_does_not_hold_up_the_exit(server, connect, monkeypatch):
     monkeypatch.setattr(transport, "DRAIN_SECONDS", 0.05)
     (stuck,) = server.hold(connect, 1)
     server.join()
-    assert (stuck.rest(), caplog.messages) == (b"", ["1 thread(s) still running"])
-    caplog.clear()
+    assert stuck.rest() == b""
+    assert server.reports.pop() == "http: a request was still being worked on, and gets no reply."
 
 
 def test_pipelined_requests_are_answered_in_order_whatever_the_packets(server, connect):

@@ -21,6 +21,12 @@ def run(context: Context) -> int:
     return 0
 
 
+def resume() -> int:
+    """In the place of `run`, in a server that has started again in place."""
+    service.resume(_report)
+    return 0
+
+
 def _report(message: str) -> None:
     note(f"{local_time(time.time_ns() // 1_000_000)} {message}")
 

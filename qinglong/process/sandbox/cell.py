@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qinglong.process.command import SHORTAGES
 from qinglong.process.launch import StartError
@@ -60,6 +60,15 @@ class Cell:
         self.guard: Guard | None = None
         #: Whether all of its processes are known to have ended.
         self.is_empty = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a restart in place, after which `start_guard` is called again."""
+        return vars(self) | {"guard": None, "listener": self.guard.listener if self.guard else None}
+
+    @property
+    def knows_our_threads(self) -> bool:
+        """Whether all that keeps it from signalling the service is a list of its threads, which a restart outdates."""
+        return bool(self._service_pids) and (self.user is None or self.user.uid == os.geteuid())
 
     @property
     def may_be_entered_by_a_thread(self) -> bool:

@@ -1,0 +1,7 @@
+"""How long a connection may take, whether the server is awake or asleep."""
+
+#: To send a whole request, or to take a whole reply. A client that sends or reads slowly gets no more time.
+TRANSFER_SECONDS = 20.0
+IDLE_SECONDS = 75.0
+#: For the client to close, once it has its last reply.
+LINGER_SECONDS = 2.0

@@ -1,0 +1,60 @@
+"""The threads that answer requests. They start at boot, before jobs can use up the PIDs, and load nothing."""
+
+from collections import deque
+from threading import Condition, Thread
+from time import monotonic
+from typing import Protocol
+
+from qinglong.http.replies import FaultLog
+from qinglong.process.threads import StartThread
+
+
+class Work(Protocol):
+    def service(self) -> None: ...
+
+
+class Workers:
+    def __init__(self, count: int, faults: FaultLog) -> None:
+        self.count, self._faults = count, faults
+        self._queue: deque[Work] = deque()
+        self._changed = Condition()
+        self._threads: list[Thread] = []
+        self._is_stopping = False
+
+    def start(self, start_thread: StartThread) -> None:
+        self._threads = [start_thread(f"worker-{number}", self._serve) for number in range(self.count)]
+
+    def add(self, work: Work, goes_first: bool = False) -> None:
+        with self._changed:
+            self._queue.insert(0 if goes_first else len(self._queue), work)
+            self._changed.notify()
+
+    def withdraw(self, work: Work) -> bool:
+        """False if a thread has taken it."""
+        with self._changed:
+            if is_waiting := work in self._queue:
+                self._queue.remove(work)
+        return is_waiting
+
+    def stop(self, seconds: float) -> bool:
+        """Whether all have ended within that time."""
+        with self._changed:
+            self._is_stopping = True
+            self._changed.notify_all()
+        deadline = monotonic() + seconds
+        for thread in self._threads:
+            thread.join(deadline - monotonic())
+        return not any(thread.is_alive() for thread in self._threads)
+
+    def _serve(self) -> None:
+        while work := self._next():
+            try:
+                work.service()
+            except Exception as error:
+                self._faults.note("request_failed", error)
+
+    def _next(self) -> Work | None:
+        with self._changed:
+            while not (self._queue or self._is_stopping):
+                self._changed.wait()
+            return None if self._is_stopping else self._queue.popleft()
