@@ -14,6 +14,7 @@ from qinglong.footprint import HANDOVER_VARIABLE
 from qinglong.model.errors import InputError, QinglongError, describe_fault, suggestion
 
 _HELP = ("help", "-h", "--help")
+_BRIEF_COMMANDS = ("digest", "tasks", "runs", "show", "logs", "why")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -74,6 +75,9 @@ def _dispatch(argv: Sequence[str]) -> int:
             return 0
         words = [*topic, "--help"]
     name = words.pop(_place_of_command(words))
+    if name in _BRIEF_COMMANDS:
+        # They end too soon for garbage to matter, and collecting it during their imports takes a tenth of their time.
+        gc.set_threshold(100_000)
     parser = arguments.command_parser(name)
     try:
         args = parser.parse([*arguments.take_own_flags(flags, parser), *words])

@@ -3,7 +3,7 @@
 import select
 from _thread import allocate_lock
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from time import monotonic
 
 from qinglong.engine.batch import is_outage
@@ -31,10 +31,12 @@ class Coordinator:
         membership: Membership,
         executor: Executor,
         report: Callable[[str], None],
+        while_asleep: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._timers, self._round_seconds = timers, round_seconds
         self._bell, self._wakeups = bell, wakeups
         self._membership, self._executor, self._report = membership, executor, report
+        self._while_asleep = while_asleep
         self._round_began: float | None = None
         self._is_asked_to_stop = False
         #: What went wrong in the last pass. Each fault is reported once for as long as it lasts.
@@ -129,7 +131,8 @@ class Coordinator:
             seconds = min(seconds, _RETRY_SECONDS)
         else:
             poll.register(listener, select.POLLIN)
-        ready = dict(poll.poll(1000 * seconds))
+        with self._while_asleep():
+            ready = dict(poll.poll(1000 * seconds))
         if self._bell.reader in ready:
             self._bell.clear()
         try:

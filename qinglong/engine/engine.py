@@ -102,6 +102,7 @@ class Engine:
             membership=membership,
             executor=executor,
             report=config.report,
+            while_asleep=self._work.lending,
         )
         self._timers, self.busy = timers, self._coordinator.busy
         if earlier:

@@ -78,20 +78,24 @@ class LogWriter:
     def _can_append(self) -> bool:
         return self._saved is not None and self.total - self._saved[0] <= self._tail_room
 
-    def save_tail(self) -> None:
+    def save_tail(self, is_final: bool = False) -> None:
         self.save_at = None
-        if not self._tail or (self._saved and self._saved[1] == self.total):
+        if not self._tail:
             return
+        saved, start = self._saved, self.total - len(self._tail)
         try:
-            if self._saved and self._can_append():
-                with open(self._tail_path, "ab") as file:
-                    file.write(self._tail[self._saved[1] - self.total :])
-                self._saved = self._saved[0], self.total
+            if saved and self._can_append() and (not is_final or saved[0] == start):
+                if saved[1] < self.total:
+                    with open(self._tail_path, "ab") as file:
+                        file.write(self._tail[saved[1] - self.total :])
+                self._saved = saved[0], self.total
                 return
-            start = self.total - len(self._tail)
+            # Half of the room stays free for appends, or each line of a slow daemon would rewrite the whole tail.
+            if saved and not is_final and self.total - saved[1] <= self._tail_room // 2:
+                start = max(start, self.total - self._tail_room // 2)
             with open(f"{self._tail_path}.new", "wb", opener=private) as file:
                 file.write(start.to_bytes(TAIL_HEADER))
-                file.write(self._tail)
+                file.write(memoryview(self._tail)[len(self._tail) - (self.total - start) :])
             self._folder.give_to_owner(f"{self._tail_path}.new")
             os.replace(f"{self._tail_path}.new", self._tail_path)
             self._saved = start, self.total
@@ -107,6 +111,6 @@ class LogWriter:
             file.write(self.total.to_bytes(TAIL_HEADER))
 
     def close(self) -> None:
-        self.save_tail()
+        self.save_tail(is_final=True)
         if self._head is not None:
             os.close(self._head)

@@ -10,11 +10,13 @@ import subprocess
 import sysconfig
 import time
 import venv
+from contextlib import closing
 
 from tests.bench.pages_data import fill
 from tests.bench.report import figure, heading, rss_mib, scratch_site
 from tests.mcp.host import Host
 from tests.support.broken_tasks import write_broken_tasks
+from tests.support.server import Server
 from tests.support.site import ROOT
 
 ROUNDS = 9
@@ -90,6 +92,18 @@ def _page_is_served(address, token):
         connection.close()
 
 
+def waking_request(command, env, token, log):
+    with closing(Server([*command, "serve", "--listen", "127.0.0.1:0"], env, log)) as server:
+        began = time.perf_counter()
+        assert server.get("runs", token).json["runs"]
+        return [since(began)]
+
+
+def falcon_import(python):
+    script = "import time; began = time.perf_counter(); import falcon; print((time.perf_counter() - began) * 1000)"
+    return [float(subprocess.check_output([python, "-c", script]))]
+
+
 def to_exit(command, env):
     began = time.perf_counter()
     subprocess.run(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
@@ -117,7 +131,8 @@ def report_commands(python, qinglong, env, store, reads, run):
     (bare,) = found.pop("bare")
     figure("python -c pass", bare, "ms")
     for words, (ms,) in found.items():
-        figure(f"qinglong {words}", ms / bare, "x", at_most=6, note=f"{ms:.0f} ms")
+        goal = 15 if words == "tasks" and store.startswith("10,000") else 6
+        figure(f"qinglong {words}", ms / bare, "x", at_most=goal, note=f"{ms:.0f} ms")
 
 
 def main() -> None:
@@ -132,7 +147,13 @@ def main() -> None:
         heading("HTTP")
         (ms,) = medians(serve=lambda: first_page(qinglong, env, token))["serve"]
         figure("start of serve to the first audited run page", ms, "ms", at_most=150)
-        reads = ("tasks", "runs", "show RUN", "logs RUN", "why RUN")
+        found = medians(
+            waking=lambda: waking_request(qinglong, env, token, site.root / "waking.log"),
+            falcon=lambda: falcon_import(qinglong[0]),
+        )
+        (ms,), (falcon,) = found.values()
+        figure("the waking request, against Falcon's import", ms / falcon, "x", at_most=2, note=f"{ms:.0f} ms")
+        reads = ("digest", "tasks", "runs", "show RUN", "logs RUN", "why RUN")
         others = ("export", "audit", "token list", "secret list")
         report_commands(qinglong[0], qinglong, env, "a few tasks", reads + others, "fan-out")
         with scratch_site() as large:

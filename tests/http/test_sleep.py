@@ -157,9 +157,11 @@ def test_a_daemon_is_undisturbed_and_nobody_takes_the_server_for_dead(any_site):
 def test_a_sandboxed_job_keeps_its_guard(site):
     if not (host := this_host()).scopes_signals and not host.may_switch_user:
         pytest.skip("Here a sandboxed job keeps the server awake.")
-    site.apply("""
+    # Only a job that shares a user has its chmod carried out by the server.
+    site.apply(f"""
         [tasks.job]
         sandbox = true
+        {'user = "nobody"' if host.may_switch_user else ""}
         workdir = "work"
         run = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done; chmod 700 pids && echo changed"
     """)

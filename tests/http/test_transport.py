@@ -35,7 +35,7 @@ class Served(WsgiServer):
 
     def hold(self, connect, count):
         held = [connect(self).send(request("GET", "/hold")) for _ in range(count)]
-        wait_for(lambda: self._transport._accepted == count)
+        wait_for(lambda: self._transport._accepted == count and self.calls.count("/hold") >= min(count, THREADS))
         return held
 
     def stalled_replies(self):

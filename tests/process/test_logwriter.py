@@ -27,3 +27,16 @@ def test_whatever_is_read_stands_at_its_own_offset_and_only_the_middle_is_cut(wr
             kept, offset = kept + part.content, part.start + len(part.content)
         assert kept == (printed if len(printed) <= CAP else printed[: CAP // 2] + printed[-CAP // 2 :])
         assert (part.total, part.omitted) == (len(printed), len(printed) - len(kept))
+
+
+def test_a_slow_job_past_its_cap_mostly_appends(tmp_path):
+    files = LogFiles(str(tmp_path))
+    writer, rewrites, start = LogWriter(DataFolder(str(tmp_path)), files, "a", 2000), 0, 0
+    for _ in range(1000):
+        writer.write(b"123456789\n")
+        writer.save_tail()
+        part = files.read("a", -10, 10)
+        assert (part.content, part.total) == (b"123456789\n", writer.total)
+        rewrites, start = rewrites + (part.omitted != start), part.omitted
+    writer.close()
+    assert rewrites <= 10_000 / 500
