@@ -56,7 +56,7 @@ def main():
 
         site.apply('[tasks.trivial]\nrun = "echo hello"')
         server = site.serve()
-        trivial_kib, _ = written_kib(site, server, "trivial")
+        site.execute("trivial")
         before = rss_mib(server.pid)
         run_id = site.perform("subscription.put", {"url": url})["runId"]
         peak = own_peak_mib(site, server, run_id)
@@ -66,6 +66,7 @@ def main():
         figure("first sync", seconds_of(site, run_id), "s", at_most=round(2 * clone + 3, 2))
         figure("its peak memory, without git", peak, "MiB", at_most=40)
         figure("growth of the server", rss_mib(server.pid) - before, "MiB")
+        trivial_kib, _ = written_kib(site, server, "trivial")
         kib, seconds = written_kib(site, server, "tea")
         figure("git ls-remote", listing, "s")
         figure("sync with no news, median", seconds, "s", at_most=round(2 * listing + 0.2, 2))

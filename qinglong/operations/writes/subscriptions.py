@@ -102,15 +102,14 @@ def _is_same_url(one: str, other: str) -> bool:
 
 
 def _check_request(call: Call) -> None:
+    from qinglong.sources.subscription.failures import require_git
+
     asked = _read_request(call)
     if asked.login:
         call.installation.require_shared_key()
     # In a Cluster, another machine may be the one that syncs.
     if asked.settings.kind == Kind.GIT and not call.installation.settings.database:
-        folders = os.environ.get("PATH", os.defpath).split(":")
-        if not any(os.access(os.path.join(folder, "git"), os.X_OK) for folder in folders):
-            advice = "Install it, or subscribe to the repository's archive (.tar.gz or .zip)."
-            raise ConflictError(f"git is not installed. {advice}", "command_not_found")
+        require_git()
 
 
 def _start_sync(call: Call, name: str) -> str:
@@ -126,6 +125,7 @@ def _subscribe(call: Call) -> Json:
 
     access.lock_project(call.tx, call.project)
     name, settings, login = _read_request(call)
+    call.args["target"] = name
     if login:
         secrets.put_items(
             call.tx, call.keys, call.project, settings.credential, [NewItem(value=login)], call.may(UNCONFINE)

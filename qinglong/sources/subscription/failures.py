@@ -1,6 +1,8 @@
 """The ways in which a sync fails. Each becomes the result code of its run."""
 
-from qinglong.model.errors import QinglongError
+import os
+
+from qinglong.model.errors import ConflictError, QinglongError
 
 #: The child that syncs exits with the first status for the first code, and so on. It needs no disk to say that.
 CODES = (
@@ -31,3 +33,9 @@ class TooLargeError(QinglongError):
 
     def __init__(self, what: str) -> None:
         super().__init__(f"It has more than {what}, which is the limit for a subscription.")
+
+
+def require_git() -> None:
+    if not any(os.access(os.path.join(folder, "git"), os.X_OK) for folder in os.get_exec_path()):
+        advice = "Install it, or subscribe to the repository's archive (.tar.gz or .zip)."
+        raise ConflictError(f"git is not installed. {advice}", "command_not_found")

@@ -3,7 +3,6 @@
 import os
 import re
 import resource
-import shutil
 import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from qinglong.model.errors import QinglongError
 from qinglong.model.limits import MIB
 from qinglong.model.subscription import MOST_BYTES, SubscriptionSettings, shown_url
 from qinglong.model.text import one_line
-from qinglong.sources.subscription.failures import CommitGoneError, FetchError, TooLargeError
+from qinglong.sources.subscription.failures import CommitGoneError, FetchError, TooLargeError, require_git
 from qinglong.sources.subscription.unpacking import CHUNK_BYTES, Unpacker, check_limits
 
 _SETTINGS = {
@@ -55,11 +54,7 @@ class Repository:
     """`scratch` is ours alone, and is emptied after each use. `keep` is a folder of ours that lasts."""
 
     def __init__(self, settings: SubscriptionSettings, credential: str, scratch: str, keep: str) -> None:
-        if not shutil.which("git"):
-            raise QinglongError(
-                "git is not installed. Install it, or subscribe to the repository's archive (.tar.gz or .zip).",
-                "command_not_found",
-            )
+        require_git()
         self._settings, self._url = settings, settings.url
         self._folder, self._cache = os.path.join(scratch, "git"), os.path.join(keep, "git")
         self._config = dict(_SETTINGS)

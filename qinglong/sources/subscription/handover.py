@@ -4,7 +4,6 @@ Files are hard-linked, so that a job which is still running in the old version w
 """
 
 import errno
-import hashlib
 import os
 import stat
 from contextlib import suppress
@@ -49,6 +48,9 @@ class Version:
 
 
 def digest_of(descriptor: int) -> str:
+    # A sync with no news loads this module, and would spend a tenth of its time on that one.
+    import hashlib
+
     with open(descriptor, "rb", closefd=False) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 

@@ -68,7 +68,7 @@ def read_header(file_name: str, content: bytes) -> Header:
         if (expression := schedule.normalise(written)) == schedule.BOOT:
             raise InputError("A script cannot ask to run at boot.")
     except InputError as error:
-        return Header(name=name, problem=one_line(f"'{written[:60]}' is no schedule: {error.message}", 300))
+        return Header(name=name, problem=one_line(error.message, 300))
     return Header(name=name, schedule=expression)
 
 

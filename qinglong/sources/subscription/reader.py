@@ -53,7 +53,7 @@ def read_scripts(name: str, settings: SubscriptionSettings, tree: str, paths: It
             variables |= mentioned_variables(file_name, content)
         if is_wanted and (is_declared or include or settings.kind == Kind.SCRIPT):
             headers[path] = header
-            notes += [f"{path} has no schedule here. {header.problem}"] if header.problem else []
+            notes += [f"{path} gets no schedule. {header.problem}"] if header.problem else []
         if len(headers) > MOST_TASKS:
             raise TooLargeError(f"{MOST_TASKS:,} scripts to make tasks of (--include and --exclude choose among them)")
     ids = {path: f"{name}.{stem}" for path, stem in _stems(list(headers)).items()}

@@ -73,6 +73,11 @@ def _is_http(url: str) -> bool:
     return url.startswith(("http://", "https://"))
 
 
+def _host_of(url: str) -> str:
+    """With its scheme and port."""
+    return "/".join(url.split("/")[:3]) if "://" in url else url.partition(":")[0]
+
+
 def _panel_fields(line: str) -> Json:
     import shlex
 
@@ -101,6 +106,9 @@ def settings_for(
 ) -> SubscriptionSettings:
     """What the request leaves out stays as it was."""
     settings = (earlier or SubscriptionSettings(url=""))._replace(**(pasted.fields if pasted else {}))
+    if earlier and _host_of(earlier.url) != _host_of(settings.url):
+        # One host's token must not go to another unasked.
+        settings = settings._replace(credential="")
     settings = settings._replace(**{key: body[field] for field, key in _FIELDS.items() if field in body})
     lists: Json = {key: _changed(getattr(settings, key), body[key]) for key in _LISTS if key in body}
     settings = settings._replace(**lists)

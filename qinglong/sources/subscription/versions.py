@@ -8,7 +8,6 @@ import fcntl
 import glob
 import json
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -28,9 +27,12 @@ from qinglong.store.writes import subscriptions as writes
 
 def remove_folder(path: str) -> None:
     """Follows no link."""
-    shutil.rmtree(path, ignore_errors=True)
-    with suppress(OSError):
-        os.unlink(path)
+    if os.path.lexists(path):
+        import shutil
+
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            os.unlink(path)
 
 
 def _remove_files(folder: DataFolder, project: str, name: str) -> None:

@@ -97,3 +97,9 @@ def test_bad_input_is_named(source, body, words):
 
 def test_patterns_are_read_as_grep_reads_them():
     assert expression("^jd_[[:digit:]]+").search("jd_12.js") and not expression("JD").search("jd.js")
+
+
+def test_a_credential_does_not_follow_the_url_to_another_host():
+    earlier = settings(URL, credential="TOKEN")
+    assert settings(URL.replace("someone", "other"), earlier).credential == "TOKEN"
+    assert settings(URL.replace("forge", "other"), earlier).credential == ""

@@ -49,7 +49,7 @@ def test_which_scripts_become_tasks(tea):
     chinese, *others = tea.ids()
     assert tea.definition(chinese)["run"] == ["bash", "签到.sh"]
     assert others == ["tea.a-js", "tea.a-sh", "tea.bad", "tea.named", "tea.only", "tea.x.a"]
-    assert "bad.sh has no schedule here. '0 25 * * *'" in log
+    assert "bad.sh gets no schedule. Schedule '0 25 * * *'" in log
     assert not any("schedule" in tea.definition(task_id) for task_id in ("tea.bad", "tea.named"))
     only = tea.definition("tea.only")
     assert (only["timeout"], only["sandbox"], only["workdir"]) == ("1h", True, "@subscription/tea/x")
