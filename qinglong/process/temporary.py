@@ -24,9 +24,14 @@ def remove_temporary_folder(folder: DataFolder, name: str) -> None:
         if error.errno != errno.ENOTEMPTY:
             return
         try:
-            threading.Thread(target=_remove, args=(path, None, _DEEPEST), name="cleaner").start()
+            threading.Thread(target=remove_tree, args=(path,), name="cleaner").start()
         except RuntimeError:
-            _remove(path, None, _DEEPEST)
+            remove_tree(path)
+
+
+def remove_tree(path: str) -> None:
+    """Also the folders in it that a job has made read-only."""
+    _remove(path, None, _DEEPEST)
 
 
 def _remove(name: str, parent: int | None, levels: int) -> None:

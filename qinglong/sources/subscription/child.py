@@ -262,7 +262,7 @@ def reported(work: Callable[[Installation], None]) -> int:
     """The exit status of a child that does this work. It states a failure as `own_program` reads it."""
     # So that a cancel removes what was fetched so far.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         with closing(Installation(service_settings.resolve({}))) as installation:
             os.environ.pop("QINGLONG_DATABASE", None)

@@ -19,7 +19,7 @@ CHILD = "qinglong.sources.subscription.child"
 
 
 def argv(module: str, *words: str) -> list[str]:
-    return [sys.executable, "-P", "-m", module, *words]
+    return [sys.executable, "-P", "-X", "utf8", "-m", module, *words]
 
 
 def variables(data: str, keys: str | None, database: str | None, timezone: str | None) -> dict[str, str]:

@@ -57,7 +57,7 @@ def lines(report: Json, project: str, is_dry_run: bool = False) -> Iterator[str]
         schedule = task.get("schedule", "no schedule" if "name" in task else "")
         text = f"{task.get('name', task['script'])}{': ' + task['note'] if 'note' in task else ''}"
         yield f"  {task['change']:<9} {task['taskId']:<{id_width}}  {schedule:<16} {text}"
-    if not report["tasks"]:
+    if not (report["tasks"] or report["notes"]):
         yield "  No script declares a name or a schedule. --include makes tasks of the files that it picks."
     if report["files"]:
         yield f"Files: {_tally(report['files'])}."

@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from qinglong.keys.ring import write_private
 from qinglong.model.packages import PackageList
 from qinglong.model.subscription import Release, SubscriptionSettings
+from qinglong.process.temporary import remove_tree
 from qinglong.scripts.tree import Tree, make_folder
 from qinglong.sources.subscription.handover import UPSTREAM, Handover, Version, digest_of
 from qinglong.store import places
@@ -26,13 +27,12 @@ from qinglong.store.writes import subscriptions as writes
 
 
 def remove_folder(path: str) -> None:
-    """Follows no link."""
+    """Follows no link. What a job has made impossible to remove is moved aside, so that nothing uses it again."""
+    remove_tree(path)
+    with suppress(OSError):
+        os.unlink(path)
     if os.path.lexists(path):
-        import shutil
-
-        shutil.rmtree(path, ignore_errors=True)
-        with suppress(OSError):
-            os.unlink(path)
+        os.rename(path, f"{path}.left-{os.urandom(4).hex()}")
 
 
 def _remove_files(folder: DataFolder, project: str, name: str) -> None:

@@ -1,5 +1,6 @@
 """What a sync does to tasks and files."""
 
+import fcntl
 import json
 import os
 import random
@@ -9,8 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from qinglong.control import subscriptions
+from qinglong.store.subscription_folders import SubscriptionFolders, lock_folder
 from tests.support.disk import Disk
-from tests.support.packages import make_wheel, use_local_packages
+from tests.support.packages import make_npm_package, make_wheel, use_local_packages
+from tests.support.receiver import receiving
 from tests.support.upstream import Upstream, script
 from tests.support.waiting import is_running, wait_for
 
@@ -83,7 +87,8 @@ def test_the_users_changes_survive_and_the_rest_follows(tea):
         ("changed", "plain.sh"),
     } <= told
 
-    tea.sync({"away.sh": script("away"), "deleted.sh": None, "again.sh": script("new deleted", cron="0 9 * * *")})
+    log = tea.sync({"away.sh": script("away"), "deleted.sh": None, "again.sh": script("new deleted", cron="0 9 * * *")})
+    assert "Tasks: 1 kept, 7 unchanged." in log
     assert tea.is_enabled("tea.away") and not {"tea.deleted", "tea.again"} & set(tea.ids())
 
 
@@ -192,6 +197,45 @@ def test_a_kill_at_any_moment_leaves_one_whole_version(tea):
     tea.sync()
     assert tea.output("tea.a").split() == ["7", "kept"] and len(tea.versions()) == 1
     assert not list(tea.site.data.glob("subscriptions/*/*/staging"))
+
+
+def test_a_kill_just_after_the_commit_is_mended_with_no_network(tea):
+    tea.subscribe({"a.sh": script("A", "echo 1")})
+    folders = SubscriptionFolders(tea.site.folder, "default", "tea", sandbox=True)
+    old, old_tree = folders.current(), tea.tree
+    held = lock_folder(folders.record(old), fcntl.LOCK_SH)
+    tea.sync({"a.sh": script("A", "echo 2; cat token")})
+    os.close(held)
+    os.unlink(folders.current_link)
+    os.symlink(old, folders.current_link)
+    (old_tree / "token").write_text("kept")
+    tea.upstream.path.rename(tea.site.root / "gone")
+    tea.sync(code="fetch_failed")
+    assert tea.output("tea.a") == "2\nkept" and len(tea.versions()) == 1
+
+
+def test_a_new_subscription_gets_nothing_of_an_earlier_one_of_its_name(tea):
+    body = "cat token ~/token 2>/dev/null; echo x | tee token > ~/token; chmod 500 ~ ."
+    tea.subscribe({"a.sh": script("A", body)})
+    assert (tea.output("tea.a"), tea.output("tea.a")) == ("", "x\nx\n")
+    # As on another node, where nothing was removed.
+    tea.site.change(subscriptions.remove, "default", "tea", by_owner=True)
+    tea.subscribe()
+    assert tea.output("tea.a") == ""
+
+
+def test_a_node_script_finds_its_package_and_notifies(tea):
+    use_local_packages(tea.site, tea.site.root / "packages")
+    make_npm_package(tea.upstream.path, "leaf", "1.0.0")
+    source = """// cron: 1 1 * * *
+        import leaf from "leaf"; import { createRequire } from "module";
+        await createRequire(import.meta.url)("./sendNotify").sendNotify("签到", leaf);"""
+    with receiving() as receiver:
+        tea.site.perform("alert.add", {"url": receiver.url}, name="PHONE")
+        tea.subscribe({"daily/a.mjs": source, "package.json": '{"dependencies": {"leaf": "file:leaf-1.0.0.tgz"}}'})
+        tea.output("tea.a")
+        assert receiver.events(2) == ["test", "message"]
+        assert all(text in str(receiver.received[1]) for text in ("签到", "1.0.0"))
 
 
 def test_a_full_disk_keeps_the_last_good_version(tea):
