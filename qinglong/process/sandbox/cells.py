@@ -94,23 +94,24 @@ class Cells:
         if store.st_uid != 0 and host.landlock:
             # Root is running a task of another user's service, which must be able to use the files afterwards.
             return User(name=str(store.st_uid), home=home, uid=store.st_uid, gid=store.st_gid, groups=[])
-        uid = self._uid_of(home)
+        uid = job_uid(home)
         return User(name="sandbox", home=home, uid=uid, gid=uid, groups=[])
 
-    def _uid_of(self, home: str) -> int:
-        """The owner of its home, which is how a number stays taken."""
-        if (uid := os.stat(home).st_uid) in JOB_UIDS:
+
+def job_uid(home: str) -> int:
+    """For the jobs that have this home. It is the home's owner, which is how a number stays taken."""
+    if (uid := os.stat(home).st_uid) in JOB_UIDS:
+        return uid
+    homes = os.path.dirname(home)
+    taken = {os.lstat(os.path.join(homes, name)).st_uid for name in os.listdir(homes)}
+    # Starting from a hash keeps two services on one machine apart.
+    first = crc32(os.fsencode(home))
+    for step in range(len(JOB_UIDS)):
+        uid = JOB_UIDS[(first + step) % len(JOB_UIDS)]
+        if uid not in taken and not _is_an_account(uid):
+            os.chown(home, uid, uid)
             return uid
-        homes = os.path.dirname(home)
-        taken = {os.lstat(os.path.join(homes, name)).st_uid for name in os.listdir(homes)}
-        # Starting from a hash keeps two services on one machine apart.
-        first = crc32(os.fsencode(home))
-        for step in range(len(JOB_UIDS)):
-            uid = JOB_UIDS[(first + step) % len(JOB_UIDS)]
-            if uid not in taken and not _is_an_account(uid):
-                os.chown(home, uid, uid)
-                return uid
-        raise unavailable(f"No user number is left for it. Remove the unused folders in {homes}.")
+    raise unavailable(f"No user number is left for it. Remove the unused folders in {homes}.")
 
 
 def _is_an_account(number: int) -> bool:

@@ -24,7 +24,7 @@ from qinglong.sources.subscription.reader import Findings, read_scripts
 from qinglong.sources.subscription.request import expression
 from qinglong.sources.subscription.tasks import TaskUpdate
 from qinglong.sources.subscription.unpacking import Unpacker
-from qinglong.sources.subscription.versions import Versions, list_files
+from qinglong.sources.subscription.versions import Versions, digests_below, give_to_jobs
 from qinglong.store.changes import Changed
 from qinglong.store.grants import not_granted
 from qinglong.store.reads import subscriptions as reads
@@ -81,7 +81,7 @@ class Update:
         if wanted.needs_npm:
             # An `import` does not look in NODE_PATH, only in the folders above.
             os.symlink(f"../packages/{wanted.key}/node_modules", os.path.join(root, "node_modules"))
-        fetched, prefix = list_files(self._installation.folder, root), tree_in("", folder) + "/"
+        fetched, prefix = digests_below(root), tree_in("", folder) + "/"
         makeup = hashlib.sha256(ascii((self._subscription.id, commit, folder, wanted.key, settings.helpers)).encode())
         return Staged(
             release=Release(
@@ -161,6 +161,7 @@ class Update:
     def switching(self, staged: Staged) -> Iterator[list[str]]:
         """Makes a version ready, and current if the block succeeds. Yields notes for the report."""
         release, versions = staged.release, self._versions(staged.release.settings)
+        give_to_jobs(self._installation.folder, self._project, self._name, release.sandbox, staged.root)
         if version := versions.load(release.version):
             restored = versions.restore(release.version, staged.root)
             self._install(versions, release, staged.packages)

@@ -81,19 +81,41 @@ def claim_folders(folder: DataFolder, project: str, name: str, subscription_id: 
     write_private(path, subscription_id.encode())
 
 
-def list_files(folder: DataFolder, root: str) -> dict[str, str]:
-    """The digests of a root that no job can reach yet. It also gives its files to the service's user."""
-    found = {}
-    folder.give_to_owner(root)
+def _paths_below(root: str) -> Iterator[str]:
     for parent, folders, files in os.walk(root):
-        for path in (os.path.join(parent, name) for name in folders + files):
-            folder.give_to_owner(path)
-            if os.path.islink(path):
-                found[path[len(root) + 1 :]] = f"link {os.readlink(path)}"
-            elif os.path.isfile(path):
-                with open(path, "rb") as file:
-                    found[path[len(root) + 1 :]] = digest_of(file.fileno())
+        yield from (os.path.join(parent, name) for name in folders + files)
+
+
+def list_files(folder: DataFolder, root: str) -> None:
+    """TEMPORARY"""
+
+
+def digests_below(root: str) -> dict[str, str]:
+    """Of a root that no job can reach yet."""
+    found = {}
+    for path in _paths_below(root):
+        if os.path.islink(path):
+            found[path[len(root) + 1 :]] = f"link {os.readlink(path)}"
+        elif os.path.isfile(path):
+            with open(path, "rb") as file:
+                found[path[len(root) + 1 :]] = digest_of(file.fileno())
     return found
+
+
+def give_to_jobs(folder: DataFolder, project: str, name: str, sandbox: bool, root: str) -> None:
+    """A script may `chmod +x` a file beside it only if that is its user's. No job may be able to reach `root` yet."""
+    from qinglong.process.sandbox.cells import job_uid
+    from qinglong.process.sandbox.host import this_host
+
+    if os.geteuid() != 0:
+        return
+    store = os.stat(folder.path)
+    uid, gid = store.st_uid, store.st_gid
+    if uid == 0 and sandbox and this_host().may_switch_user:
+        make_folder(folder, home := places.subscription_home(folder, project, name))
+        uid = gid = job_uid(home)
+    for path in (root, *_paths_below(root)):
+        os.chown(path, uid, gid, follow_symlinks=False)
 
 
 class Versions:
@@ -248,6 +270,7 @@ def seed(
         tree = tree_in(staged_root, release.folder)
         make_folder(folder, os.path.dirname(tree))
         os.rename(copied, tree)
+        give_to_jobs(folder, project, name, settings.sandbox, staged_root)
         with versions.placing(release, staged_root, fetched={}, packages=PackageList()) as version:
             versions.take_over(release.version, version, is_new=True)
         versions.make_current(release.version)
