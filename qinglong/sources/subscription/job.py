@@ -63,17 +63,12 @@ class SubscriptionJob(own_program.PreparedJob):
         if held is None:
             self._prepare(launch)
             return
-
-        def on_exit(ended: Exit) -> None:
-            os.close(held)
-            digests = ended.scripts.digests | ({"@commit": checkout.commit} if checkout.commit else {})
-            launch.on_exit(ended._replace(scripts=ended.scripts._replace(digests=digests)))
-
         workdir = os.path.normpath(os.path.join(folders.tree(checkout.version, checkout.folder), self._spec.workdir))
         variables = {"QL_DIR": folders.root(checkout.version), **launch.variables}
         if checkout.packages:
             variables = with_packages(variables, folders.packages(checkout.packages))
-        self._launch(launch._replace(workdir=workdir, variables=variables, on_exit=on_exit))
+        digests = {"@commit": checkout.commit} if checkout.commit else {}
+        self._launch(launch._replace(workdir=workdir, variables=variables, held=(held,), digests=digests))
 
     def _hold(self, folders: SubscriptionFolders, checkout: Checkout) -> int | None:
         """Keeps the version from being removed. None if the node must be prepared first."""
