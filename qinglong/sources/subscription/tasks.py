@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 
 from qinglong.control import subscriptions, tasks
 from qinglong.installation import Installation
@@ -10,8 +11,7 @@ from qinglong.model.definition import encode, normalise_task
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.subscription import SubscriptionSettings
-from qinglong.model.task import PROJECT_FOLDER, Task
-from qinglong.process.scripts import named_scripts
+from qinglong.model.task import MAIN, PROJECT_FOLDER, Task
 from qinglong.projection.pages import present
 from qinglong.sources.ledger import SourceLedger
 from qinglong.sources.merge import Merge
@@ -111,8 +111,9 @@ class TaskUpdate:
         found = subscriptions.tasks_of(self._store, self._project, self._name)
         own_ids = {task.stem for task in planned}
         for task_id in sorted(found, key=lambda task_id: task_id not in own_ids):
-            if (match := by_script.pop(_script_in(found[task_id]), None)) is None:
+            if (script := next((path for path in _paths_in(found[task_id]) if path in by_script), None)) is None:
                 continue
+            match = by_script.pop(script)
             try:
                 definition = encode(normalise_task(task_id, match.table, PROJECT_FOLDER, self._zone))
             except InputError:
@@ -144,7 +145,8 @@ class TaskUpdate:
     def _script_of(self, task_id: str) -> str:
         """As its source last gave it."""
         definition = self._ledger.tasks[task_id].definition
-        return _script_in(Task(json.loads(definition))) if definition else ""
+        step = Task(json.loads(definition)).steps[MAIN] if definition else None
+        return os.path.normpath(os.path.join(step.workdir, step.run[-1])) if step and step.run else ""
 
     def _is_touched(self, db: Reader, task_id: str) -> bool:
         """Whether the user has edited, disabled or deleted it, or calls it from another task."""
@@ -155,9 +157,9 @@ class TaskUpdate:
         return not offered or tasks.stored_text(db, self._project, task_id, row.revision) != encode(json.loads(offered))
 
 
-def _script_in(task: Task) -> str:
-    """The path in the repository of the first script that it runs."""
+def _paths_in(task: Task) -> Iterator[str]:
+    """Each word of its commands, as a path in the repository. An import may have wrapped the script in shell code."""
     for step in task.steps.values():
-        for script in named_scripts(step.run or []):
-            return os.path.normpath(os.path.join(step.workdir, script.name))
-    return ""
+        for argument in [step.run] if isinstance(step.run, str) else step.run or ():
+            words = (quoted or plain for quoted, plain in re.findall(r"'([^'\n]+)'|([^\s;&|()'\"]+)", argument))
+            yield from (os.path.normpath(os.path.join(step.workdir, word)) for word in (argument, *words))
