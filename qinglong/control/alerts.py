@@ -89,11 +89,18 @@ def _outbox(tx: Transaction, project: str, task_id: str) -> _Outbox | None:
 
 
 def set_rules(
-    tx: Transaction, project: str, task_id: str, notify: list[str] | None, alert_after: int, expect_ms: int | None
+    tx: Transaction,
+    project: str,
+    task_id: str,
+    notify: list[str] | None,
+    alert_after: int,
+    expect_ms: int | None,
+    is_new: bool,
 ) -> None:
     """When a task is stored. With `notify` None, the project's defaults apply."""
     if (notify, alert_after, expect_ms) == (None, 1, None):
-        alerts.delete_rules(tx, project, task_id)
+        if not is_new:
+            alerts.delete_rules(tx, project, task_id)
         return
     before = alerts.rules(tx, project, task_id)
     alerts.put_rules(tx, project, task_id, None if notify is None else " ".join(notify), alert_after)
@@ -173,6 +180,8 @@ def _succeeded(tx: Transaction, project: str, task_id: str, run_id: str) -> None
         return
     if rules.expect_ms:
         alerts.expect_success(tx, project, task_id, rules.expect_ms)
+    if not (rules.state or rules.alerted):
+        return
     outbox = _Outbox(tx, project, task_id, rules)
     was_failing = outbox.state.pop(Event.RUN_FAILED, None) is not None
     had_failures = outbox.state.pop("failures", None) is not None

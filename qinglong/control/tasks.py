@@ -37,6 +37,8 @@ class Submitted(NamedTuple):
     definition: Json
     #: The file that it came from. With None, an `enabled` in the definition sets the switch outright.
     source: str | None
+    #: What `Task` makes of the definition, if the caller has that at hand.
+    task: Task | None = None
     #: `enable --all` passes over it. Only for a new task.
     stays_off: bool = False
 
@@ -101,7 +103,7 @@ def stored_text(db: Reader, project: str, task_id: str, revision: int) -> str:
 
 
 def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot: str, by_owner: bool) -> Change:
-    task, text = Task(submitted.definition), text_to_store(submitted.definition)
+    task, text = submitted.task or Task(submitted.definition), text_to_store(submitted.definition)
     tasks.lock(tx, project, task_id)
     row = task_reads.find(tx, project, task_id) or tasks.insert(tx, project, task_id)
     before = "" if row.deleted else stored_text(tx, project, task_id, row.revision)
@@ -123,13 +125,13 @@ def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot
         )
         tasks.update(tx, project, task_id, updated_at_ms=tx.now(), **columns)
         notify = None if task.uses_default_alerts else task.notify
-        alerts.set_rules(tx, project, task_id, notify, task.alert_after, task.expect_ms)
+        alerts.set_rules(tx, project, task_id, notify, task.alert_after, task.expect_ms, is_new=bool(row.deleted))
         keep_alive.revised(tx, project, task_id, task, is_new=bool(row.deleted))
     elif enabled != row.enabled:
         action = Action.ENABLED if enabled else Action.DISABLED
         tasks.update(tx, project, task_id, {"switches": 1}, updated_at_ms=tx.now(), **columns)
         keep_alive.switched(tx, project, task_id, enabled)
-    if submitted.source is not None:
+    if submitted.source is not None and not is_new_revision:
         tasks.set_source(tx, project, task_id, submitted.source, submitted.definition.get("enabled", True))
     return Change(
         task_id=task_id,
@@ -192,8 +194,10 @@ def _schedule_columns(row: TaskRow, task: Task, enabled: bool, now: int) -> Json
 
 def _revision_columns(task_id: str, row: TaskRow, submitted: Submitted, task: Task, boot: str) -> Json:
     last_boot = boot if row.boot is None else row.boot
+    file_enabled = int(submitted.definition.get("enabled", True))
     return {
         **({"deleted": 0, "stays_off": int(submitted.stays_off)} if row.deleted else {}),
+        **({} if submitted.source is None else {"source": submitted.source, "file_enabled": file_enabled}),
         "revision": row.revision + 1,
         "switches": 0,
         "edited": int(submitted.source is None),

@@ -6,6 +6,7 @@ import stat
 from binascii import crc32
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from qinglong.model.limits import KIB
@@ -37,6 +38,12 @@ class ScriptFindings(NamedTuple):
 
 def named_scripts(command: str | Sequence[str]) -> list[Script]:
     """A guess from the words alone. It touches no file, and some of what it names may not exist."""
+    return list(_named_scripts(command if isinstance(command, str) else tuple(command)))
+
+
+# The children of a fan-out, and the runs of a backlog, all have one command.
+@lru_cache(maxsize=4)
+def _named_scripts(command: str | tuple[str, ...]) -> list[Script]:
     commands: list[Sequence[str]] = [command]
     if isinstance(command, str):
         parts = re.split(r"[;&|()\n]+", command, maxsplit=_COMMANDS)[:_COMMANDS]

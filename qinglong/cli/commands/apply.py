@@ -1,6 +1,7 @@
 """apply: task files into the store."""
 
 import argparse
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -37,6 +38,7 @@ _CAUSES = {
 class _FileTask(NamedTuple):
     definition: Json
     source: str
+    task: Task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context) -> int:
+    # Nearly all that we make lives until the exit. Searching it for cycles, again and again, would free nothing.
+    gc.disable()
     args = context.args
     context.project()
     gone = _gone_files(context) if args.prune else {}
@@ -56,7 +60,7 @@ def run(context: Context) -> int:
     if args.prune and any(map(is_stream, sources)):
         raise InputError("--prune goes by the name of a file, and a pipe has none. Save it as a file first.")
     submitted = _read_files(sources, context.installation.timezone)
-    parsed = {task_id: Task(each.definition) for task_id, each in submitted.items()}
+    parsed = {task_id: each.task for task_id, each in submitted.items()}
     prune = [*sources, *chain.from_iterable(gone.values())] if args.prune else []
     try:
         reply = _store(context, submitted, parsed, prune)
@@ -121,7 +125,7 @@ def _read_files(sources: Mapping[str, str], timezone: str) -> dict[str, _FileTas
         for task_id, definition in definitions.items():
             if other := submitted.get(task_id):
                 raise InputError(f"{path}: task {task_id} is also in {sources[other.source]}. Rename one.")
-            submitted[task_id] = _FileTask(definition, source)
+            submitted[task_id] = _FileTask(definition=definition, source=source, task=Task(definition))
         if len(submitted) > TASKS:
             raise InputError(f"{path}: these files hold more than the limit of {TASKS:,} tasks.")
     return submitted

@@ -4,7 +4,9 @@ from typing import Any
 
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.changes import Changed
-from qinglong.store.reads.tasks import TaskRow, find
+from qinglong.store.reads.tasks import TaskRow
+
+_NEW_ROW = TaskRow._make([None] * len(TaskRow._fields))._replace(revision=0, deleted=1, enabled=0, recent="[]")
 
 
 def lock(tx: Transaction, project: str, task_id: str, wait: bool = True) -> bool:
@@ -17,9 +19,7 @@ def insert(tx: Transaction, project: str, task_id: str) -> TaskRow:
     sql = """INSERT INTO tasks (project_id, id, revision, name, kind, updated_at_ms, deleted)
         VALUES (?, ?, 0, '', '', 0, 1)"""
     tx.execute(sql, (project, task_id))
-    row = find(tx, project, task_id)
-    assert row is not None
-    return row
+    return _NEW_ROW
 
 
 def set_source(tx: Transaction, project: str, task_id: str, source: str, file_enabled: bool) -> None:
