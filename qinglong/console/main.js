@@ -8,12 +8,14 @@ import { Page } from "./parts/page.js";
 import { expire, may, parseLink, reopen, session } from "./parts/session.js";
 
 const ROUTES = [
+  { path: "/(?:home)?", page: "home", needs: "task.read", tab: () => t("Home") },
   { path: "/tasks", page: "tasks", needs: "task.read", tab: () => t("Tasks") },
   { path: "/tasks/ID", page: "task", needs: "task.read" },
   { path: "/tasks/ID/edit", page: "editor", needs: "task.write" },
   { path: "/new", page: "editor", needs: "task.write" },
   { path: "/runs", page: "runs", needs: "run.read", tab: () => t("Runs") },
   { path: "/runs/ID", page: "run", needs: "run.read" },
+  { path: "/logs", page: "logs", needs: "artifact.read" },
   { path: "/accounts(?:/ID)?", page: "accounts", needs: "secret.manage", tab: () => t("Accounts") },
   { path: "/subscriptions(?:/ID)?", page: "subscriptions", needs: "task.write", tab: () => t("Subscriptions") },
   { path: "/scripts", page: "scripts", needs: "task.write", tab: () => t("Scripts") },
@@ -23,7 +25,7 @@ const ROUTES = [
 const matches = (route, path) => path.match(`^${route.path.replace("ID", "(\\w[\\w.-]*)")}$`);
 
 let page;
-let address = "#/tasks";
+let address = "#/home";
 /** A link that has been opened, until the server has answered for it. */
 let link;
 /** Whom the open page was drawn for. */
@@ -86,5 +88,6 @@ addEventListener("signedin", () => {
 addEventListener("expired", async () => session.access && (await import("./pages/signin.js")).signInAgain(page));
 addEventListener("hashchange", open);
 history.scrollRestoration = "manual";
-await setLanguage(localStorage.getItem("language") ?? navigator.language);
+// If the Chinese does not load, English is better than an empty page.
+await setLanguage(localStorage.getItem("language") ?? navigator.language).catch(console.error);
 open();

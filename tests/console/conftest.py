@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -15,19 +17,33 @@ FLAGS = [
     "--no-first-run",
     "--disable-quic",
 ]
-PATIENCE_MS = 60_000
+PATIENCE_MS = int(os.environ.get("CONSOLE_PATIENCE_MS", 60_000))
+_open = ExitStack()
 
 
-# For each module, since Playwright keeps an event loop running, under which other tests could not start their own.
+@cache
+def _launch(chromium):
+    expect.set_options(timeout=PATIENCE_MS)
+    _open.callback(_launch.cache_clear)
+    playwright = _open.enter_context(sync_playwright())
+    return _open.enter_context(playwright.chromium.launch(executable_path=chromium, args=FLAGS))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Playwright keeps an event loop running, under which the tests of other folders could not start their own."""
+    try:
+        return (yield)
+    finally:
+        if nextitem is None or nextitem.path.parent != item.path.parent:
+            _open.close()
+
+
 @pytest.fixture(scope="module")
 def browser():
     if (chromium := shutil.which("chromium")) is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on the PATH")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        yield launched
-        launched.close()
+    return _launch(chromium)
 
 
 @pytest.fixture
@@ -37,7 +53,7 @@ def server(site):
 
 @pytest.fixture
 def open_tab(browser, site, server):
-    """Signs in with `role`, if any. `hurried` makes each of the page's timers fire at once."""
+    """Signs in with `role`, if any. `hurried` cuts each of the page's timers short."""
     tabs = []
 
     def open_tab(path="tasks", role="admin", hurried=False, **options):

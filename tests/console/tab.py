@@ -7,8 +7,7 @@ from tests.support.waiting import wait_for
 _REPORT_VIOLATIONS = "addEventListener('securitypolicyviolation', (e) => reportError(new Error(e.violatedDirective)))"
 _HURRY = """{
     const later = setTimeout;
-    window.delays = [];
-    window.setTimeout = (work, ms) => (delays.push(ms), later(work, 10));
+    window.setTimeout = (work, ms) => later(work, Math.min(ms, 50));
 }"""
 # A headless browser never hides a tab by itself.
 _HIDE = """(value) => {
@@ -21,18 +20,26 @@ class Tab:
     def __init__(self, page, origin, hurried):
         self.page, self.origin = page, origin
         self.urls, self.faults = [], []
+        self._under_way = set()
         self.main = page.locator("main")
         page.add_init_script(_REPORT_VIOLATIONS + (f";{_HURRY}" if hurried else ""))
         page.on("pageerror", lambda error: self.faults.append(f"page error: {error}"))
         page.on("request", self._asked)
+        page.on("requestfinished", lambda request: self._under_way.discard(request))
+        page.on("requestfailed", lambda request: self._under_way.discard(request))
         page.on("response", self._answered)
 
     def _asked(self, request):
         self.urls.append(request.url)
+        if "/changes?" not in request.url:
+            self._under_way.add(request)
         if not request.url.removeprefix("blob:").startswith(self.origin + "/"):
             self.faults.append(f"outside request: {request.url}")
 
     def _answered(self, response):
+        # A waiting call is rightly refused when its server stops or its token ends.
+        if "/changes?" in response.url and response.status == 503:
+            return
         if response.status == 403 or response.status >= 500 or (response.status >= 400 and "/api/" not in response.url):
             self.faults.append(f"{response.status}: {response.url}")
 
@@ -40,6 +47,16 @@ class Tab:
         """The API requests so far. The round trip lets their events arrive first."""
         self.page.evaluate("0")
         return [url for url in self.urls if "/api/" in url and part in url]
+
+    def settle(self):
+        """Waits until the page has nothing more to ask, but for its one waiting call."""
+
+        def is_idle():
+            before = len(self.calls())
+            self.page.wait_for_timeout(60)
+            return not self._under_way and len(self.calls()) == before
+
+        wait_for(is_idle, "the page to settle")
 
     def wait_for_calls(self, more, part=""):
         wanted = len(self.calls(part)) + more
@@ -55,6 +72,10 @@ class Tab:
             return held[0]
 
         return arrived
+
+    def lose_reply(self, pattern):
+        """The next request that matches reaches the server, and its reply is lost."""
+        self.page.route(pattern, lambda route: (route.fetch(), route.abort()), times=1)
 
     def go(self, path):
         self.page.goto(f"{self.origin}/#/{path}" if path else self.origin)

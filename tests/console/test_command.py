@@ -27,11 +27,12 @@ def test_the_link_holds_a_short_lived_token_in_its_fragment(site):
 def test_role_lifetime_project_and_a_unix_socket(site):
     site.cli("project", "create", "home")
     site.serve("--listen", f"unix:{site.root}/q.sock")
-    done = site.cli("console", "--role", "viewer", "--expires", "5m", "--project", "home")
+    done = site.cli("console", "--role", "viewer", "--expires", "5m", "--name", "phone", "--project", "home")
     assert re.fullmatch(r"http://127\.0\.0\.1:5701/#token=\S+&project=home\n", done.stdout)
     assert f"ssh -N -L 5701:{site.root}/q.sock " in done.stderr
     site.env["QINGLONG_PROJECT"] = "home"
     assert _lifetimes(site) == [("viewer", pytest.approx(5 * MINUTE, abs=MINUTE))]
+    assert site.cli_json("token", "list")["tokens"][0]["name"] == "phone"
     assert "unit" in site.cli("console", "--expires", "5", code=2).stderr
 
 

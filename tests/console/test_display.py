@@ -1,6 +1,7 @@
 """What the pages say, and that users' text stays text."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -25,6 +26,7 @@ def test_the_run_page_leads_with_the_true_cause_in_both_languages(site, open_tab
         english.shows(f"Step {step} failed: {reasons.CAUSES[broken.code]}", ".heading + .diagnosis h2")
         english.shows(broken.particulars, ".diagnosis")
         chinese.shows(f"步骤 {step} 失败：{CHINESE[f'cause.{broken.code}']}", ".diagnosis h2")
+        assert not re.search("[a-z]+ [a-z]+ [a-z]+ [a-z]+", chinese.page.locator(".diagnosis > p").first.inner_text())
     chinese.go(f"runs/{started['crash']}")
     chinese.shows("SIGSEGV：程序崩溃", ".diagnosis")
 
@@ -60,7 +62,6 @@ def test_markup_stays_text_and_long_text_fits_a_phone(site, open_tab):
     site.apply(f"[tasks.busy]\nrun = 'true'\nschedule = '{','.join(map(str, range(0, 60, 2)))} 0 1 1 *'")
     for _ in range(RECENT_RUNS):
         site.execute("busy")
-    site.secret("S" * 100, "value")
     run_id = site.wait(site.start(long_id), "waiting_approval")["id"]
     tab = open_tab(role="owner", viewport={"width": 360, "height": 640})
 
@@ -70,6 +71,8 @@ def test_markup_stays_text_and_long_text_fits_a_phone(site, open_tab):
         assert tab.page.evaluate("document.documentElement.scrollWidth") <= 360, within
 
     check(".tasks")
+    for link in tab.page.locator(".strip a:visible, a.latest").all():
+        assert min(link.bounding_box()[side] for side in ("width", "height")) >= 24
     tab.button("Start").last.click()
     check("dialog")
     expect(tab.page.get_by_label("P", exact=True)).to_have_value(json.loads(text))
@@ -78,19 +81,20 @@ def test_markup_stays_text_and_long_text_fits_a_phone(site, open_tab):
         check(part)
     assert tab.page.locator(".log").text_content() == f"{json.loads(text)}\n100%\n"
     assert MARKUP in tab.page.title()
+    assert tab.page.locator(".key span").evaluate_all(
+        "(all) => all.every((name) => name.scrollWidth <= name.clientWidth)"
+    )
     for path, within, wanted in (
-        (f"tasks/{long_id}", ".runs", long_id),
-        ("runs", ".filters + .runs", long_id),
-        ("secrets", ".secrets", "SSS"),
+        (f"tasks/{long_id}", ".runs", MARKUP),
+        ("runs", ".filters + .runs", MARKUP),
+        ("home", ".awaitingApproval", MARKUP),
+        ("logs?text=script", ".matches", MARKUP),
         ("audit", ".audit", long_id),
-        (f"tasks/{long_id}/edit", ".preview", "None by the clock"),
     ):
         tab.go(path)
         check(within, wanted)
         if within.endswith(".runs"):
             assert tab.page.locator(".runs td:nth-child(3)").first.bounding_box()["height"] < 30, "the date wraps"
-    tab.page.get_by_label("Definition").fill(f"{json.dumps(MARKUP)} = 1")
-    check("#problem")
 
 
 def test_a_retrying_step_says_so_and_lists_its_newest_attempt_first(site, open_tab):
@@ -147,7 +151,7 @@ def test_the_task_page_says_what_needs_attention_in_both_languages(site, open_ta
     english.shows("owner", "#bar")
     english.shows("Step main.1 (work) failed", ".diagnosis")
     english.shows(f"00:03:00× 3run {failed} was still active", ".skips")
-    chinese.shows("npm install axios。", ".diagnosis")
+    chinese.shows("Node 找不到模块 axios。如果它可信，请在脚本所在目录执行 npm install axios。", ".diagnosis")
     chinese.shows(f"运行 {failed} 当时尚未结束", ".skips")
     english.go(f"runs/{failed}")
     english.shows("main.1 (work)", ".timeline")

@@ -16,15 +16,14 @@ MODULES = {name: text for name, text in FILES.items() if name.endswith(".js")}
 _STRING = r'"(?:[^"\\]|\\.)*"'
 
 
-def entries(export, names=MODULES):
-    """The pairs in that export of the Chinese files."""
-    tables = (re.search(rf"^export {export} \{{$(.*?)^\}};", FILES[name], re.S | re.M) for name in names)
-    pairs = (pair for table in tables if table for pair in re.findall(rf"({_STRING}): ({_STRING}),", table[1]))
-    return [tuple(map(json.loads, pair)) for pair in pairs]
+def _entries(section):
+    """The pairs of every table: 0 for those before the line "# Sentences", and 2 for those after it."""
+    tables = (text.partition("# Sentences\n")[section] for name, text in FILES.items() if name.endswith(".tsv"))
+    return [line.split("\t") for table in tables for line in table.splitlines() if line and line[0] != "#"]
 
 
-ENTRIES = entries("default")
-CHINESE = dict(ENTRIES)
+CHINESE, SENTENCES = dict(_entries(0)), dict(_entries(2))
+ENGLISH = {json.loads(call) for text in MODULES.values() for call in re.findall(rf"\bt\(({_STRING}|.)", text)}
 CODED = {key for key in CHINESE if re.fullmatch(r"[a-z]+\.\w+", key)}
 
 
@@ -32,15 +31,22 @@ def test_the_console_is_under_200_kib():
     assert sum(len(text.encode()) for text in FILES.values()) < 200 * 1024
 
 
-def test_every_english_text_has_its_chinese_and_none_is_left_over():
-    calls = [call for text in MODULES.values() for call in re.findall(rf"\bt\(({_STRING}|.)", text)]
-    assert {json.loads(call) for call in calls} == set(CHINESE) - CODED
-    assert len(ENTRIES) == len(CHINESE)
+def _key_of(english):
+    """A long text's key is its first words and an ellipsis."""
+    short = [key for key in CHINESE if key.endswith("…") and english.startswith(key[:-1])]
+    assert english in CHINESE or len(short) == 1, english
+    return english if english in CHINESE else short[0]
+
+
+def test_every_english_text_has_its_own_chinese_and_none_is_left_over():
+    assert sorted(map(_key_of, ENGLISH)) == sorted(set(CHINESE) - CODED)
+    assert (len(_entries(0)), len(_entries(2))) == (len(CHINESE), len(SENTENCES))
 
 
 def test_both_languages_fill_in_the_same_values():
-    for english in set(CHINESE) - CODED:
-        assert sorted(re.findall(r"\{\d\}", english)) == sorted(re.findall(r"\{\d\}", CHINESE[english])), english
+    for english in ENGLISH:
+        chinese = CHINESE[_key_of(english)]
+        assert sorted(re.findall(r"\{\d\}", english)) == sorted(re.findall(r"\{\d\}", chinese)), english
 
 
 def test_every_code_that_the_server_words_has_its_chinese():

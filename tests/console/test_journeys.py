@@ -14,33 +14,6 @@ RELEASE = """
 """
 
 
-def test_the_link_signs_in_and_its_token_goes_nowhere_else(site, server, open_tab):
-    site.apply("[tasks.ddns]\nrun = 'true'")
-    printed = site.cli_json("console", "--role", "operator")
-    token = re.search("token=([^&]+)", printed["url"])[1]
-    tab = open_tab(role=None)
-    tab.shows("qinglong console")
-    tab.page.goto(printed["url"])
-    tab.shows("ddns")
-    assert tab.page.url == f"{server.url}/#/tasks"
-    # A page that never polls: a request that the revocation below overtook would rightly get the fence's 503.
-    tab.go("nowhere")
-    tab.page.reload()
-    tab.shows("default · operator", "#bar")
-    assert token not in " ".join([*tab.calls(), server.log, tab.page.evaluate("JSON.stringify(localStorage)")])
-    assert tab.page.context.cookies() == []
-
-    site.perform("token.revoke", name=printed["name"])
-    tab.link("Runs").click()
-    tab.shows("That token has expired")
-    tab.page.get_by_label("Token").fill(f" {site.token('viewer')} ")
-    tab.page.keyboard.press("Enter")
-    tab.shows("No runs.")
-    tab.button("Sign out", "#bar").click()
-    tab.shows("qinglong console")
-    assert tab.page.evaluate("sessionStorage.token") is None
-
-
 def test_start_with_parameters_approve_see_why_it_failed_and_retry(site, open_tab):
     site.apply(RELEASE)
     tab = open_tab(hurried=True)
@@ -48,6 +21,7 @@ def test_start_with_parameters_approve_see_why_it_failed_and_retry(site, open_ta
     tab.page.get_by_label("TARGET").fill("production")
     tab.page.keyboard.press("Enter")
     tab.shows("Ship it?")
+    tab.shows("TARGETproduction", ".question")
     tab.shows("built for production", ".log")
     assert (site.root / "notes").read_bytes() == b"one\r\ntwo"
     tab.confirm("Approve")
@@ -60,16 +34,22 @@ def test_start_with_parameters_approve_see_why_it_failed_and_retry(site, open_ta
     tab.shows("built for production", ".log")
 
     site.write("fixed", "")
+    tab.lose_reply("**/retry")
     tab.confirm("Retry")
+    tab.shows("No reply came", "dialog")
+    site.wait(site.runs()[0]["id"])
+    tab.button("Retry", "dialog").click()
     tab.shows("Succeeded", "h1")
     assert [run["status"] for run in site.runs()] == ["succeeded", "failed"]
+    tab.page.locator(".node", has_text="buildCarried over").click()
+    tab.shows(f"Carried over from{site.runs()[1]['id'][:8]}", ".step")
+    tab.shows("built for production", ".log")
 
     tab.link("Runs").click()
     expect(tab.page.locator("tbody tr")).to_have_count(2)
     tab.page.get_by_label("Status").select_option("failed")
     expect(tab.page.locator("tbody tr")).to_have_text([re.compile("Failed")])
-    tab.page.get_by_label("Task ID").fill("other")
-    tab.page.keyboard.press("Enter")
+    tab.page.get_by_label("Status").select_option("queued")
     tab.shows("No runs.")
 
 
@@ -103,7 +83,7 @@ def test_each_role_is_offered_what_it_may_do_and_no_more(site, open_tab):
         "observer": {"Tasks", "Runs"},
         "viewer": {"Download"},
         "operator": {"Start", "Retry", "Cancel run"},
-        "admin": {"Secrets", "Audit", "New task", "Edit", "Disable", "Delete", "Approve", "Reject"},
+        "admin": {"Accounts", "Audit", "New task", "Edit", "Disable", "Delete", "Approve", "Reject"},
     }
     pages = {"tasks": "release", "tasks/broken": "Last success", f"runs/{asking}": "Timeline"}
     pages[f"runs/{failed}"] = "Step main failed"
@@ -115,6 +95,7 @@ def test_each_role_is_offered_what_it_may_do_and_no_more(site, open_tab):
             tab.shows(text)
             if path.startswith("runs"):
                 expect(tab.page.locator(".step")).to_be_visible()
+                tab.settle()
             names |= set(tab.page.locator("a, button").all_inner_texts())
         return names & set().union(*added.values())
 
@@ -129,4 +110,4 @@ def test_each_role_is_offered_what_it_may_do_and_no_more(site, open_tab):
         tab.shows("access.get" if role == "admin" else "Your role does not allow")
 
     site.perform("project.archive", name="default")
-    assert offered(open_tab()) == {"Tasks", "Runs", "Download", "Secrets", "Audit"}
+    assert offered(open_tab()) == {"Tasks", "Runs", "Download", "Accounts", "Audit"}

@@ -17,14 +17,40 @@ def test_a_change_that_waits_its_turn_stays_in_its_own_project(site, server, ope
         site.apply(HELLO, project)
     tab = open_tab("tasks/hello", hurried=True)
     tab.shows("No runs.")
-    poll = tab.hold("**/diagnosis")()
+    holding = tab.hold("**/diagnosis")
+    site.apply("[tasks.more]\nrun = 'true'")
+    reading = holding()
     tab.button("Disable").click()
     tab.page.goto(f"{server.url}/#token={site.token(project='other')}&project=other")
-    tab.shows("Loading")
-    poll.continue_()
     tab.shows("other", "#bar")
+    reading.continue_()
+    tab.shows("No runs.")
     enabled = [site.read("task.get", each, taskId="hello")["task"]["enabled"] for each in ("default", "other")]
     assert enabled == [False, True]
+
+
+def test_a_press_counts_once_and_a_changed_start_is_a_new_one(site, open_tab):
+    site.apply("[tasks.hello]\nrun = 'echo $WHO'\nparams.WHO = 'all'\nenabled = false")
+    tab = open_tab("tasks/hello", hurried=True)
+    box = tab.button("Enable").bounding_box()
+    tab.page.mouse.click(box["x"] + 20, box["y"] + 10)
+    expect(tab.button("Disable")).to_be_visible()
+    # The second half of a slow double click.
+    tab.page.mouse.down(click_count=2)
+    tab.page.mouse.up(click_count=2)
+
+    tab.button("Start").click()
+    for who in ("first", "first", "second"):
+        tab.lose_reply("**/runs")
+        tab.page.get_by_label("WHO").fill(who)
+        with tab.page.expect_event("requestfailed", lambda request: request.method == "POST"):
+            tab.button("Start", "dialog").click()
+        tab.shows("No reply came", "dialog")
+        site.wait(site.runs()[0]["id"])
+    tab.button("Start", "dialog").click()
+    tab.shows("second", ".log")
+    assert [site.log(run["id"]) for run in site.runs()] == ["second\n", "first\n"]
+    assert len(tab.calls("/enabled")) == 1
 
 
 def test_a_failure_is_seen_after_its_dialog_is_closed_and_far_down_a_list(site, open_tab):
@@ -35,5 +61,5 @@ def test_a_failure_is_seen_after_its_dialog_is_closed_and_far_down_a_list(site, 
     tab.button("Start", "dialog").click()
     tab.page.keyboard.press("Escape")
     starting().abort()
-    tab.shows("The server cannot be reached.")
+    tab.shows("No reply came")
     expect(tab.page.get_by_role("alert")).to_be_in_viewport()

@@ -20,12 +20,13 @@ _WILDCARDS = ("0.0.0.0", "[::]")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--role", default=OWNER, type=str.lower, choices=ROLES, help="(default: owner)")
+    parser.add_argument("--name", help="of its token, such as phone: the audit shows it, and you revoke it by it")
     parser.add_argument("--expires", default="1h", metavar="TIME", help="like 15m or 8h (default: 1h)")
 
 
 def run(context: Context) -> int:
     server, args = _server(context), context.args
-    created = create_token(context, args.role, None, args.expires)
+    created = create_token(context, args.role, args.name, args.expires)
     name, token = created["name"], created["token"]
     origin, forward = _route(server["listen"])
     # A browser keeps the fragment to itself, so the token reaches no server's or proxy's log.

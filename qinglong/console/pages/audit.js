@@ -1,47 +1,35 @@
-// The audit. Reading it adds to it, so it is never polled.
+// The audit. Reading it adds to it, so it is read again only on request.
 
-import { PAGE_SIZE, get } from "../parts/api.js";
-import { h } from "../parts/dom.js";
-import { clock } from "../parts/format.js";
-import { t } from "../parts/language.js";
-import { Trail, button, heading, table } from "../parts/widgets.js";
+import { PAGE_SIZE, button, clock, get, h, heading, t, table } from "../parts/basics.js";
+import { Filters, gather } from "../parts/filters.js";
 
-const READS = /(^overview|\.(list|get|read|history|graph|diagnose|excerpt|check))$/;
-const MOST_REQUESTS = 8;
+export default function (page, _, query) {
+  let found;
+  const filters = new Filters(page, query, [], async () => {
+    const [only, caller, taskId] = [filters.text("only"), filters.text("subject"), await filters.taskId()];
+    const subject = caller && !/^(token|owner):/.test(caller) ? `token:${caller}` : caller;
+    found = taskId !== undefined && await gather(filters.trail.cursor, async (cursor) => {
+      const wanted = { changes: only === "changes", task_id: taskId, subject };
+      const { records, next } = await get("audit", { ...wanted, limit: PAGE_SIZE, after_sequence: cursor });
+      return [records.filter(({ outcome }) => only !== "refusals" || outcome !== "allowed"), next?.sequence];
+    });
+  });
 
-export default async function (page) {
-  const trail = new Trail();
-  let withReads = true;
-  let records, next;
-
-  const wanted = ({ outcome, operationId }) => withReads || outcome !== "allowed" || !READS.test(operationId);
-
-  async function load() {
-    const found = [];
-    let cursor = trail.cursor;
-    for (let count = 0; count < MOST_REQUESTS && found.length < PAGE_SIZE / 2; count += 1) {
-      const reply = await get("audit", { limit: PAGE_SIZE, after_sequence: cursor });
-      found.push(...reply.records.filter(wanted));
-      cursor = reply.next?.sequence;
-      if (!cursor) break;
-    }
-    [records, next] = [found, cursor];
-  }
-
-  const reload = () => page.attempt(load);
-
-  function onchange({ target }) {
-    [withReads, trail.cursors] = [!target.checked, []];
-    reload();
-  }
-
-  await load();
   page.show(t("Audit"), () => [
-    heading(t("Audit"), button(t("Reload"), reload)),
-    h("label.filters", h("input", { type: "checkbox", onchange }), t("Only changes and refusals")),
-    table("audit", [t("Time"), t("Outcome"), t("Operation"), t("Target"), t("Caller"), t("Reasons")],
-      records.map(row), t("No records here.")),
-    trail.view(next, reload),
+    heading(t("Audit"), button(t("Reload"), filters.reload)),
+    h("div.filters",
+      filters.select("only", t("Show"), [
+        ["", t("All")], ["changes", t("Only changes")], ["refusals", t("Only refusals")],
+      ]),
+      filters.searchBox("task_id", t("Task")),
+      filters.searchBox("subject", t("Caller")),
+    ),
+    filters.taskChoices(),
+    found && [
+      table("audit", [t("Time"), t("Outcome"), t("Operation"), t("Target"), t("Caller"), t("Reasons")],
+        found.items.map(row), found.none),
+      filters.pager(found.next),
+    ],
   ]);
 }
 

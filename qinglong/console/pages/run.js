@@ -1,40 +1,46 @@
 // One run: first why, then its graph, timeline, attempts and log.
 
-import { get, request, startOnce } from "../parts/api.js";
+import {
+  ask, badge, button, clock, elapsed, facts, find, get, h, heading, may, mayChange, origin, request, runLink, startOnce,
+  t,
+} from "../parts/basics.js";
 import { diagnosisView } from "../parts/diagnosis.js";
-import { ask } from "../parts/dialog.js";
-import { h } from "../parts/dom.js";
-import { clock, elapsed } from "../parts/format.js";
 import { centreGraph, graphView } from "../parts/graph.js";
-import { t } from "../parts/language.js";
 import { RunData } from "../parts/run-data.js";
-import { mayChange } from "../parts/session.js";
-import { badge, origin } from "../parts/status.js";
 import { StepPanel } from "../parts/step.js";
 import { Timeline } from "../parts/timeline.js";
-import { button, facts, heading, runLink } from "../parts/widgets.js";
 
-export default function (page, runId) {
-  const data = new RunData(runId);
-  const panel = new StepPanel(page, data, () => wake());
+const ID_LENGTH = 16;
+
+export default async function (page, shortOrWholeId, query) {
+  const data = new RunData(await wholeId(shortOrWholeId));
+  const panel = new StepPanel(page, data);
   const timeline = new Timeline(page, data, choose);
-  let name, chosen;
+  let task, params;
+  let chosen = query.get("step");
+  const name = () => task?.name ?? data.run.taskId;
+  const hasFailed = () => data.run.finishedAtMs && data.run.status !== "succeeded";
 
-  const wake = page.follow(["runs"], async () => {
-    await data.renew(() => page.show(name ?? data.run.taskId, view));
-    // A run outlives its task.
-    name ??= await get(`tasks/${data.run.taskId}`).then(({ task }) => task.name, () => data.run.taskId);
+  const reload = page.follow(["runs", "tasks"], async () => {
+    const first = !data.isRead;
+    await data.renew(() => page.show(name(), view));
+    if (first && !data.steps.has(chosen)) chosen = null;
+    if (first && chosen) panel.select(chosen, query.get("attempt"), parseInt(query.get("offset")));
     // Until the reader chooses a step or takes hold of the log, the page follows the one that matters most.
     if (panel.isHeld) chosen ??= panel.key;
-    const first = !panel.key;
-    if (!chosen) panel.select(mostTelling(data));
+    if (!chosen) panel.select(mostTelling(data, panel.key));
     panel.renew();
-    page.show(name, view);
+    page.draw();
     if (first) centreGraph();
+    if (task === undefined || hasFailed()) task = await findTask(data.run.taskId);
+    if (may("run.start")) params ??= await get(`${data.path}/params`);
+    page.show(name(), view);
   });
 
   function choose(key) {
     panel.select((chosen = key));
+    page.remember({ step: key });
+    timeline.reveal();
     page.draw();
     document.querySelector(".step")?.scrollIntoView({ block: "nearest" });
   }
@@ -46,7 +52,7 @@ export default function (page, runId) {
     content: h("p", t("Every process of its running steps is ended.")),
     action: t("Cancel run"),
     kind: "danger",
-    submit: () => post("cancellation").then(wake),
+    submit: () => post("cancellation").then(reload),
   });
 
   const retry = () => ask(page, {
@@ -56,30 +62,37 @@ export default function (page, runId) {
     submit: () => startOnce(`${data.path}/retry`).then((id) => page.leadTo(`/runs/${id}`)),
   });
 
-  function decisions({ stepKey, question }) {
+  function paramFacts() {
+    const text = (key, value) => h("span.mono", value || '""', params.truncated.includes(key) && "…");
+    return Object.entries(params?.params ?? {}).map(([key, value]) => [key, text(key, value)]);
+  }
+
+  function approval({ stepKey, question }) {
+    const subject = () => facts([t("Item"), data.itemOf(stepKey)], ...paramFacts());
     const offer = (decision, action, kind) => button(action, () => ask(page, {
       title: `${action} ${stepKey}`,
-      content: h("p", question),
+      content: [h("p", question), subject()],
       action,
       kind,
-      submit: () => post(`steps/${stepKey}/decision`, { decision }).then(wake),
+      submit: () => post(`steps/${stepKey}/decision`, { decision }).then(reload),
     }), kind);
-    return mayChange("approval.decide")
-      && [offer("approve", t("Approve"), "primary"), offer("reject", t("Reject"), "danger")];
+    // Nobody is asked to decide before the page can show them what about.
+    return params && [subject(), mayChange("approval.decide")
+      && h("div.actions", offer("approve", t("Approve"), "primary"), offer("reject", t("Reject"), "danger"))];
   }
 
   function view() {
     const { run, diagnosis, steps } = data;
-    const title = h("a", { href: `#/tasks/${run.taskId}` }, name ?? run.taskId);
-    const retriable = run.finishedAtMs && run.status !== "succeeded";
+    const title = h("a", { href: `#/tasks/${run.taskId}` }, name());
     const retried = steps.get(panel.key)?.attempts.length > 1;
     return [
       heading(
         [title, h("span", { role: "status" }, badge(run.status))],
         !run.finishedAtMs && mayChange("run.stop") && button(t("Cancel run"), cancel, "danger"),
-        retriable && mayChange("run.retry") && button(t("Retry"), retry, "primary"),
+        hasFailed() && task && mayChange("run.retry") && button(t("Retry"), retry, "primary"),
+        task === null && h("span.tag", t("The task has been deleted.")),
       ),
-      diagnosisView(diagnosis, { choose, decisions }),
+      diagnosisView(diagnosis, { choose, approval }),
       facts(
         [t("Run"), h("span.mono", run.id)],
         [t("Trigger"), origin(run)],
@@ -88,6 +101,7 @@ export default function (page, runId) {
         [t("Duration"), elapsed(run)],
         [t("Revision"), run.taskRevision],
         [t("Commit"), diagnosis.commit && h("span.mono", diagnosis.commit.slice(0, 7))],
+        ...(diagnosis.waiting?.reason === "approval" ? [] : paramFacts()),
       ),
       steps.size > 1 && graphView(data, panel.key, choose),
       h("div.columns", (steps.size > 1 || retried) && timeline.view(panel.key), panel.view()),
@@ -95,9 +109,22 @@ export default function (page, runId) {
   }
 }
 
-function mostTelling({ diagnosis, steps, children }) {
+/** The pages show ids cut short, so those work in the address too. */
+async function wholeId(prefix) {
+  const { runIds = [] } = prefix.length < ID_LENGTH ? await get("run-ids", { prefix }) : {};
+  if (runIds.length > 1) throw new Error(t("Several runs have an ID that starts like this."));
+  return runIds[0] ?? prefix;
+}
+
+/** Null if it has been deleted. */
+async function findTask(taskId) {
+  return (await find(`tasks/${taskId}`))?.task ?? null;
+}
+
+function mostTelling({ diagnosis, steps, children }, shownKey) {
   const leaves = [...steps.values()].filter((step) => !children.has(step.stepKey));
-  const step = diagnosis.causes[0] ?? leaves.find((each) => each.status === "running")
+  const running = leaves.filter((step) => step.status === "running");
+  const step = running.find((each) => each.stepKey === shownKey) ?? running[0] ?? diagnosis.causes[0]
     ?? leaves.findLast((each) => each.attemptCount) ?? leaves[0];
   return step?.stepKey;
 }

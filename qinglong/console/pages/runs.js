@@ -1,63 +1,45 @@
 // Runs, newest first.
 
-import { get } from "../parts/api.js";
-import { h } from "../parts/dom.js";
-import { clock, elapsed } from "../parts/format.js";
-import { t } from "../parts/language.js";
-import { RUN_STATUSES, badge, label, origin } from "../parts/status.js";
-import { ID_PATTERN, Trail, heading, hint, runLink, table } from "../parts/widgets.js";
+import {
+  RUN_STATUSES, badge, clock, elapsed, get, h, heading, label, may, origin, runHref, runLink, t, table, taskLink,
+} from "../parts/basics.js";
+import { Filters } from "../parts/filters.js";
 
-export class RunList {
-  trail = new Trail();
+export function loadRuns(wanted, { createdAtMs, runId } = {}) {
+  return get("history", { ...wanted, names: true, after_created_at_ms: createdAtMs, after_run_id: runId });
+}
 
-  constructor(filters) {
-    this.filters = filters;
-  }
-
-  async load() {
-    const { createdAtMs, runId } = this.trail.cursor ?? {};
-    this.reply = await get("history", { ...this.filters, after_created_at_ms: createdAtMs, after_run_id: runId });
-  }
-
-  view(reload) {
-    const rows = this.reply?.runs.map((run) => [
-      run.id,
-      h("a.latest", { href: `#/runs/${run.id}` }, badge(run.status)),
-      h("a.name", { href: `#/tasks/${run.taskId}` }, run.taskId),
-      clock(run.createdAtMs),
-      elapsed(run),
-      origin(run),
-      runLink(run.id),
-    ]);
-    const headings = [t("Status"), t("Task"), t("Created"), t("Duration"), t("Trigger"), t("Run")];
-    return rows && [table("runs", headings, rows, t("No runs.")), this.trail.view(this.reply.next, reload)];
-  }
+export function runTable({ runs, taskNames }) {
+  const names = new Map(Object.entries(taskNames));
+  const rows = runs.map((run) => [
+    run.id,
+    h("a.latest", { href: runHref(run.id) }, badge(run.status)),
+    taskLink({ taskId: run.taskId, name: names.get(run.taskId) }),
+    clock(run.createdAtMs),
+    elapsed(run),
+    origin(run),
+    runLink(run.id),
+  ]);
+  const headings = [t("Status"), t("Task"), t("Created"), t("Duration"), t("Trigger"), t("Run")];
+  return table("runs", headings, rows, t("No runs."));
 }
 
 export default function (page, _, query) {
-  const initial = { task_id: query.get("task_id") ?? "", status: query.get("status") ?? "" };
-  const list = new RunList(initial);
-  const wake = page.follow(["runs"], () => list.load());
-
-  function narrow(event) {
-    event.preventDefault();
-    const form = event.currentTarget;
-    if (!form.reportValidity()) return;
-    list.filters = { task_id: form.task.value.trim(), status: form.status.value };
-    list.trail.cursors = [];
-    page.remember(list.filters);
-    wake();
-  }
+  const statuses = RUN_STATUSES.map((status) => [status, label(status)]);
+  let reply;
+  const filters = new Filters(page, query, ["runs", "tasks"], async () => {
+    const wanted = { task_id: await filters.taskId(), status: filters.text("status"), since: filters.text("since") };
+    reply = wanted.task_id !== undefined && await loadRuns(wanted, filters.trail.cursor);
+  });
 
   page.show(t("Runs"), () => [
-    heading(t("Runs")),
-    h("form.filters", { onchange: narrow, onsubmit: narrow },
-      h("input", { name: "task", value: initial.task_id, pattern: ID_PATTERN, ...hint(t("Task ID")) }),
-      h("select", { name: "status", value: initial.status, "aria-label": t("Status") },
-        h("option", { value: "" }, t("Any status")),
-        RUN_STATUSES.map((value) => h("option", { value }, label(value))),
-      ),
+    heading(t("Runs"), may("artifact.read") && h("a.button", { href: "#/logs" }, t("Search logs"))),
+    h("div.filters",
+      filters.searchBox("task_id", t("Task")),
+      filters.select("status", t("Status"), [["", t("Any status")], ...statuses]),
+      filters.period(),
     ),
-    list.view(wake),
+    filters.taskChoices(),
+    reply && [runTable(reply), filters.pager(reply.next)],
   ]);
 }

@@ -1,10 +1,6 @@
 // Signing in with a pasted link or token.
 
-import { signIn } from "../parts/api.js";
-import { h, render } from "../parts/dom.js";
-import { t } from "../parts/language.js";
-import { parseLink, session } from "../parts/session.js";
-import { ID_PATTERN, checkbox, field } from "../parts/widgets.js";
+import { ID_PATTERN, checkbox, field, h, parseLink, render, session, signIn, t } from "../parts/basics.js";
 
 export default function (page) {
   const expired = session.expired && t("That token has expired, or is not valid for this project.");

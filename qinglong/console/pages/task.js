@@ -1,34 +1,28 @@
 // One task: how it stands, why it failed or does not run, and its history.
 
-import { get, request } from "../parts/api.js";
+import {
+  Trail, ask, button, card, clock, facts, get, h, heading, may, mayChange, request, said, session, strip, t,
+} from "../parts/basics.js";
 import { diagnosisView } from "../parts/diagnosis.js";
-import { ask } from "../parts/dialog.js";
-import { h } from "../parts/dom.js";
-import { clock } from "../parts/format.js";
-import { t, translated } from "../parts/language.js";
-import { RunList } from "./runs.js";
-import { mayChange } from "../parts/session.js";
-import { strip } from "../parts/status.js";
+import { plots } from "../parts/plot.js";
 import { lastNotRun, nextFiring, schedule, skipReason, startButton, warnings } from "../parts/task-parts.js";
-import { button, card, facts, heading } from "../parts/widgets.js";
+import { loadRuns, runTable } from "./runs.js";
 
 export default function (page, taskId) {
   const path = `tasks/${taskId}`;
-  const list = new RunList({ task_id: taskId });
-  let diagnosis, seen;
+  const trail = new Trail();
+  let diagnosis, history, trend;
 
-  const wake = page.follow(["tasks", "runs"], async () => {
+  const reload = page.follow(["tasks", "runs"], async () => {
+    const before = diagnosis?.task?.recent[0]?.runId;
     diagnosis = await get(`${path}/diagnosis`);
-    const state = JSON.stringify([diagnosis, list.trail.cursor]);
-    if (state !== seen) await list.load();
+    history = await loadRuns({ task_id: taskId }, trail.cursor);
+    const latest = diagnosis.task?.recent[0]?.runId;
+    if (latest && (!trend || latest !== before)) trend = await get(`${path}/trend`);
     page.show(diagnosis.task?.name ?? taskId, view);
-    seen = state;
   });
 
-  const toggle = () => page.act(async () => {
-    await request("PUT", `${path}/enabled`, { body: { enabled: !diagnosis.task.enabled } });
-    await wake();
-  });
+  const turn = (enabled) => page.act(() => request("PUT", `${path}/enabled`, { body: { enabled } }).then(reload));
 
   const remove = () => ask(page, {
     title: t("Delete {0}?", taskId),
@@ -41,17 +35,19 @@ export default function (page, taskId) {
   function view() {
     const { task, notRunning } = diagnosis;
     const due = task?.enabled && task.nextFiringAtMs;
-    const obstacle = notRunning && (notRunning.reason === task?.lastNotRun?.reason && lastNotRun(task)
-      || translated(`idle.${notRunning.reason}`, notRunning.message, task?.scheduleError));
+    const isSkip = notRunning?.reason === task?.lastNotRun?.reason;
+    const obstacle = notRunning && (isSkip ? lastNotRun(task) : said(notRunning.message));
     return [
       heading(task?.name ?? taskId, task && [
         startButton(page, task, "primary"),
+        may("artifact.read") && h("a.button", { href: `#/logs?task_id=${taskId}` }, t("Search logs")),
         mayChange("task.write") && [
           h("a.button", { href: `#/${path}/edit` }, t("Edit")),
-          button(task.enabled ? t("Disable") : t("Enable"), toggle),
+          button(task.enabled ? t("Disable") : t("Enable"), () => turn(!task.enabled)),
           button(t("Delete"), remove, "danger"),
         ],
       ]),
+      h("p.description", diagnosis.description),
       task && facts(
         [t("Task ID"), h("span.mono", taskId)],
         [t("Schedule"), schedule(task)],
@@ -59,13 +55,16 @@ export default function (page, taskId) {
         [t("Next firing"), nextFiring(task) && [due && clock(due, task.timezone), nextFiring(task)]],
         [t("Revision"), `${task.revision}`],
         [t("Recent results"), task.recent.length && strip(task.recent)],
+        [t("Webhook"), task.hasWebhook && h("code", `POST ${new URL(`hooks/${session.project}/${taskId}`, location)}`)],
       ),
       obstacle && h("p.notice.wait", obstacle),
       task && warnings(task).map((text) => h("p.notice.wait", text)),
-      diagnosis.undelivered?.map(({ name, failure }) => failure && h("p.quiet.spaced", h("code", name), failure)),
-      diagnosis.runId && diagnosisView(diagnosis, { linked: true }),
+      diagnosis.undelivered?.map(({ name, failure }) => failure && h("p.quiet.spaced", h("code", name), said(failure))),
+      diagnosis.runId && diagnosisView(diagnosis),
+      trend && plots(trend),
       task?.recentSkips && card("skips", t("Recently skipped"), task.recentSkips.map(skipView)),
-      list.view(wake),
+      runTable(history),
+      trail.view(history.next, reload),
     ];
   }
 }

@@ -1,109 +1,71 @@
-// The task list. The API cannot search, so a filter reads on until the screen is full, and keeps what it has read.
+// The task list. The server searches and filters it.
 
-import { PAGE_SIZE, get } from "../parts/api.js";
-import { h } from "../parts/dom.js";
-import { relative } from "../parts/format.js";
-import { t } from "../parts/language.js";
-import { mayChange } from "../parts/session.js";
-import { badge, strip } from "../parts/status.js";
+import {
+  PAGE_SIZE, badge, get, getAll, h, heading, mayChange, relative, runHref, strip, t, table, taskLink,
+} from "../parts/basics.js";
+import { Filters } from "../parts/filters.js";
+import { Selection } from "../parts/selection.js";
 import { lastNotRun, nextFiring, schedule, startButton, warnings } from "../parts/task-parts.js";
-import { Trail, heading, hint, table } from "../parts/widgets.js";
 
-const FILTERS = {
-  all: [() => t("All"), () => true],
-  failing: [() => t("Failing"), (task) => task.failing],
-  active: [() => t("Active"), (task) => task.activeRun],
-  disabled: [() => t("Disabled"), (task) => !task.enabled],
-};
+const states = () => ({
+  all: t("All"), failing: t("Failing"), active: t("Active"), disabled: t("Disabled"),
+  stuck: t("Stuck"), overdue: t("Overdue"), flaky: t("Flaky"), slow: t("Slow"),
+});
+// The others are offered only while a task is in them.
+const ALWAYS_OFFERED = ["all", "failing", "active", "disabled"];
 
 export default function (page, _, query) {
-  const trail = new Trail();
-  let search = query.get("search") ?? "";
-  let filter = Object.hasOwn(FILTERS, query.get("filter")) ? query.get("filter") : "all";
-  let known = [];
-  let complete = false;
-  let swept = "";
-  let changes = 0;
-  let moved = false;
+  let reply, shown;
+  const state = () => (Object.hasOwn(states(), filters.text("filter")) ? filters.text("filter") : "all");
 
-  function matches() {
-    const words = search.trim().toLowerCase();
-    const named = (task) => `${task.taskId} ${task.name}`.toLowerCase().includes(words);
-    return known.filter((task) => task.taskId > (trail.cursor ?? "") && FILTERS[filter][1](task) && named(task));
-  }
-
-  /** Replace the stretch of the list that one request covers. Returns where it ends, or "" at the end of the list. */
-  async function read(after) {
-    const { tasks, next } = await get("overview", { limit: PAGE_SIZE, after_task_id: after });
-    const end = next?.taskId ?? "";
-    const stale = known.filter(({ taskId }) => taskId > after && (!end || taskId <= end));
-    const first = known.findLastIndex(({ taskId }) => taskId <= after) + 1;
-    known.splice(first, stale.length, ...tasks);
-    if (JSON.stringify(stale) !== JSON.stringify(tasks)) changes += 1;
-    if (first + tasks.length === known.length) complete = !end;
-    return end;
-  }
-
-  const short = () => !complete && matches().length < PAGE_SIZE;
-
-  // Once the screen is full, each poll renews one stretch of what it spans.
-  const wake = page.follow(["tasks"], async () => {
-    if (!short() && !moved) {
-      const end = await read(swept || (trail.cursor ?? ""));
-      swept = end >= matches()[PAGE_SIZE - 1]?.taskId ? "" : end;
-    }
-    moved = false;
-    while (short()) {
-      await read(known.at(-1)?.taskId ?? "");
-      page.draw();
-    }
+  const filters = new Filters(page, query, ["tasks", "runs"], async () => {
+    const wanted = { search: filters.text("search"), state: state() };
+    reply = await get("overview", { ...wanted, limit: PAGE_SIZE, after_task_id: filters.trail.cursor });
+    // A task that another filter hides must not be deleted unseen.
+    const isOther = shown && JSON.stringify(wanted) !== JSON.stringify(shown);
+    shown = wanted;
+    if (isOther) selection.clear();
   });
+  const selection = new Selection(page, filters.reload);
+  const everyMatch = () => getAll("overview", "tasks", ({ taskId }) => ({ ...shown, after_task_id: taskId }), shown);
 
-  function move() {
-    [moved, swept] = [true, ""];
-    page.draw();
-    wake();
+  function choice([name, text]) {
+    const count = reply?.counts[name];
+    const props = { key: name, "aria-pressed": `${name === state()}`, onclick: () => filters.set("filter", name) };
+    const offered = count || name === state() || ALWAYS_OFFERED.includes(name);
+    return offered && h("button", props, text, count && h("small", { "aria-hidden": "true" }, `${count}`));
   }
 
-  function narrow(newSearch, newFilter) {
-    [search, filter, trail.cursors] = [newSearch, newFilter, []];
-    page.remember({ search, filter });
-    move();
-  }
-
-  page.show(t("Tasks"), () => {
-    const found = matches();
-    const more = found.length > PAGE_SIZE || (found.length === PAGE_SIZE && !complete);
-    const none = known.length ? t("No task matches.") : t("No tasks yet. Add some with: qinglong apply FILE");
-    const choice = ([name, [text]]) =>
-      h("button", { "aria-pressed": `${name === filter}`, onclick: () => narrow(search, name) }, text());
-    const oninput = (event) => narrow(event.target.value, filter);
+  function list() {
+    const headings = [t("Task"), t("Latest run"), t("Recent results"), t("Schedule"), t("Next firing"), ""];
+    const isFiltered = shown.search || shown.state !== "all" || filters.trail.cursor;
+    const none = isFiltered ? t("No task matches.") : t("No tasks yet. Add some with: qinglong apply FILE");
     return [
-      heading(t("Tasks"), mayChange("task.write") && h("a.button.primary", { href: "#/new" }, t("New task"))),
-      h("div.filters",
-        h("input", { type: "search", value: query.get("search"), oninput, ...hint(t("Search")) }),
-        h("div.choices", Object.entries(FILTERS).map(choice)),
-        short() && h("span.quiet", t("{0} read so far…", known.length)),
-      ),
-      table("tasks", [t("Task"), t("Latest run"), t("Recent results"), t("Schedule"), t("Next firing"), ""],
-        found.slice(0, PAGE_SIZE).map((task) => row(page, task)), complete ? none : t("Loading…")),
-      trail.view(more && found[PAGE_SIZE - 1].taskId, move),
+      table("tasks", headings, reply.tasks.map((task) => row(page, task, selection)), none),
+      filters.pager(reply.next?.taskId),
+      selection.view(reply.counts[shown.state], everyMatch),
     ];
-  });
+  }
+
+  page.show(t("Tasks"), () => [
+    heading(t("Tasks"), mayChange("task.write") && h("a.button.primary", { href: "#/new" }, t("New task"))),
+    h("div.filters", filters.searchBox("search", t("Search")), h("div.choices", Object.entries(states()).map(choice))),
+    reply ? list() : h("p.empty", t("Loading…")),
+  ]);
 }
 
-function row(page, task) {
+function row(page, task, selection) {
   const latest = task.activeRun ?? task.recent[0];
   const ended = latest?.finishedAtMs && relative(latest.finishedAtMs);
   return [
     task.taskId,
-    [
-      h("a.name", { href: `#/tasks/${task.taskId}` }, task.name),
+    h("div.pick", selection.checkbox(task), h("div",
+      taskLink(task),
       task.name !== task.taskId && h("span.mono.quiet", task.taskId),
       [lastNotRun(task), ...warnings(task)].filter(Boolean).map((text) => h("small.wait", text)),
-    ],
+    )),
     latest
-      ? h("a.latest", { href: `#/runs/${latest.runId}` }, badge(latest.status), ended)
+      ? h("a.latest", { href: runHref(latest.runId) }, badge(latest.status), ended)
       : h("span.quiet", t("Never run")),
     strip(task.recent),
     schedule(task),

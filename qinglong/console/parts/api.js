@@ -39,6 +39,11 @@ export async function get(path, query = {}) {
   return (await request("GET", withQuery(path, query), { signal })).body;
 }
 
+/** The same, but null for what is not there. */
+export function find(path, query) {
+  return get(path, query).catch((error) => ([404, 410].includes(error.status) ? null : Promise.reject(error)));
+}
+
 /** Every item from `cursor` on. `after` gives the cursor that follows an item. */
 export async function getAll(path, name, after, cursor = {}) {
   const items = [];
@@ -86,7 +91,7 @@ const refusal = () => failure(t("That token has expired, or is not valid for thi
 
 /** One request, outside the queue. An error has the reply's `status` and `code`, or `unreachable`. */
 export async function exchange({ token, project }, method, path, options = {}) {
-  const { body, headers, timeoutMs = TIMEOUT_MS, signal = AbortSignal.timeout(timeoutMs) } = options;
+  const { body, headers, signal = AbortSignal.timeout(TIMEOUT_MS) } = options;
   let response, reply;
   try {
     response = token && await fetch(`api/v3/projects/${encodeURIComponent(project)}/${path}`, {

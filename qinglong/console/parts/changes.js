@@ -40,7 +40,7 @@ async function watch(signal) {
       [cursor, failures] = [body.cursor, 0];
       report(body.changed, false);
     } catch (error) {
-      if (signal.aborted || error.status === 401) return;
+      if (signal.aborted || !session.token) return;
       failures += 1;
       report([], true);
     }

@@ -1,32 +1,31 @@
 // Why a run failed or waits: the cause, then its consequences, then what changed.
 
-import { h } from "./dom.js";
-import { relative } from "./format.js";
-import { t, translated } from "./language.js";
-import { mark, tone } from "./status.js";
-import { facts, runLink, stepName } from "./widgets.js";
+import { facts, h, mark, relative, runHref, runLink, said, stepName, t, tone, translated } from "./basics.js";
 
 const TAIL_LINES = 8;
+// Stands in a sentence for the place of a link.
+const LINK = "\0";
 
-/** `choose` opens a step, `decisions` gives an approval's buttons, and `linked` adds a link to the run. */
-export function diagnosisView(diagnosis, { choose, decisions, linked }) {
+/** On the run's own page, `choose` opens a step and `approval` gives what an approver needs. */
+export function diagnosisView(diagnosis, { choose, approval } = {}) {
   const { status, causes, waiting, skipped } = diagnosis;
   const { stuck, retriedBy } = diagnosis;
   if (!causes.length && !waiting && !stuck && ["succeeded", "running", "queued"].includes(status)) return null;
-  const step = (each) =>
-    h(choose ? "button.link.mono" : "span.mono", choose ? { onclick: () => choose(each.stepKey) } : {}, stepName(each));
+  const step = (each) => (choose
+    ? h("button.link.mono", { onclick: () => choose(each.stepKey) }, stepName(each))
+    : h("a.mono", { href: runHref(diagnosis.runId, each.stepKey) }, stepName(each)));
   const failed = tone(status) === "bad";
   const others = causes.slice(1).map((cause) => h("div", step(cause), explanation(cause)));
   const consequences = skipped.map(step);
   return h("section.card.diagnosis", { class: failed ? "bad" : "wait", "aria-label": t("Diagnosis") },
     status === "cancelled" && h("h2", translated(`cancel.${diagnosis.cancelReason}`, diagnosis.summary)),
     stuck && h("h2", t("This run seems stuck. If it is, cancel it and give the task a timeout.")),
-    waiting && waitingView(waiting, decisions),
+    waiting && waitingView(waiting, approval),
     causes.length
-      ? causeView(causes[0], waiting)
+      ? causeView(causes[0], waiting, step(causes[0]))
       : failed && h("h2", translated("run.damaged", diagnosis.summary)),
     facts(
-      [t("Latest run"), linked && runLink(diagnosis.runId)],
+      [t("Latest run"), !choose && runLink(diagnosis.runId)],
       [t("Retried as"), retriedBy && runLink(retriedBy)],
       [t("Also at fault"), others.length && [others, diagnosis.moreCauses && "…"]],
       [t("Skipped as a consequence"), skipped.length && [consequences, diagnosis.moreSkipped && "…"]],
@@ -37,52 +36,50 @@ export function diagnosisView(diagnosis, { choose, decisions, linked }) {
   );
 }
 
-const explanation = (cause) => translated(`cause.${cause.resultCode}`, cause.explanation);
+export const explanation = (cause) => translated(`cause.${cause.resultCode}`, cause.explanation);
 
-function causeView(cause, waiting) {
-  const { attemptCount, logTail, missingModule: module } = cause;
+function causeView(cause, waiting, link) {
+  const { attemptCount, logTail } = cause;
   const headline = cause.required
-    ? t("Step {0} failed: {1}.", stepName(cause), explanation(cause))
-    : t("Optional step {0} failed: {1}.", stepName(cause), explanation(cause));
+    ? t("Step {0} failed: {1}.", LINK, explanation(cause))
+    : t("Optional step {0} failed: {1}.", LINK, explanation(cause));
+  const [before, after] = headline.split(LINK);
   const tail = logTail?.text.trimEnd().split("\n").slice(-TAIL_LINES).join("\n");
   const remarks = [
+    cause.rejectedBy && t("Rejected by {0}.", cause.rejectedBy),
     detail(cause),
     tail === "" && cause.exitCode && !logTail.retired && !logTail.truncated && t("It printed nothing."),
     attemptCount > 1 && t("It was tried {0} times.", attemptCount),
     cause.status === "ready" && waiting?.reason !== "retry" && t("It will be tried again."),
-    module
-      ? translated(`module.${module.language}_${module.kind}`, cause.advice, module.name, module.package)
-      : translated(`advice.${cause.resultCode}`, cause.advice),
+    translated(`advice.${cause.resultCode}`, cause.advice),
   ];
   return [
-    h("h2", mark(cause.status === "timed_out" ? cause.status : "failed"), headline),
+    h("h2", mark(cause.status === "timed_out" ? cause.status : "failed"), h("span", before, link, after)),
     h("p", remarks.filter(Boolean).join(" ").replaceAll("。 ", "。")),
     tail && h("pre.output", tail),
   ];
 }
 
-/** A detail that names a file or a secret has no code, so it stays in the server's words. */
 function detail({ detail, exitCode, signal }) {
-  if (detail?.startsWith("Its sandbox ")) return translated("ended.refused", detail, detail);
-  if (!/^(Exit code|Signal|It got signal) /.test(detail)) return detail;
+  if (!/^(Exit code|Signal|It got signal) /.test(detail)) return said(detail);
   const meaning = translated(`exit.${exitCode}`, "") || translated(`signal.${signal ?? exitCode - 128}`, "");
   return translated(signal ? "ended.signal" : "ended.exit", detail, signal ?? exitCode, meaning);
 }
 
-function waitingView({ reason, message, steps, runIds, labels, untilMs }, decisions) {
+function waitingView({ reason, message, steps, runIds, labels, untilMs, lock }, approval) {
   if (reason === "approval") {
     return steps.map((step) => h("div.question", { key: step.stepKey },
       h("h2", mark("waiting_approval"), t("Step {0} waits for approval.", step.stepKey)),
       h("p", step.question),
-      h("div.actions", decisions?.(step)),
+      approval?.(step),
     ));
   }
   const code = reason === "node" && labels?.length ? "label" : reason;
-  const words = translated(`waiting.${code}`, message, steps[0]?.stepKey, labels?.join(", "));
+  const words = translated(`waiting.${code}`, message, steps[0]?.stepKey, labels?.join(", ") ?? lock);
   const [headline, ...remedy] = words.split(/(?<=\.) /);
   return [
     h("h2.waiting", headline),
-    h("p.spaced", remedy.join(" "), runIds.map(runLink), untilMs && relative(untilMs)),
+    h("p.spaced", remedy.join(" "), runIds.map((id) => runLink(id)), untilMs && relative(untilMs)),
   ];
 }
 

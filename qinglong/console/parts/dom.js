@@ -55,7 +55,14 @@ function patch(element, view) {
 
 function assign(element, name, value) {
   if (name === "css") Object.assign(element.style, value);
+  else if (name.startsWith("on") && !(name in Object.getPrototypeOf(element))) listen(element, name, value);
   else if (name.startsWith("on") || name === "value" || name === "checked") element[name] = value;
   else if (value === false || value == null) element.removeAttribute(name);
   else element.setAttribute(name, value);
+}
+
+/** For events that have no handler property, such as those of composition. */
+function listen(element, name, listener) {
+  element.removeEventListener(name.slice(2), element[name]);
+  element.addEventListener(name.slice(2), (element[name] = listener));
 }

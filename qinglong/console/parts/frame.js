@@ -1,5 +1,6 @@
 // The bar at the top of every page, and the line at its foot.
 
+import { request } from "./api.js";
 import { h, render } from "./dom.js";
 import { locale, setLanguage, t } from "./language.js";
 import { end, isStaying, may, reopen, session, stay } from "./session.js";
@@ -30,7 +31,7 @@ export function drawFrame(page, routes, address) {
     h("div.tools",
       h("button.plain", { onclick: () => page.act(switchLanguage) }, locale === "en" ? "中文" : "English"),
       h("button.plain", { onclick: switchTheme, "aria-label": t("Light or dark"), title: t("Light or dark") }, "◐"),
-      (access || session.token) && h("button.plain", { key: "out", onclick: () => end() }, t("Sign out")),
+      (access || session.token) && h("button.plain", { key: "out", onclick: () => page.attempt(signOut) }, t("Sign out")),
     ),
   );
   const onchange = ({ target }) => stay(target.checked);
@@ -38,6 +39,16 @@ export function drawFrame(page, routes, address) {
     h("input", { type: "checkbox", checked: isStaying(), onchange }),
     t("Stay signed in on this device"),
   ));
+}
+
+/** A token from `token create` may be in use elsewhere, so only a link's is revoked. */
+async function signOut() {
+  const revoking = session.link && session.token && request("DELETE", "access");
+  end();
+  if (!revoking) return;
+  await revoking.catch((error) => {
+    if (error.status !== 401) throw new Error(t("The link could not be revoked. Use qinglong token revoke."));
+  });
 }
 
 async function switchLanguage() {

@@ -1,12 +1,8 @@
 // The steps and what each needs, left to right. Below them come the children of the chosen step and of its parents.
 
-import { h } from "./dom.js";
-import { elapsed } from "./format.js";
-import { t } from "./language.js";
-import { label, mark, tone } from "./status.js";
-import { card, stepName } from "./widgets.js";
+import { card, elapsed, h, label, mark, stepName, t, tone } from "./basics.js";
 
-const [WIDTH, HEIGHT, ACROSS, DOWN, LANE] = [156, 46, 44, 12, 14];
+const [HEIGHT, ACROSS, DOWN, LANE] = [46, 44, 12, 14];
 // Past this many siblings a drawing tells less than a grid of their results.
 const MOST_DRAWN = 48;
 
@@ -31,7 +27,7 @@ export function graphView({ children }, chosen = "", choose) {
 /** A wide graph opens at the chosen step. */
 export function centreGraph() {
   for (const node of document.querySelectorAll('.node[aria-pressed="true"]')) {
-    node.parentNode.scrollLeft = node.offsetLeft - (node.parentNode.clientWidth - WIDTH) / 2;
+    node.parentNode.scrollLeft = node.offsetLeft - (node.parentNode.clientWidth - node.offsetWidth) / 2;
   }
 }
 
@@ -42,27 +38,30 @@ function grid(steps, opens) {
 }
 
 function drawing(steps, children, opens) {
-  const { places, edges, width, height } = layout(steps);
+  const nameOf = (step) => stepName({ ...step, stepKey: step.stepKey.split(".").at(-1) });
+  const nodeWidth = Math.min(Math.max(156, ...steps.map((step) => 50 + 8.5 * nameOf(step).length)), 300);
+  const { places, edges, width, height } = layout(steps, nodeWidth);
   const node = (step) => {
     const { x, y } = places.get(step.stepKey);
     const items = children.get(step.stepKey);
     const tally = items && `${items.filter((item) => item.status === "succeeded").length}/${items.length}`;
-    const css = { left: `${x}px`, top: `${y - HEIGHT / 2}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
+    const state = step.carried ? t("Carried over") : elapsed(step) || label(step.status);
+    const css = { left: `${x}px`, top: `${y - HEIGHT / 2}px`, width: `${nodeWidth}px`, height: `${HEIGHT}px` };
     return h("button.node", { ...opens(step), css },
       mark(step.status),
-      h("b", stepName({ ...step, stepKey: step.stepKey.split(".").at(-1) })),
-      h("small", [tally, elapsed(step) || label(step.status)].filter(Boolean).join(" · ")),
+      h("b", nameOf(step)),
+      h("small", [tally, state].filter(Boolean).join(" · ")),
     );
   };
   const curve = ([from, to]) => {
     const bend = to.x - ACROSS / 2;
-    return h("path", { d: `M${from.x} ${from.y}h${WIDTH}C${bend} ${from.y} ${bend} ${to.y} ${to.x} ${to.y}` });
+    return h("path", { d: `M${from.x} ${from.y}h${nodeWidth}C${bend} ${from.y} ${bend} ${to.y} ${to.x} ${to.y}` });
   };
   return h("div.drawing", h("svg", { width, height, "aria-hidden": "true" }, edges.map(curve)), steps.map(node));
 }
 
 /** A step stands one column after the last that it needs. An edge gets a lane in each column that it crosses. */
-function layout(steps) {
+function layout(steps, nodeWidth) {
   const needs = new Map(steps.map((step) => [step.stepKey, step.needs]));
   const places = new Map();
   const columns = [];
@@ -88,10 +87,10 @@ function layout(steps) {
   columns.forEach((column, index) => {
     let top = (height - heightOf(column)) / 2;
     for (const each of column.sort((a, b) => pull(a) - pull(b))) {
-      Object.assign(each, { x: index * (WIDTH + ACROSS), y: top + each.height / 2 });
+      Object.assign(each, { x: index * (nodeWidth + ACROSS), y: top + each.height / 2 });
       top += each.height;
     }
   });
   const edges = columns.flat().flatMap((to) => to.sources.map((from) => [from, to]));
-  return { places, edges, width: columns.length * (WIDTH + ACROSS) - ACROSS, height };
+  return { places, edges, width: columns.length * (nodeWidth + ACROSS) - ACROSS, height };
 }

@@ -1,17 +1,16 @@
 // A window on a log of any size. It opens at the end and follows it, unless the reader has scrolled or selected.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { size } from "./format.js";
-import { t } from "./language.js";
+import { get, h, mover, request, size, t, withQuery } from "./basics.js";
+import { hearOfLogs } from "./changes.js";
 import { LogText } from "./log-text.js";
-import { mover } from "./widgets.js";
 
 const READ = 32 * 1024;
 const STRETCH = 2 * READ;
 const MOST_SHOWN = 16 * READ;
 // A stretch begins at a line's start if there is one this near, so the one before it overlaps by as much.
 const OVERLAP = 1024;
+// The end of a colour code or of a character, whose start is before the bytes that we have.
+const REMNANT = /^(\[?[\d;]{0,32}m|[\x80-\xbf]+)/;
 
 export class Log {
   attempt;
@@ -21,52 +20,66 @@ export class Log {
   #latest;
   #saved;
   #wake;
+  #boxSize;
+  #scrolledUp = false;
 
-  /** A busy log is polled more often than its quiet run, so `onEnded` passes on the news. */
-  constructor(page, runPath, onEnded) {
-    Object.assign(this, { page, runPath, onEnded });
+  constructor(page) {
+    this.page = page;
     this.#wake = page.follow(["runs", "logs"], () => this.#advance());
+    this.#box.onscroll = () => this.#noteScroll();
+    const observer = new ResizeObserver(() => {
+      this.#boxSize = sizeOf(this.#box);
+      this.#keepAtEnd(this.#scrolledUp);
+    });
+    observer.observe(this.#box);
+    page.signal.addEventListener("abort", () => observer.disconnect());
+  }
+
+  /** A change of size also moves the end out of sight, and that is not the reader's doing. */
+  #noteScroll() {
+    const { scrollHeight, scrollTop, clientHeight } = this.#box;
+    if (this.#boxSize === sizeOf(this.#box)) this.#scrolledUp = scrollHeight - scrollTop - clientHeight > 24;
+  }
+
+  #keepAtEnd(held) {
+    if (!held && !this.#window?.toTop) this.#box.scrollTop = this.#box.scrollHeight;
   }
 
   get isHeld() {
-    const { scrollHeight, scrollTop, clientHeight } = this.#box;
+    this.#noteScroll();
     const selection = getSelection();
-    const selected = !selection.isCollapsed && this.#box.contains(selection.anchorNode);
-    return selected || scrollHeight - scrollTop - clientHeight > 24;
+    return this.#scrolledUp || (!selection.isCollapsed && this.#box.contains(selection.anchorNode));
   }
 
-  follow(attempt) {
+  /** `attempt` also has its `runId`. With an `offset`, the log opens at the line that starts there. */
+  follow(attempt, offset) {
     const before = this.attempt;
     this.attempt = attempt;
-    if (attempt?.id !== before?.id) {
-      this.#latest = null;
-      this.#open(0, Infinity);
-    } else if (attempt?.status !== before?.status) this.#wake();
+    if (!this.page.signal.aborted) hearOfLogs(attempt?.status === "running");
+    if (attempt?.id === before?.id) return;
+    this.#latest = null;
+    if (offset >= 0) this.#open(Math.max(offset - 1, 0), offset + STRETCH, true);
+    else this.#open(0, Infinity);
   }
 
   #open(from, until, toTop = false) {
     this.#window = { from, end: from, until, toTop, pieces: [], text: new LogText(), last: new Text() };
+    this.#scrolledUp = false;
     this.#box.replaceChildren(this.#window.last);
     this.#wake();
   }
 
-  async #read(attemptId, offset) {
-    const reply = await get(`${this.runPath}/attempts/${attemptId}/log`, { offset, length: READ });
-    return { ...reply, ...reply.range, bytes: Uint8Array.from(atob(reply.content), (letter) => letter.charCodeAt(0)) };
-  }
-
-  /** One poll stops at the end that it first saw, or it would chase a fast job without rest. */
+  /** One call stops at the end that it first saw, or it would chase a fast job without rest. */
   async #advance() {
-    if (!this.attempt) return;
     const shown = this.#window;
+    if (!this.attempt || shown.isWhole) return;
     let goal = shown.from && !shown.pieces.length ? shown.from + STRETCH : null;
     while (shown.end < shown.until) {
-      const reply = await this.#read(this.attempt.id, shown.end).catch((error) => {
+      const reply = await get(logPath(this.attempt, shown.end)).then(decoded, (error) => {
         if (error.status !== 410) throw error;
-        shown.last.data = error.message;
+        [shown.last.data, shown.isWhole] = [error.message, true];
       });
       if (!reply || shown !== this.#window) break;
-      if (reply.complete && !this.#latest?.complete && this.attempt.status === "running") this.onEnded();
       this.#latest = reply;
       const following = shown.until === Infinity;
       goal ??= reply.totalBytes;
@@ -76,8 +89,8 @@ export class Log {
         break;
       }
       this.#append(reply);
-      if (reply.endExclusive >= reply.totalBytes && (reply.complete || !following)) break;
-      if (following && reply.endExclusive >= Math.min(goal, reply.totalBytes)) return;
+      shown.isWhole = reply.complete && reply.endExclusive >= reply.totalBytes;
+      if (reply.endExclusive >= Math.min(following ? goal : Infinity, reply.totalBytes)) break;
     }
   }
 
@@ -91,7 +104,11 @@ export class Log {
       text = `${shown.text.unfinished}\n⋯ ${notice} ⋯\n`;
       shown.text = new LogText();
       shown.until += start - shown.end;
-    } else if (start && !shown.pieces.length) bytes = bytes.subarray(bytes.subarray(0, OVERLAP).indexOf(10) + 1);
+      bytes = withoutRemnant(bytes);
+    } else if (start && !shown.pieces.length) {
+      const lineStart = bytes.subarray(0, OVERLAP).indexOf(10) + 1;
+      bytes = lineStart ? bytes.subarray(lineStart) : withoutRemnant(bytes);
+    }
     text += shown.text.add(bytes);
     const node = shown.last;
     rewrite(node, text + shown.text.unfinished);
@@ -105,7 +122,7 @@ export class Log {
       shown.from = shown.pieces[0].start;
     }
     this.page.draw();
-    if (!held && !shown.toTop) this.#box.scrollTop = this.#box.scrollHeight;
+    this.#keepAtEnd(held);
   }
 
   #earlier() {
@@ -123,13 +140,23 @@ export class Log {
     this.#wake();
   }
 
+  /** It goes on while the reader visits other pages, and the browser asks before the tab closes. */
   async #download() {
-    const { id, stepKey } = this.attempt;
+    const guard = (event) => event.preventDefault();
+    addEventListener("beforeunload", guard);
+    await this.page.attempt(() => this.#save(this.attempt));
+    removeEventListener("beforeunload", guard);
+    this.#saved = null;
+    this.page.draw();
+  }
+
+  async #save(attempt) {
+    const { id, stepKey } = attempt;
     const { totalBytes } = this.#latest;
     const parts = [];
     for (let offset = 0; offset < totalBytes; ) {
       this.#saved = `${Math.floor((offset / totalBytes) * 100)}%`;
-      const { start, endExclusive, bytes } = await this.#read(id, offset);
+      const { start, endExclusive, bytes } = decoded((await request("GET", logPath(attempt, offset))).body);
       if (!bytes.length) break;
       parts.push(start > offset ? `\n[${start - offset} bytes left out]\n` : "", bytes);
       offset = endExclusive;
@@ -142,13 +169,13 @@ export class Log {
   view() {
     if (!this.attempt) return null;
     const { from, end, until } = this.#window;
-    const { totalBytes: total = 0, complete = true } = this.#latest ?? {};
+    const { totalBytes: total = 0, complete = true, truncation } = this.#latest ?? {};
     const behind = until !== Infinity && (end < total || !complete);
     const whole = total ? size(total) : this.#latest && t("No output");
-    const download = () => this.page.attempt(() => this.#download().finally(() => (this.#saved = null)));
     return [
       h("div.log-tools",
         !complete && !behind && h("span.tag.busy", t("Live")),
+        truncation?.truncated && h("span.tag.wait", t("Capped: {0} left out", size(truncation.omittedBytes))),
         h("span.quiet", from || behind ? t("{0} to {1} of {2}", size(from), size(end), size(total)) : whole),
         (from || behind) && [
           mover(t("Top"), from && (() => this.#open(0, STRETCH, true))),
@@ -156,11 +183,22 @@ export class Log {
           mover(t("Later"), behind && (() => this.#later())),
           mover(t("End"), () => this.#open(0, Infinity)),
         ],
-        h("span", mover(this.#saved ?? t("Download"), total && !this.#saved && download)),
+        h("span", mover(this.#saved ?? t("Download"), total && !this.#saved && (() => this.#download()))),
       ),
       this.#box,
     ];
   }
+}
+
+const sizeOf = (box) => `${box.clientWidth} ${box.clientHeight}`;
+const logPath = ({ runId, id }, offset) => withQuery(`runs/${runId}/attempts/${id}/log`, { offset, length: READ });
+
+function decoded(reply) {
+  return { ...reply, ...reply.range, bytes: Uint8Array.from(atob(reply.content), (letter) => letter.charCodeAt(0)) };
+}
+
+function withoutRemnant(bytes) {
+  return bytes.subarray(String.fromCharCode(...bytes.subarray(0, 40)).match(REMNANT)?.[0].length);
 }
 
 /** Only the part that differs is replaced, since replacing text ends a selection in it. */

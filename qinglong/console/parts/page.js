@@ -4,8 +4,10 @@ import { abandonReads, withQuery } from "./api.js";
 import { hearOfLogs, isLost } from "./changes.js";
 import { h, render } from "./dom.js";
 import { t } from "./language.js";
+import { session } from "./session.js";
 
 const LONGEST_RETRY_MS = 60_000;
+let current;
 
 export class Page {
   #root = document.querySelector("main");
@@ -19,6 +21,7 @@ export class Page {
   signal = this.#closing.signal;
 
   constructor() {
+    current = this;
     document.title = "qinglong";
     this.#root.replaceChildren();
     this.draw();
@@ -77,7 +80,7 @@ export class Page {
     if (this.signal.aborted) return;
     const errors = [...this.#problems.values()].filter((error) => !(isLost && error.unreachable));
     const problems = new Set(errors.map((error) => error.message));
-    if (isLost) problems.add(t("The connection is lost, so this page may be out of date. Trying again…"));
+    if (isLost && session.token) problems.add(t("The connection is lost, so this page may be out of date. Trying again…"));
     render(this.#root, [...problems].map((text) => h("p.notice.bad", { role: "alert" }, text)), this.#view());
   }
 
@@ -89,10 +92,11 @@ export class Page {
     } catch (error) {
       // A mistake of ours also belongs in the browser's own log, with its stack.
       if (error instanceof TypeError || error instanceof ReferenceError) reportError(error);
-      this.#problems.set(source, error);
+      // An action that fails after its page was left is reported on the page that is open.
+      if (error.name !== "AbortError") (source === "action" ? current : this).#problems.set(source, error);
       return error;
     } finally {
-      this.draw();
+      current.draw();
     }
   }
 

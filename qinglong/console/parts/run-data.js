@@ -1,7 +1,6 @@
 // All that is known of one run, renewed with as few requests as possible: what has ended is never read again.
 
-import { get, getAll } from "./api.js";
-import { may } from "./session.js";
+import { find, get, getAll, may } from "./basics.js";
 
 const afterStep = (step) => ({ after_step_key: step?.stepKey, after_step_run_id: step?.id });
 const afterNode = (node) => ({ after_step_key: node.stepKey });
@@ -21,17 +20,20 @@ export class RunData {
   children = new Map();
 
   constructor(runId) {
+    this.runId = runId;
     this.path = `runs/${runId}`;
+  }
+
+  get isRead() {
+    return this.#readAt !== undefined;
   }
 
   /** `diagnosed` is called as soon as the cause can be shown, which on a huge run is long before its steps. */
   async renew(diagnosed) {
-    const { run } = await get(this.path);
+    const run = this.run?.finishedAtMs ? this.run : (await get(this.path)).run;
     const changed = run.eventSequence !== this.#readAt;
-    // What a run waits for can change with no event of its own.
-    if (changed || (this.diagnosis.waiting && run.status !== "waiting_approval")) {
-      this.diagnosis = await get(`${this.path}/diagnosis`);
-    }
+    // What a run waits for, and what has happened since it failed, change with no event of its own.
+    if (changed || run.status !== "succeeded") this.diagnosis = await get(`${this.path}/diagnosis`);
     this.run = run;
     diagnosed();
     if (!changed) return;
@@ -45,6 +47,20 @@ export class RunData {
     this.#readAt = run.eventSequence;
   }
 
+  /** The label of a step, or else of the nearest step that it is a part of. */
+  itemOf(key) {
+    return key && (this.steps.get(key)?.label ?? this.itemOf(parentKey(key)));
+  }
+
+  /** The last attempt of a step that was carried over, from the earlier run that did the work, if that is kept. */
+  async carriedAttempt(stepKey) {
+    for (let runId = this.diagnosis.retryOf; runId; ) {
+      const found = await find(`runs/${runId}/excerpt`, { step_key: stepKey });
+      if (found) return { id: found.attemptId, runId, stepKey };
+      runId = (await find(`runs/${runId}/diagnosis`))?.retryOf;
+    }
+  }
+
   async #renewed(items, name, after) {
     const open = items.findIndex((item) => !item.finishedAtMs);
     const ended = open < 0 ? items : items.slice(0, open);
@@ -54,10 +70,11 @@ export class RunData {
   #arrange() {
     const attempts = Map.groupBy(this.#attempts, (attempt) => attempt.stepKey);
     const steps = this.#listed.map((step) => {
-      const own = attempts.get(step.stepKey) ?? [];
+      const own = (attempts.get(step.stepKey) ?? []).map((attempt) => ({ ...attempt, runId: this.runId }));
       // The server restarts a step's clock at each retry.
       const startedAtMs = own[0]?.startedAtMs ?? step.startedAtMs;
-      return { ...step, ...this.#nodes.get(step.stepKey), attempts: own, startedAtMs };
+      const carried = step.status === "succeeded" && !step.readyAtMs;
+      return { ...step, ...this.#nodes.get(step.stepKey), attempts: own, startedAtMs, carried };
     });
     this.children = Map.groupBy(steps.sort((a, b) => a.position - b.position), (step) => parentKey(step.stepKey));
     const below = (key) => (this.children.get(key) ?? []).flatMap((step) => [step, ...below(step.stepKey)]);

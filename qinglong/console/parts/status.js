@@ -39,5 +39,9 @@ export function strip(recent) {
 }
 
 export function origin(run) {
-  return { manual: t("By hand"), scheduled_system: t("Schedule"), boot: t("At boot") }[run.executionOrigin];
+  const origins = {
+    manual: t("By hand"), scheduled_system: t("Schedule"), boot: t("At boot"), webhook: t("Webhook"),
+    keep_alive: t("Kept alive"),
+  };
+  return origins[run.executionOrigin];
 }

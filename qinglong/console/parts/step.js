@@ -1,39 +1,48 @@
 // The chosen step: its attempts, and the log of one of them.
 
-import { h } from "./dom.js";
-import { duration, elapsed, size } from "./format.js";
-import { t } from "./language.js";
+import { badge, card, duration, elapsed, facts, h, may, runLink, said, size, stepName, t, table } from "./basics.js";
 import { Log } from "./log.js";
-import { may } from "./session.js";
-import { badge } from "./status.js";
-import { card, facts, stepName, table } from "./widgets.js";
 
 export class StepPanel {
   key;
   #chosenAttempt;
+  /** For steps that were carried over: by key, the attempt in an earlier run. */
+  #carried = new Map();
 
-  constructor(page, data, onEnded) {
-    Object.assign(this, { page, data, log: new Log(page, data.path, onEnded) });
+  constructor(page, data) {
+    Object.assign(this, { page, data, log: new Log(page) });
   }
 
   get isHeld() {
     return this.log.isHeld || this.#chosenAttempt;
   }
 
-  select(key, attemptId) {
+  select(key, attemptId, offset) {
     [this.key, this.#chosenAttempt] = [key, attemptId];
-    this.renew();
+    this.renew(offset);
   }
 
-  renew() {
-    const attempts = this.data.steps.get(this.key)?.attempts ?? [];
+  renew(offset) {
+    const step = this.data.steps.get(this.key);
+    if (step?.carried) return this.#showCarried(step.stepKey);
+    const attempts = step?.attempts ?? [];
     const reading = this.log.isHeld && attempts.find(({ id }) => id === this.log.attempt?.id);
-    this.log.follow(attempts.find(({ id }) => id === this.#chosenAttempt) ?? (reading || attempts.at(-1)));
+    this.log.follow(attempts.find(({ id }) => id === this.#chosenAttempt) ?? (reading || attempts.at(-1)), offset);
+  }
+
+  #showCarried(key) {
+    this.log.follow(this.#carried.get(key));
+    if (this.#carried.has(key) || this.data.children.has(key) || !may("artifact.read")) return;
+    this.page.attempt(async () => {
+      this.#carried.set(key, await this.data.carriedAttempt(key));
+      this.renew();
+    }, "carried");
   }
 
   view() {
     const step = this.data.steps.get(this.key);
-    if (!step) return h("p.empty", t("Loading…"));
+    if (!step) return !this.data.isRead && h("p.empty", t("Loading…"));
+    const doneIn = step.carried && (this.log.attempt?.runId ?? this.data.diagnosis.retryOf);
     const headings = [t("Attempt"), t("Status"), t("Duration"), t("Exit"), t("CPU time"), t("Peak memory"), t("Node")];
     const absence = may("artifact.read")
       ? t("This step has no log of its own.")
@@ -42,11 +51,12 @@ export class StepPanel {
     return card("step", t("Step {0}", stepName(step)),
       !step.attempts.length && facts(
         [t("Status"), badge(step.status)],
+        [t("Carried over from"), doneIn && runLink(doneIn, step.stepKey)],
         [t("Result"), step.resultCode && h("code", step.resultCode)],
         [t("Duration"), elapsed(step)],
         [t("Needs"), step.needs.slice(0, 16).join(", ")],
       ),
-      h("div.scroll", table("attempts", headings, newestFirst, absence)),
+      !doneIn && h("div.scroll", table("attempts", headings, newestFirst, absence)),
       this.log.view(),
     );
   }
@@ -57,7 +67,7 @@ export class StepPanel {
     return [
       id,
       h("button", { "aria-pressed": `${id === this.log.attempt?.id}`, onclick }, `#${attempt.attempt}`),
-      h("span", { title: attempt.detail }, badge(attempt.status)),
+      h("span", { title: said(attempt.detail) }, badge(attempt.status)),
       elapsed(attempt),
       signal ? t("signal {0}", signal) : `${exitCode ?? attempt.resultCode ?? "–"}`,
       cpuMs >= 0 ? duration(cpuMs) : "–",

@@ -1,19 +1,18 @@
 // What the task list and a task's own page both show and do.
 
-import { get, now, startOnce } from "./api.js";
-import { ask } from "./dialog.js";
-import { h } from "./dom.js";
-import { clock, relative } from "./format.js";
-import { t, translated } from "./language.js";
-import { mayChange } from "./session.js";
-import { button, field } from "./widgets.js";
+import {
+  ask, button, clock, duration, field, get, h, mayChange, now, relative, said, startOnce, t, translated,
+} from "./basics.js";
 
-export const schedule = (task) => (task.schedule.length ? task.schedule.map((each) => h("code", each)) : t("By hand"));
+export function schedule(task) {
+  if (task.schedule.length) return task.schedule.map((each) => h("code", each));
+  return task.keepAlive ? t("Kept alive") : task.hasWebhook ? t("Webhook") : t("By hand");
+}
 
 export function nextFiring(task) {
   if (!task.enabled) return h("span.tag", t("Disabled"));
-  if (task.scheduleError) return h("span.tag.bad", { title: task.scheduleError }, t("Schedule error"));
-  // Between two polls, the firing that we know of may pass.
+  if (task.scheduleError) return h("span.tag.bad", { title: said(task.scheduleError) }, t("Schedule error"));
+  // While the connection is lost, the firing that we know of may pass.
   if (task.nextFiringAtMs && task.nextFiringAtMs <= now()) return h("span.quiet", t("Due"));
   return task.nextFiringAtMs && relative(task.nextFiringAtMs);
 }
@@ -23,13 +22,19 @@ export function lastNotRun({ lastNotRun: last }) {
   return t("The last firing started no run: {0}.", skipReason(last));
 }
 
-export const skipReason = ({ reason, message, runId }) => translated(`unfired.${reason}`, message, runId);
+export const skipReason = ({ reason, message, runId }) => translated(`unfired.${reason}`, message, runId ?? "");
+export const slowness = ({ durationMs, usualMs }) =>
+  t("It took {0}, and usually takes {1}.", duration(durationMs), duration(usualMs));
+export const flakiness = ({ retries, flips }) =>
+  retries > flips ? t("Recent successes that needed a retry: {0}.", retries) : t("Its result keeps changing.");
 
-export function warnings({ stuckRun, successOverdue, undeliveredAlerts }) {
+export function warnings({ stuckRun, successOverdue, undeliveredAlerts, slow, flaky }) {
   return [
     stuckRun && t("Run {0} seems stuck.", stuckRun.runId.slice(0, 8)),
     successOverdue && t("A success is overdue: none since {0}.", clock(successOverdue.sinceMs)),
     undeliveredAlerts && t("Alerts not delivered: {0}.", undeliveredAlerts),
+    slow && slowness(slow),
+    flaky && flakiness(flaky),
   ].filter(Boolean);
 }
 

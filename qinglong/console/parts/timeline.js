@@ -1,11 +1,6 @@
 // When each step waited and ran, a screenful at a time.
 
-import { now } from "./api.js";
-import { h } from "./dom.js";
-import { elapsed } from "./format.js";
-import { t } from "./language.js";
-import { mark, tone } from "./status.js";
-import { card, pager, stepName } from "./widgets.js";
+import { card, elapsed, h, mark, now, pager, stepName, t, tone } from "./basics.js";
 
 const ROWS = 20;
 
@@ -15,6 +10,11 @@ export class Timeline {
 
   constructor(page, data, choose) {
     Object.assign(this, { page, data, choose });
+  }
+
+  /** Turn back to the chosen step, also if it was chosen already. */
+  reveal() {
+    this.#chosen = null;
   }
 
   view(chosen) {
@@ -45,7 +45,7 @@ export class Timeline {
         readyAtMs && this.#bar("waited", waitedFrom, finishedAtMs),
         spells.map((spell) => this.#bar(tone(spell.status), spell.startedAtMs, spell.finishedAtMs)),
       ),
-      h("small", elapsed(step)),
+      h("small", step.carried ? t("Carried over") : elapsed(step)),
     );
   }
 

@@ -7,8 +7,10 @@ export const ID_PATTERN = " *[A-Za-z0-9][\\w.\\-]{0,127} *";
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const hint = (text) => ({ placeholder: text, "aria-label": text });
-export const runLink = (id) => h("a.mono", { href: `#/runs/${id}` }, id.slice(0, 8));
+export const runHref = (id, step) => `#/runs/${id}${step ? `?step=${step}` : ""}`;
+export const runLink = (id, step) => h("a.mono", { href: runHref(id, step) }, id.slice(0, 8));
 export const stepName = ({ stepKey, label }) => (label ? `${stepKey} (${label})` : stepKey);
+export const taskLink = ({ taskId, name }) => h("a.name", { href: `#/tasks/${taskId}` }, name ?? taskId);
 export const heading = (title, ...actions) => h("div.heading", h("h1", title), h("div.actions", actions));
 export const checkbox = (label, props) => h("label.check", h("input", { type: "checkbox", ...props }), label);
 
