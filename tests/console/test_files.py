@@ -23,7 +23,9 @@ def _entries(section):
 
 
 CHINESE, SENTENCES = dict(_entries(0)), dict(_entries(2))
-ENGLISH = {json.loads(call) for text in MODULES.values() for call in re.findall(rf"\bt\(({_STRING}|.)", text)}
+ENGLISH = {
+    json.loads(call) for text in MODULES.values() for call in re.findall(rf"(?<!function )\bt\(({_STRING}|.)", text)
+}
 CODED = {key for key in CHINESE if re.fullmatch(r"[a-z]+\.\w+", key)}
 
 
