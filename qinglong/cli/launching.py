@@ -11,7 +11,7 @@ from qinglong.model.states import FAILURES
 from qinglong.model.text import command
 from qinglong.model.units import rough_duration
 from qinglong.operations.operation import Operation
-from qinglong.operations.reads import runs
+from qinglong.operations.reads.status import DIAGNOSE_RUN
 
 DETACH_HELP = "print the new run's id, and do not wait for it"
 
@@ -63,7 +63,7 @@ def _report(context: Context, ended: Json) -> int:
     run_id, status = ended["id"], ended["status"]
     elapsed = rough_duration(ended["finishedAtMs"] - ended.get("startedAtMs", ended["createdAtMs"]))
     note(f"{ended['taskId']} {status.replace('_', ' ')} after {elapsed}.", colour_of(status))
-    diagnosis = context.perform(runs.DIAGNOSE, runId=run_id)
+    diagnosis = context.perform(DIAGNOSE_RUN, runId=run_id)
     if status != "succeeded" or diagnosis["causes"]:
         explain(diagnosis["summary"])
     if status in FAILURES:

@@ -120,9 +120,11 @@ def _cause(db: Reader, group: list[Failure], with_details: bool) -> Json:
     )
     # Retention may have removed the run.
     step = runs.step(db, latest.run_seq, latest.step_key) if with_details else None
-    if attempt := step and runs.attempt(db, latest.run_seq, step.last_attempt):
+    if step and (attempt := runs.attempt(db, latest.run_seq, step.last_attempt)):
         line = last_line(db.logs, attempt_id(latest.run_id, attempt.number))
-        cause |= present(detail=words.how_it_ended(attempt), lastLine=one_line(line, LINE_LENGTH) or None)
+        cause |= present(
+            label=step.label, detail=words.how_it_ended(attempt), lastLine=one_line(line, LINE_LENGTH) or None
+        )
     return cause
 
 

@@ -8,6 +8,7 @@ from qinglong.model.moments import DURATION, MOMENT
 from qinglong.model.shapes import BOOLEAN, CODE, COUNT, ID, TIME, ListOf, Record, Shape, Text
 from qinglong.projection.attempts import DETAIL
 from qinglong.projection.pages import LIMIT
+from qinglong.projection.steps import LABEL
 from qinglong.projection.tasks import FLAKY, MESSAGE, NAME, OVERDUE, SLOW
 
 MOST_CAUSES = 4
@@ -25,6 +26,7 @@ _CAUSE = Record(
         # How many children of a fan-out had it in that run.
         "steps?": COUNT,
         # These need artifact.read. The line is a job's output, so it is untrusted.
+        "label?": LABEL,
         "detail?": DETAIL,
         "lastLine?": Text(LINE_LENGTH),
     }

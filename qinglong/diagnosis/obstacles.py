@@ -8,7 +8,8 @@ from qinglong.diagnosis.reply import FAILURE_LENGTH, MOST_RECEIVERS
 from qinglong.model.shapes import Json
 from qinglong.model.states import RunStatus
 from qinglong.model.text import command, counted, one_line
-from qinglong.model.units import exact_duration
+from qinglong.model.trends import FLAKY_FLIPS
+from qinglong.model.units import exact_duration, rough_duration
 from qinglong.projection.pages import present
 from qinglong.store.base import Reader
 from qinglong.store.reads import access, alerts, owners, tasks
@@ -89,9 +90,9 @@ def warnings(
         expected = exact_duration(overdue["expectMs"])
         sentences.append(f"A success is overdue: the task is expected to have one every {expected}.")
     if flaky := task.get("flaky"):
-        sentences.append(f"The task is flaky: {words.flakiness(flaky)}.")
+        sentences.append(f"The task is flaky: {flakiness(flaky)}.")
     if slow := task.get("slow"):
-        sentences.append(f"The task is slow: {words.slowness(slow)}.")
+        sentences.append(f"The task is slow: {slowness(slow)}.")
     for each in undelivered or []:
         failure = f": {each['failure'].removesuffix('.')}" if each.get("failure") else ""
         test = command(f"alerts test {each['name']}", project)
@@ -99,3 +100,16 @@ def warnings(
     if not undelivered and (count := task.get("undeliveredAlerts")):
         sentences.append(f"{counted(count, 'alert')} could not be delivered. '{command('alerts', project)}' says why.")
     return sentences
+
+
+def flakiness(flaky: Json) -> str:
+    retries, flips = flaky["retries"], flaky["flips"]
+    signs = [f"{counted(retries, 'run')} succeeded only on a retry"] if retries else []
+    signs += [f"its result flipped {flips} times"] if flips >= FLAKY_FLIPS else []
+    return f"lately {' and '.join(signs)}"
+
+
+def slowness(slow: Json) -> str:
+    return (
+        f"run {slow['runId']} took {rough_duration(slow['durationMs'])}, and {rough_duration(slow['usualMs'])} is usual"
+    )

@@ -3,8 +3,6 @@
 from qinglong.model.shapes import Json
 from qinglong.model.states import AttemptStatus, RunStatus
 from qinglong.model.text import command, counted, plain
-from qinglong.model.trends import FLAKY_FLIPS
-from qinglong.model.units import rough_duration
 from qinglong.store.reads.runs import AttemptRow
 
 LISTED = 4
@@ -70,19 +68,6 @@ def step_name(step: Json) -> str:
 def skipped_firings(skip: Json) -> str:
     """Such as "3 firings"."""
     return f"{skip['count']:,} or more firings" if skip.get("orMore") else counted(skip["count"], "firing")
-
-
-def flakiness(flaky: Json) -> str:
-    retries, flips = flaky["retries"], flaky["flips"]
-    signs = [f"{counted(retries, 'run')} succeeded only on a retry"] if retries else []
-    signs += [f"its result flipped {flips} times"] if flips >= FLAKY_FLIPS else []
-    return f"lately {' and '.join(signs)}"
-
-
-def slowness(slow: Json) -> str:
-    return (
-        f"run {slow['runId']} took {rough_duration(slow['durationMs'])}, and {rough_duration(slow['usualMs'])} is usual"
-    )
 
 
 def stuck(subject: str, run_id: str, project: str) -> str:

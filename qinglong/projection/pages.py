@@ -60,17 +60,20 @@ def checked(record: Record, rows: Sequence[Row], owner: object) -> list[Json]:
     owners, *columns = zip(*rows, strict=True)
     if owners.count(owner) != len(owners):
         raise untrusted("a foreign row")
+    kept: dict[str, Sequence[Any]] = {}
     sparse = []
-    for index, (field, column) in enumerate(zip(record.fields, columns, strict=True)):
+    for field, column in zip(record.fields, columns, strict=True):
+        nulls = column.count(None) if field.optional or field.nullable else 0
+        if field.optional and nulls == len(column):
+            continue
         if field.shape is BOOLEAN:
-            column = columns[index] = tuple(bool(value) if value in (0, 1) else value for value in column)
-        if (field.optional or field.nullable) and None in column:
-            column = tuple(value for value in column if value is not None)
-            sparse += [field.name] if field.optional else []
-        if column and not field.shape.accepts_all(column):
+            column = tuple(bool(value) if value in (0, 1) else value for value in column)
+        values = [value for value in column if value is not None] if nulls else column
+        if values and not field.shape.accepts_all(values):
             raise untrusted(f"a malformed {field.name}")
-    names = tuple(record.shapes)
-    items = [dict(zip(names, row, strict=False)) for row in zip(*columns, strict=False)]
+        kept[field.name] = column
+        sparse += [field.name] if field.optional and nulls else []
+    items = [dict(zip(kept, row, strict=False)) for row in zip(*kept.values(), strict=False)]
     for name in sparse:
         for item in items:
             if item[name] is None:

@@ -7,7 +7,7 @@ from qinglong.cli.launching import DETACH_HELP, launch
 from qinglong.cli.lookup import RUN_HELP, find_run
 from qinglong.cli.output.terminal import explain
 from qinglong.model.text import command
-from qinglong.operations.reads import runs
+from qinglong.operations.reads.status import DIAGNOSE_RUN
 from qinglong.operations.writes import runs as run_writes
 
 
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context) -> int:
     run_id, project = find_run(context, context.args.run), context.project()
-    diagnosis = context.perform(runs.DIAGNOSE, runId=run_id)
+    diagnosis = context.perform(DIAGNOSE_RUN, runId=run_id)
     if earlier := diagnosis.get("retriedBy"):
         explain(f"It was already retried, as run {earlier}. This starts another, which asks again for any approval.")
     if diagnosis.get("editedSince"):

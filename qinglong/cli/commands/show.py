@@ -10,6 +10,7 @@ from qinglong.cli.output.runs import ORIGINS, elapsed, print_steps
 from qinglong.cli.output.terminal import BOLD, DIM, colour_of, local_time, paint, print_json, relative, say, wrapped
 from qinglong.model.states import RunStatus
 from qinglong.operations.reads import runs
+from qinglong.operations.reads.status import DIAGNOSE_RUN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def run(context: Context) -> int:
     if context.args.json:
         print_json(reply | {"steps": steps} | listing.rest)
         return 0
-    run, now, diagnosis = reply["run"], context.now(), context.perform(runs.DIAGNOSE, runId=run_id)
+    run, now, diagnosis = reply["run"], context.now(), context.perform(DIAGNOSE_RUN, runId=run_id)
     nodes = {node["stepKey"]: node for node in Listing(context, runs.GRAPH, "steps", runId=run_id)}
     steps = [nodes[step["stepKey"]] | step for step in steps]
     print(paint(run["taskId"], BOLD), paint(run["status"], colour_of(run["status"])), elapsed(run, now), sep="  ")

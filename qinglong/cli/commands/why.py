@@ -6,7 +6,7 @@ from qinglong.cli.context import Context
 from qinglong.cli.lookup import RUN_HELP, find_run, is_task
 from qinglong.cli.output.diagnosis import print_diagnosis
 from qinglong.cli.output.terminal import print_json
-from qinglong.operations.reads import runs, status
+from qinglong.operations.reads.status import DIAGNOSE_RUN, DIAGNOSE_TASK
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: Context) -> int:
     word = context.args.run
     if is_task(context, word):
-        diagnosis = context.perform(status.DIAGNOSE, taskId=word)
+        diagnosis = context.perform(DIAGNOSE_TASK, taskId=word)
     else:
-        diagnosis = context.perform(runs.DIAGNOSE, runId=find_run(context, word))
+        diagnosis = context.perform(DIAGNOSE_RUN, runId=find_run(context, word))
     if context.args.json:
         print_json(diagnosis)
     else:

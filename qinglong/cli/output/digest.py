@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from qinglong.cli.output.terminal import BOLD, DIM, RED, YELLOW, local_time, relative, say, wrapped
 from qinglong.diagnosis import summary, words
+from qinglong.diagnosis.obstacles import flakiness, slowness
 from qinglong.model.shapes import Json
 from qinglong.model.text import command, counted, one_line
 from qinglong.model.units import exact_duration, rough_duration
@@ -59,7 +60,9 @@ def _failing(item: Json, now: int) -> Iterator[str]:
         yield f"{runs}; has succeeded since"
     for cause in item["causes"]:
         step = (
-            f"{'Optional step' if 'optional' in cause else 'Step'} {cause['stepKey']}" if "stepKey" in cause else "Run"
+            f"{'Optional step' if 'optional' in cause else 'Step'} {words.step_name(cause)}"
+            if "stepKey" in cause
+            else "Run"
         )
         others = f" and {cause['steps'] - 1} more" if "steps" in cause else ""
         times = f" ({counted(cause['runs'], 'run')})" if len(item["causes"]) > 1 else ""
@@ -75,11 +78,11 @@ def _still_failing(item: Json, now: int) -> Iterator[str]:
 
 
 def _flaky(item: Json, now: int) -> Iterator[str]:
-    yield words.flakiness(item)
+    yield flakiness(item)
 
 
 def _slow(item: Json, now: int) -> Iterator[str]:
-    yield f"{words.slowness(item)} ({relative(item['atMs'], now)})"
+    yield f"{slowness(item)} ({relative(item['atMs'], now)})"
 
 
 def _held_up(item: Json, now: int) -> Iterator[str]:

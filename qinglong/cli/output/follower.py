@@ -23,6 +23,7 @@ from qinglong.model.text import counted, one_line
 from qinglong.model.units import rough_duration, rough_size
 from qinglong.operations.operation import Operation
 from qinglong.operations.reads import following, runs
+from qinglong.operations.reads.status import DIAGNOSE_RUN
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 
@@ -147,7 +148,7 @@ class Follower:
         return source.offset > first
 
     def _look_at_waiting(self) -> None:
-        waiting = self._ask(runs.DIAGNOSE).get("waiting")
+        waiting = self._ask(DIAGNOSE_RUN).get("waiting")
         if waiting and self._sources and waiting["reason"] in (WaitReason.SLOT, WaitReason.RETRY):
             waiting = None
         self._waiting = waiting

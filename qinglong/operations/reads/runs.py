@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 
-from qinglong.diagnosis.reply import DIAGNOSIS
 from qinglong.model.shapes import Json
 from qinglong.operations.operation import PROJECT, RUN, Call, Operation, projected
 from qinglong.projection import attempts, run_params, runs, steps
@@ -18,14 +17,6 @@ def _parsed(projection: Callable[[Reader, str, Json], str]) -> Callable[[Call], 
 
 def _graph(call: Call) -> Json:
     return steps.read_graph(call.db, call.project, call.args, with_labels=call.may("artifact.read"))
-
-
-def _diagnose(call: Call) -> Json:
-    from qinglong.diagnosis import causes
-
-    return causes.diagnose_run(
-        call.db, call.project, call.args["runId"], call.may("artifact.read"), call.may("audit.read")
-    )
 
 
 def _search_logs(call: Call) -> Json:
@@ -119,15 +110,6 @@ GRAPH = Operation(
     route="run_graph",
     output=steps.GRAPH_PAGE,
     query=steps.GRAPH_QUERY,
-)
-DIAGNOSE = Operation(
-    name="run.diagnose",
-    summary="Say why a run failed or what it waits for: the cause, its consequences, and what changed.",
-    permission="run.read",
-    handler=_diagnose,
-    path=f"{RUN}/diagnosis",
-    route="run_diagnosis",
-    output=DIAGNOSIS,
 )
 ATTEMPTS = Operation(
     name="run.attempts.list",

@@ -1,13 +1,21 @@
-"""How tasks are doing. None of this shows a command."""
+"""How tasks are doing, and why a run failed or waits. None of this shows a command."""
 
 from qinglong.diagnosis.digest_reply import DIGEST, DIGEST_QUERY
 from qinglong.diagnosis.reply import DIAGNOSIS
 from qinglong.model.shapes import Json
-from qinglong.operations.operation import PROJECT, TASK, Call, Operation, projected
+from qinglong.operations.operation import PROJECT, RUN, TASK, Call, Operation, projected
 from qinglong.projection import tasks, trends
 
 
-def _diagnose(call: Call) -> Json:
+def _diagnose_run(call: Call) -> Json:
+    from qinglong.diagnosis import causes
+
+    return causes.diagnose_run(
+        call.db, call.project, call.args["runId"], call.may("artifact.read"), call.may("audit.read")
+    )
+
+
+def _diagnose_task(call: Call) -> Json:
     from qinglong.diagnosis import causes
 
     return causes.diagnose_task(
@@ -91,11 +99,20 @@ TREND = Operation(
     route="task_trend",
     output=trends.TREND,
 )
-DIAGNOSE = Operation(
+DIAGNOSE_RUN = Operation(
+    name="run.diagnose",
+    summary="Say why a run failed or what it waits for: the cause, its consequences, and what changed.",
+    permission="run.read",
+    handler=_diagnose_run,
+    path=f"{RUN}/diagnosis",
+    route="run_diagnosis",
+    output=DIAGNOSIS,
+)
+DIAGNOSE_TASK = Operation(
     name="task.diagnose",
     summary="Diagnose a task's latest run, and say why the task is not being run, if it is not.",
     permission="run.read",
-    handler=_diagnose,
+    handler=_diagnose_task,
     path=f"{TASK}/diagnosis",
     route="task_diagnosis",
     output=DIAGNOSIS,
