@@ -55,6 +55,9 @@ class Boolean(Shape):
     def accepts(self, value: Any) -> bool:
         return type(value) is bool
 
+    def accepts_all(self, column: Collection[Any]) -> bool:
+        return set(map(type, column)) == {bool}
+
 
 class Text(Shape):
     def __init__(self, longest: int) -> None:
@@ -66,6 +69,9 @@ class Text(Shape):
 
     def accepts(self, value: Any) -> bool:
         return type(value) is str and len(value) <= self.longest
+
+    def accepts_all(self, column: Collection[Any]) -> bool:
+        return set(map(type, column)) == {str} and max(map(len, column)) <= self.longest
 
 
 class Word(Shape):
@@ -169,6 +175,7 @@ class Record(Shape):
             for key, shape in declared.items()
         ]
         self.shapes = {field.name: field.shape for field in self.fields}
+        self.required = tuple(field.name for field in self.fields if not field.optional)
 
     def schema(self, nulls: bool = True) -> Json:
         properties = {}

@@ -48,7 +48,7 @@ def parse_stored(text: object, shape: Shape | None = None) -> Any:
 
 
 def check_width(rows: Sequence[Row], width: int) -> None:
-    if not all(isinstance(row, (list, tuple)) and len(row) == width for row in rows):
+    if not (set(map(type, rows)) <= {list, tuple} and set(map(len, rows)) <= {width}):
         raise untrusted("a malformed row")
 
 

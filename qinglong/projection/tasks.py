@@ -267,5 +267,5 @@ def _most_bytes(row: OverviewRow) -> int:
     """Of a checked row's item. `recent` is JSON already; a character of other text takes at most six bytes."""
     # Names of fields, numbers and ids, with room for the words about each skip.
     fixed = 4400 if row.skip_reason else 1200 if row.active_run else 700
-    text = len(row.name) + len(row.schedule or "") + len(row.timezone or "") + len(row.schedule_error or "")
+    text = len(f"{row.name}{row.schedule}{row.timezone}{row.schedule_error}")
     return fixed + len(row.task_id) + len(row.recent) + 6 * text
