@@ -30,7 +30,7 @@ def test_a_task_is_made_in_the_form_on_a_phone_in_chinese(site, open_tab):
     tab.shows("请填写命令", "#problem")
     label("命令").fill("python3 sign.py")
     label("定时").fill("30 25 * * *")
-    tab.shows("中的 25 有误", "#problem")
+    tab.shows("中的 '25' 有误", "#problem")
     label("定时").fill("30 8,20 * * 1-5")
     tab.shows("每周一–周五，08:30、20:30", ".preview")
     expect(tab.page.locator(".preview li")).to_have_count(5)
@@ -128,7 +128,7 @@ def test_a_stale_save_shows_the_other_version_and_replaces_only_that(site, open_
     tab.page.get_by_label("Command").fill("true")
     tab.button("Save").click()
     tab.shows("already exists")
-    tab.button("Discard changes").click()
+    tab.button("Discard").click()
     expect(tab.page.get_by_label("Task ID")).to_have_value("")
 
 

@@ -26,7 +26,7 @@ export default {
   "Until I enable it": "直到手动启用",
   "For a day": "一天",
   "For a week": "一周",
-  "Disabled until {0}": "停用至 {0}",
+  "Until {0}": "至 {0}",
   "Last result": "最近结果",
   "No result": "暂无结果",
   "Results come from tasks whose “For each” names this secret.": "结果来自“逐个账号运行”中填了这个密钥的任务。",

@@ -70,7 +70,8 @@ function showAccounts(page, name) {
       number,
       [
         h("span.name", `#${number} ${label ?? ""}`),
-        !enabled && h("span.tag", disabledUntilMs ? t("Disabled until {0}", clock(disabledUntilMs)) : t("Disabled")),
+        !enabled && h("span.tag", t("Disabled")),
+        disabledUntilMs && h("small", t("Until {0}", clock(disabledUntilMs))),
         h("small.quiet", t("Updated"), " ", relative(updatedAtMs)),
       ],
       last ? h("a.latest", { href: `#/runs/${last.runId}?step=${last.stepKey}`, title: last.taskId },

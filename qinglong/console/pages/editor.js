@@ -130,7 +130,7 @@ export default async function (page, storedId) {
     return h("form.editor", { onsubmit, autocomplete: "off" },
       heading(title,
         h("div.choices", mode(t("Form"), true), mode("TOML", false)),
-        mover(t("Discard changes"), isChanged && discard),
+        mover(t("Discard"), isChanged && discard),
         mayChange("task.write") && h("button.primary", t("Save")),
       ),
       conflict && conflictView(conflict, save),
@@ -147,7 +147,7 @@ export default async function (page, storedId) {
             said(problem.message),
           )),
         ),
-        preview(checked),
+        checked.valid && preview(checked),
       ),
     );
   }
@@ -160,10 +160,10 @@ export default async function (page, storedId) {
 const inWords = ({ schedule = [] }) => schedule.map((meaning) => h("div.name", scheduleWords(meaning)));
 
 function preview(checked) {
-  const { firings, timezone, valid } = checked;
+  const { firings, timezone } = checked;
   return card("preview", t("Next firings"),
     inWords(checked),
     h("ol", firings.map((ms) => h("li", clock(ms, timezone), relative(ms)))),
-    h("p.quiet", firings.length ? timezone : valid && t("None by the clock.")),
+    h("p.quiet", firings.length ? timezone : t("None by the clock.")),
   );
 }

@@ -68,7 +68,7 @@ export async function editScript(page, files, path, title) {
     heading(title, writable && initial !== undefined && [
       button(t("Save and run"), () => save(draft.etag, true), "primary"),
       mover(t("Save"), (isChanged || !draft.etag) && (() => save(draft.etag))),
-      mover(t("Discard changes"), isChanged && (() => leave())),
+      mover(t("Discard"), isChanged && (() => leave())),
     ]),
     conflict && conflictView(conflict, save),
     initial === undefined
