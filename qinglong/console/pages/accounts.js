@@ -1,14 +1,9 @@
 // Secrets, and the accounts in each. No value is ever read back.
 
-import { PAGE_SIZE, get, request } from "../parts/api.js";
-import { ask } from "../parts/dialog.js";
-import { h } from "../parts/dom.js";
-import { clock, relative } from "../parts/format.js";
+import {
+  PAGE_SIZE, Trail, ask, badge, button, checkbox, clock, field, get, h, heading, mayChange, relative, request, t, table,
+} from "../parts/basics.js";
 import { area, deleteButton, help, ifMissing, input, secretName } from "../parts/forms.js";
-import { t } from "../parts/language.js";
-import { mayChange } from "../parts/session.js";
-import { badge } from "../parts/status.js";
-import { Trail, button, checkbox, field, heading, table } from "../parts/widgets.js";
 
 export default (page, name) => (name ? showAccounts(page, name) : showSecrets(page));
 

@@ -1,14 +1,9 @@
 // Where alerts go, and what has not arrived.
 
-import { getAll, request } from "../parts/api.js";
-import { ask } from "../parts/dialog.js";
-import { h } from "../parts/dom.js";
-import { relative } from "../parts/format.js";
+import {
+  ask, badge, button, checkbox, field, getAll, h, heading, mayChange, relative, request, said, t, table,
+} from "../parts/basics.js";
 import { area, deleteButton, help, input, secretName } from "../parts/forms.js";
-import { said, t } from "../parts/language.js";
-import { mayChange } from "../parts/session.js";
-import { badge } from "../parts/status.js";
-import { button, checkbox, field, heading, table } from "../parts/widgets.js";
 
 // The reply comes once the receiver has answered.
 const timeoutMs = 90_000;

@@ -1,14 +1,11 @@
 // Edit a task in a form or as TOML. The text is what is stored: the server makes the form's changes in it.
 
-import { get, request } from "../parts/api.js";
-import { h } from "../parts/dom.js";
-import { clock, relative } from "../parts/format.js";
+import {
+  Draft, button, card, clock, field, get, h, heading, mayChange, mover, relative, reopen, request, said, t,
+} from "../parts/basics.js";
 import { conflictView, input, saveOver, source, taskId } from "../parts/forms.js";
-import { said, t } from "../parts/language.js";
 import { scheduleWords } from "../parts/schedule-words.js";
-import { Draft, mayChange, reopen } from "../parts/session.js";
 import { isPlain, taskForm, titleOf } from "../parts/task-form.js";
-import { button, card, field, heading, mover } from "../parts/widgets.js";
 
 const PAUSE_MS = 500;
 

@@ -1,15 +1,11 @@
 // A folder of scripts, or one of its files.
 
-import { get, request } from "../parts/api.js";
-import { ask } from "../parts/dialog.js";
-import { h } from "../parts/dom.js";
-import { relative, size } from "../parts/format.js";
+import {
+  Trail, ask, button, checkbox, field, get, h, heading, mayChange, relative, request, size, t, table,
+} from "../parts/basics.js";
 import { deleteButton, help, ifMissing, input, words } from "../parts/forms.js";
-import { t } from "../parts/language.js";
 import { editScript } from "../parts/script-editor.js";
 import { ScriptFiles } from "../parts/script-files.js";
-import { mayChange } from "../parts/session.js";
-import { Trail, button, checkbox, field, heading, table } from "../parts/widgets.js";
 
 export default function (page, _, query) {
   const files = new ScriptFiles(query.get("subscription"));

@@ -1,15 +1,11 @@
 // Other people's repositories: subscribe after a preview, grant secrets, and sync.
 
-import { exchange, get, getAll, request } from "../parts/api.js";
+import {
+  ask, badge, button, card, checkbox, exchange, facts, field, get, getAll, h, heading, mayChange, relative, request,
+  said, session, t, table, translated,
+} from "../parts/basics.js";
 import { diagnosisView } from "../parts/diagnosis.js";
-import { ask } from "../parts/dialog.js";
-import { h } from "../parts/dom.js";
-import { relative } from "../parts/format.js";
 import { area, deleteButton, help, input, words } from "../parts/forms.js";
-import { said, t, translated } from "../parts/language.js";
-import { mayChange, session } from "../parts/session.js";
-import { badge } from "../parts/status.js";
-import { button, card, checkbox, facts, field, heading, table } from "../parts/widgets.js";
 
 const PREVIEW_MS = 150_000;
 const SETTINGS = {

@@ -1,9 +1,6 @@
 // Pieces that the editing pages share.
 
-import { ask } from "./dialog.js";
-import { h } from "./dom.js";
-import { t } from "./language.js";
-import { button } from "./widgets.js";
+import { ask, button, h, t } from "./basics.js";
 
 /** A phone must not capitalise or correct what is typed here. */
 export const LITERAL = { spellcheck: "false", autocapitalize: "off", autocorrect: "off" };

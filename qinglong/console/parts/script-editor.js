@@ -1,13 +1,10 @@
 // One script: edit it, and run it through a task.
 
-import { get, request, startOnce } from "./api.js";
-import { ask } from "./dialog.js";
-import { h } from "./dom.js";
+import {
+  Draft, ask, button, field, get, h, heading, mayChange, mover, reopen, request, startOnce, t,
+} from "./basics.js";
 import { conflictView, deleteButton, help, ifMissing, input, saveOver, source, taskId, words } from "./forms.js";
-import { t } from "./language.js";
 import { keyOf } from "./script-files.js";
-import { Draft, mayChange, reopen } from "./session.js";
-import { button, field, heading, mover } from "./widgets.js";
 
 const EDITABLE_BYTES = 512 << 10;
 const PROGRAMS = { py: "python3", js: "node", mjs: "node", cjs: "node", sh: "sh" };

@@ -1,7 +1,6 @@
 // The files of the project's script folder, or of a subscription's.
 
-import { get, request, withQuery } from "./api.js";
-import { t } from "./language.js";
+import { get, request, t, withQuery } from "./basics.js";
 
 const MOST_BYTES = 8 << 20;
 // As base64, this fits a request's body.

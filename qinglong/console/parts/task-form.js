@@ -1,10 +1,7 @@
 // The form of a plain task. Its fields come from the schema, so a new key needs only its Chinese here.
 
-import { h } from "./dom.js";
+import { checkbox, h, may, t, translated } from "./basics.js";
 import { area, help, input, words } from "./forms.js";
-import { t, translated } from "./language.js";
-import { may } from "./session.js";
-import { checkbox } from "./widgets.js";
 
 const FIRST = ["name", "run", "schedule", "secrets", "for_each", "sandbox"];
 const FOR_WORKFLOWS = ["steps", "task", "approval", "required"];
