@@ -8,9 +8,10 @@ from qinglong.operations.table import READS, WRITES
 
 ADDED = {
     "observer": """run.list run.get run.events.list run.steps.list run.history run.graph run.diagnose task.diagnose
-        task.list task.get overview access.get metrics.read changes.read access.end""",
-    "viewer": "run.attempts.list run.log.read run.log.excerpt",
-    "operator": "run.start run.cancel run.retry task.params.get",
+        task.list task.get overview access.get metrics.read changes.read access.end digest task.trend
+        run.ids.find""",
+    "viewer": """run.attempts.list run.log.read run.log.excerpt log.search""",
+    "operator": """run.start run.cancel run.retry task.params.get run.params.get""",
     "admin": """task.definition.get task.definition.put task.definition.delete task.definition.check task.switch
         secret.list secret.put secret.delete approval.decide audit.list secret.items.list
         secret.item.add secret.item.delete secret.item.label secret.item.switch secret.undo alert.list

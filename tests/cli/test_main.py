@@ -46,7 +46,7 @@ def test_version_and_overview(site):
         ("runs --limit 0", "from 1 to"),
         ("tasks --data", "needs a value"),
         ("next 0 3 1 1 1", "Put quotes"),
-        ("enable", "Name one task"),
+        ("enable", "Name the tasks"),
         ("run backup", "There is no store"),
         ("cancel abc", "There is no store"),
         ("keys rotate", "There is no store"),

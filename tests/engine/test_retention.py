@@ -134,8 +134,9 @@ def test_the_oldest_inserted_go_first_and_the_latest_results_stay(any_site):
 
 def test_a_run_is_deleted_from_every_table_that_has_rows_of_it(site):
     sql = "SELECT m.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c WHERE c.name = 'run_seq'"
-    # An ended run has nothing queued.
-    assert {name for (name,) in site.store.rows(sql)} == {*TABLES_OF_A_RUN, "queue"}
+    # An ended run has nothing queued and no lock. A task's latest results are meant to outlive their runs.
+    others = ("queue", "locks", "task_results", "task_failures")
+    assert {name for (name,) in site.store.rows(sql)} == {*TABLES_OF_A_RUN, *others}
 
 
 def test_the_fair_level_is_the_highest_at_which_all_fit():

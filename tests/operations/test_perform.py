@@ -19,7 +19,7 @@ def endings(site, **query):
 
 def test_the_table_has_every_operation_with_a_route_and_the_rest_are_the_owners():
     operations = all_operations()
-    assert (READS | WRITES).keys() == {name for name, operation in operations.items() if operation.path}
+    assert {*READS, *WRITES, "webhook.call"} == {name for name, operation in operations.items() if operation.path}
     assert {operation.permission for operation in operations.values() if not operation.path} == {"store.manage"}
     assert [name for name, operation in READS.items() if operation.changes] == []
 

@@ -21,7 +21,10 @@ _CURSORS = {
     "attemptId": "after_attempt_id",
     "name": "after_name",
     "sequence": "after_sequence",
+    "position": "after_position",
 }
+# The room that runs take depends on the database, and so does the cursor of changes. Scripts are files.
+_NOT_COMPARED = {"metrics.read", "changes.read", "script.list", "script.read"}
 
 
 def pages(store, keys, operation, args):
@@ -40,9 +43,8 @@ def pages(store, keys, operation, args):
 
 def every_body(store, keys, run_ids):
     task_ids, bodies = tasks.ids(store, scenario.PROJECT), {}
-    # The room that runs take is the one figure that depends on the database.
     for name, operation in READS.items():
-        if name == "metrics.read":
+        if name in _NOT_COMPARED:
             continue
         if "{attemptId}" in operation.path:
             variants = [
@@ -59,6 +61,12 @@ def every_body(store, keys, run_ids):
             variants = [{"name": secret} for secret in scenario.SECRETS]
         elif name == "run.history":
             variants = [{"task_id": task_id} for task_id in task_ids] + [{"status": each} for each in RunStatus]
+        elif name == "run.ids.find":
+            variants = [{"prefix": prefix} for prefix in scenario.KEYS]
+        elif name == "log.search":
+            variants = [{"text": text} for text in ("OUTPUT of a", "of fan.1", "absent")]
+        elif "{subscription}" in operation.path:
+            variants = [{"subscription": "absent"}]
         else:
             variants = [{}]
         for args in variants:
@@ -76,7 +84,7 @@ def keys(tmp_path):
 def test_identical_data_gives_identical_bodies(opener, keys, tmp_path):
     stores = [opener(kind)("create") for kind in ("sqlite", "postgres")]
     local, cluster = (every_body(store, keys, scenario.play(store, keys, tmp_path)) for store in stores)
-    assert {key[0] for key in local} == READS.keys() - {"metrics.read"}
+    assert {key[0] for key in local} == READS.keys() - _NOT_COMPARED
     assert local.keys() == cluster.keys()
     for key in local:
         assert local[key] == cluster[key], key
