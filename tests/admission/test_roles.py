@@ -28,7 +28,8 @@ def admitted(api, token):
     # One operation revokes the token, so it comes last.
     for name, operation in sorted((READS | WRITES).items(), key=lambda each: each[0] == "access.end"):
         path = re.sub(r"\{\w+}", "xw", operation.path.replace("{projectId}", "default"))
-        status = api.request(operation.method, path, None, None, token=token).status_int
+        query = "&".join(f"{field.name}=x" for field in operation.query.fields if not field.optional)
+        status = api.request(operation.method, f"{path}?{query}" if query else path, None, None, token=token).status_int
         assert status in (200, 202, 400, 403, 404)
         names |= {name} if status != 403 else set()
     return names

@@ -30,7 +30,9 @@ _NOT_COMPARED = {"metrics.read", "changes.read", "script.list", "script.read"}
 def pages(store, keys, operation, args):
     while True:
         try:
-            body = READS[operation].handler(Call(store, SimpleNamespace(keys=keys), scenario.PROJECT, "admin", args))
+            body = READS[operation].handler(
+                Call(store, SimpleNamespace(keys=keys, timezone="UTC"), scenario.PROJECT, "admin", args)
+            )
         except QinglongError as error:
             assert error.status == 404, error.message
             body = {"code": error.code}
