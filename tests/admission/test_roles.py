@@ -50,6 +50,11 @@ def test_a_token_of_another_project_is_admitted_only_to_its_own_metrics(api):
 
 def test_an_archived_project_allows_only_reads(any_api):
     any_api.site.perform("project.archive", name="default")
-    assert admitted(any_api, any_api.site.token()) == {*READS, "access.end", "task.definition.check"}
+    assert admitted(any_api, any_api.site.token()) == {
+        *READS,
+        "access.end",
+        "subscription.preview",
+        "task.definition.check",
+    }
     assert any_api.get("access").json["archived"]
     assert "archived" in any_api.post("tasks/job/runs", None, 403, "forbidden").json["message"]
