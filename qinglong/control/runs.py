@@ -88,14 +88,15 @@ def retry(
     An approval carries over to a run's first retry only. Any later retry of that run asks again.
     """
     row = _lock_run(tx, project, run_id)
+    if keep_alive.restarts(tx, project, row.task_id) is not None:
+        # Its one copy must be of the current revision.
+        return start(tx, project, row.task_id, params={}, mutation_id=mutation_id, owner_id=owner_id)
     if mutation_id and (existing := runs.with_mutation(tx, project, row.task_id, mutation_id)):
         return _repeated(existing, existing.retry_of == run_id)
     if row.finished_at_ms is None:
         raise ConflictError("The run has not ended. Wait for it, or cancel it first.", "run_active")
     if (task := task_reads.find(tx, project, row.task_id)) is None or task.deleted:
         raise ConflictError("The run's task has been deleted.", "task_deleted")
-    if keep_alive.restarts(tx, project, row.task_id) is not None:
-        raise ConflictError("The run's task has keep_alive, so it starts again by itself, or by hand.", "kept_alive")
     earlier = workflows.open_workflow(tx, row.seq, run_id, Actor.USER)
     check_retry(earlier.task, workflows.task_at(tx, project, row.task_id, task.revision))
     if all(step.status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED) for step in earlier.top.steps.values()):

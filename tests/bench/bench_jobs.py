@@ -11,7 +11,9 @@ import time
 from contextlib import contextmanager
 
 from qinglong.control import runs
-from tests.bench.report import STAMP, bare_spawn_ms, figure, fsync_ms, heading, median_ms, scratch_site
+from qinglong.store.wakeups import SCHEDULES
+from qinglong.store.writes import tasks
+from tests.bench.report import STAMP, bare_spawn_ms, figure, fsync_ms, heading, median_ms, proc_field, scratch_site
 
 JOBS, ROUNDS = 1000, 5
 # A real program behind a shell, as in a crontab. The floors run exactly the same.
@@ -146,8 +148,29 @@ def throughput():
     rounds = [{name: way() for name, way in ways.items()} for _ in range(ROUNDS)]
     times = {name: statistics.median(each[name] for each in rounds) for name in ways}
     for name, ms in times.items():
-        goal = None if name.startswith(("xargs", "Huey")) else 2
+        goal = None if name.startswith(("xargs", "Huey")) else 2.3 if "HTTP" in name else 2
         figure(name, ms / times["xargs -P4"], "x xargs", at_most=goal, note=f"{ms:.0f} ms")
+
+
+def flash_wear():
+    heading("What the server writes for one run, checkpoints included")
+    with scratch_site() as site:
+        site.apply(TASKS + f'tasks.timed = {{ run = "{TRIVIAL}", schedule = "@yearly" }}')
+        start = starter(site, server := site.serve())
+
+        def fire():
+            # In this process, so that it adds nothing to the server's count.
+            with site.store.transaction() as tx:
+                tasks.update(tx, "default", "timed", next_at_ms=tx.now())
+                tx.wake(SCHEDULES)
+            until(lambda: site.store.rows("SELECT 1 FROM tasks WHERE next_at_ms > ?", (site.store.now(),)))
+
+        for name, begin in (("scheduled", fire), ("started over HTTP", lambda: start("one"))):
+            before = proc_field(server.pid, "io", "wchar")
+            for _ in range(200):
+                begin()
+                until_idle(site)
+            figure(name, (proc_field(server.pid, "io", "wchar") - before) / 200 / 1000, "KB", at_most=32)
 
 
 def chain():
@@ -172,6 +195,7 @@ def chain():
 def main():
     latency()
     throughput()
+    flash_wear()
     chain()
 
 

@@ -103,8 +103,7 @@ def test_a_start_by_hand_makes_no_second_copy(stepper):
     with pytest.raises(ConflictError, match="one copy"):
         site.start("d", A="2")
     stepper.finish(stepper.claim(), FAILED)
-    with pytest.raises(ConflictError, match="keep_alive"):
-        site.retry(by_hand)
+    assert site.retry(by_hand) == site.retry(by_hand) != by_hand
     assert (restart(stepper)[0], len(site.runs())) == (SECOND, 2)
 
 

@@ -34,6 +34,7 @@ def test_entries_take_the_variables_and_comment_above_them():
     assert [job.table.get("name") for job in plan.tasks] == [None, "夜间备份", None]
     assert [job.table.get("timezone") for job in plan.tasks] == [None, "Asia/Shanghai", "Asia/Shanghai"]
     assert plan.tasks[2].table["schedule"] == "@boot"
+    assert ["keep_alive = true" in " ".join(job.differences) for job in plan.tasks] == [False, False, True]
     assert plan.tasks[1].table == {
         "name": "夜间备份",
         "schedule": "30 3 * * mon-fri",

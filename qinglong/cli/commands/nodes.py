@@ -31,7 +31,7 @@ def _line(node: Json, now: int) -> list[Cell]:
     return [
         node["name"],
         [(node["status"], _COLOURS[node["status"]])],
-        f"{node['jobs']}/{node['maxJobs']}",
+        str(node["jobs"]) if node["status"] == "draining" else f"{node['jobs']}/{node['maxJobs']}",
         " ".join(node["labels"]),
         node.get("listen", ""),
         " ".join(node["keyIds"]),
