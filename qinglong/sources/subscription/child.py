@@ -125,16 +125,13 @@ class Errand:
         elif release and subscription.is_pinned and _has_same_origin(release.settings, settings):
             commit = release.commit
         source = self._source(settings, scratch, self._private)
-        if release and release.commit and release.settings == settings and self._has(release):
-            is_whole = not (is_asked and self._versions(release.sandbox).missing_files(release.version))
-            if (
-                is_whole
-                and bool(commit) == subscription.is_pinned
-                and release.commit.startswith(commit or source.latest())
-            ):
-                unpin = f" '{command(f'sync {self._name}', self._project)}' follows the latest again."
-                state = "is pinned" if commit else "has no news"
-                print(f"{self._name} {state} at commit {release.commit[:12]}.{unpin if commit else ''}")
+        if release and self._is_as_wanted(subscription, bool(commit), is_asked):
+            if commit and release.commit.startswith(commit):
+                unpin = command(f"sync {self._name}", self._project)
+                print(f"{self._name} is pinned at commit {release.commit[:12]}. '{unpin}' follows the latest again.")
+                return
+            if not commit and release.commit == source.latest():
+                print(f"{self._name} has no news at commit {release.commit[:12]}.")
                 return
 
         from qinglong.sources.subscription import report
@@ -144,6 +141,13 @@ class Errand:
         update = Update(self._installation, self._project, subscription)
         told = update.publish(update.stage(source, settings, commit, scratch), is_pinned=bool(commit))
         print(*report.lines(told, self._project), sep="\n")
+
+    def _is_as_wanted(self, subscription: Subscription, is_pinned: bool, is_asked: bool) -> bool:
+        """In all but its commit. Only a sync by hand looks for deleted files: a script may delete its own each day."""
+        release = subscription.release
+        if release is None or (release.settings, subscription.is_pinned) != (subscription.settings, is_pinned):
+            return False
+        return self._has(release) and not (is_asked and self._versions(release.sandbox).missing_files(release.version))
 
     def _settings_of_task(self) -> SubscriptionSettings:
         words = task_reads.current_definition(self._store, self._project, self._name)[1].get("run")

@@ -157,7 +157,9 @@ class Repository:
         commit = self._fetch_commit(commit) if commit else self._fetch_latest()
         self._unpack(commit, unpacker)
         unpacker.finish(tree)
-        if sum(pack.name.endswith(".pack") for pack in self._packs()) < _MOST_PACKS:
+        # What root fetches for another user's service would be of no use to that.
+        is_ours = os.stat(os.path.dirname(self._cache)).st_uid == os.geteuid()
+        if is_ours and sum(pack.name.endswith(".pack") for pack in self._packs()) < _MOST_PACKS:
             os.rename(self._folder, self._cache)
         return commit
 
