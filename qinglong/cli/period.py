@@ -1,10 +1,10 @@
 """The flags --since and --until."""
 
 import argparse
+import time
 
 from qinglong.cli.context import Context
-from qinglong.model.errors import InputError
-from qinglong.model.moments import parse_moment
+from qinglong.model.moments import parse_period
 from qinglong.model.shapes import Json
 
 TIME_HELP = "such as 2h, 03:30 or 2027-01-04T03:30"
@@ -15,15 +15,11 @@ def add_period(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--until", metavar="T", help="only runs created by then")
 
 
-def read_moment(context: Context, flag: str, written: str | None) -> str | None:
-    """As a fixed time, so that "2h" means the same for every page."""
-    if written is None:
-        return None
-    try:
-        return f"{parse_moment(written, context.now() if context.has_store() else 0):012}"
-    except InputError as error:
-        raise InputError(f"{flag}: {error.message}") from None
-
-
 def read_period(context: Context) -> Json:
-    return {name: read_moment(context, f"--{name}", getattr(context.args, name)) for name in ("since", "until")}
+    """As fixed times, so that "2h" means the same for every page."""
+    since, until = context.args.since, context.args.until
+    if since is None and until is None:
+        return {}
+    since_ms, until_ms = parse_period(since, until, context.now() if context.has_store() else time.time_ns() // 10**6)
+    # With fewer digits, a number is not read as milliseconds.
+    return {"since": f"{since_ms:012}"} | ({} if until is None else {"until": f"{until_ms:012}"})

@@ -10,6 +10,7 @@ from qinglong.diagnosis.changes import since_last_success
 from qinglong.diagnosis.digest_reply import DIGEST, LINE_LENGTH, LISTS, MOST_CAUSES
 from qinglong.diagnosis.readiness import find_stall
 from qinglong.model import reasons
+from qinglong.model.errors import InputError
 from qinglong.model.limits import KIB, REPLY_BYTES
 from qinglong.model.moments import parse_moment
 from qinglong.model.shapes import Json
@@ -34,6 +35,8 @@ _Part = tuple[Mapping[str, Json], int]
 def make_digest(db: Reader, project: str, args: Json, with_details: bool) -> Json:
     now, limit = db.now(), args.get("limit", _DEFAULT_LIMIT)
     since_ms = parse_moment(args.get("since", _DEFAULT_SINCE), now)
+    if since_ms > now:
+        raise InputError(f"since lies in the future: it is now {now} in Unix milliseconds.", "invalid_digest_query")
     ahead_until_ms = now + parse_duration(args.get("ahead", _DEFAULT_AHEAD))
     totals = digest.totals(db, project, since_ms, ahead_until_ms)
     failing = {
@@ -42,6 +45,7 @@ def make_digest(db: Reader, project: str, args: Json, with_details: bool) -> Jso
     }
     still_failing = {
         task_id: {"atMs": troubles.failed_at_ms, "failuresInRow": troubles.failures_in_row}
+        | _changes(db, project, task_id, with_details)
         for task_id, troubles in digest.still_failing(db, project, since_ms, limit).items()
     }
     flaky = {task_id: flaky_fields(each) for task_id, each in digest.flaky(db, project, since_ms, limit).items()}
@@ -64,6 +68,7 @@ def make_digest(db: Reader, project: str, args: Json, with_details: bool) -> Jso
         untilMs=now,
         upcomingUntilMs=ahead_until_ms,
         taskCount=totals.tasks,
+        unschedulable=totals.unschedulable or None,
         stalled=stall and (f"{stall.message} {stall.fix}" if with_details else stall.message),
         undeliveredAlerts=sum(each.waiting + each.given_up for each in alerts.undelivered(db, project)) or None,
     )
@@ -118,8 +123,9 @@ def _cause(db: Reader, group: list[Failure], with_details: bool) -> Json:
         optional=None if latest.required else True,
         steps=latest.steps if latest.steps > 1 else None,
     )
-    # Retention may have removed the run.
-    step = runs.step(db, latest.run_seq, latest.step_key) if with_details else None
+    # The run may be gone.
+    run = runs.at(db, latest.run_seq) if with_details else None
+    step = runs.step(db, run.seq, latest.step_key) if run and run.id == latest.run_id else None
     if step and (attempt := runs.attempt(db, latest.run_seq, step.last_attempt)):
         line = last_line(db.logs, attempt_id(latest.run_id, attempt.number))
         cause |= present(

@@ -31,6 +31,7 @@ _CAUSE = Record(
         "lastLine?": Text(LINE_LENGTH),
     }
 )
+_SINCE_SUCCESS: dict[str, Shape] = {"lastSuccessAtMs?": TIME, "changes?": CHANGES, "scriptChanged?": BOOLEAN}
 _HELD_UP: dict[str, Shape] = {"runId": ID, "sinceMs": TIME}
 _ITEMS: dict[str, Mapping[str, Shape]] = {
     "failing": {
@@ -41,11 +42,9 @@ _ITEMS: dict[str, Mapping[str, Shape]] = {
         # 0 if it has succeeded since, or only optional steps failed.
         "failuresInRow": COUNT,
         "causes": ListOf(_CAUSE, MOST_CAUSES),
-        "lastSuccessAtMs?": TIME,
-        "changes?": CHANGES,
-        "scriptChanged?": BOOLEAN,
+        **_SINCE_SUCCESS,
     },
-    "stillFailing": {"atMs": TIME, "failuresInRow": COUNT},
+    "stillFailing": {"atMs": TIME, "failuresInRow": COUNT, **_SINCE_SUCCESS},
     "flaky": FLAKY.declared,
     "slow": SLOW.declared,
     "stuck": _HELD_UP,
@@ -63,6 +62,7 @@ DIGEST = Record(
         "untilMs": TIME,
         "upcomingUntilMs": TIME,
         "taskCount": COUNT,
+        "unschedulable?": COUNT,
         "stalled?": MESSAGE,
         "undeliveredAlerts?": COUNT,
         **{name: ListOf(Record({"taskId": ID, "name?": NAME, **item}), LARGEST_PAGE) for name, item in _ITEMS.items()},

@@ -39,6 +39,7 @@ def of_run(diagnosis: Json, subject: str, project: str) -> str:
         sentences.append(words.stuck("It", diagnosis["runId"], project))
     if "retriedBy" in diagnosis:
         sentences.append(f"It has been retried, as run {diagnosis['retriedBy']}.")
+    sentences += [f"It was rejected by {cause['rejectedBy']}." for cause in causes[:1] if "rejectedBy" in cause]
     return " ".join(sentences)
 
 
@@ -49,8 +50,6 @@ def _cause(cause: Json) -> list[str]:
     explained = "detail" not in cause or cause["resultCode"] in _CLASS_ADDS_TO_DETAIL
     sentences = [f"{step} {verb}{tries}" + (f": {cause['explanation']}." if explained else ".")]
     sentences += [cause[key].removesuffix(".") + "." for key in ("detail", "advice") if key in cause]
-    if "rejectedBy" in cause:
-        sentences.append(f"That was {cause['rejectedBy']}.")
     tail = cause.get("logTail")
     if tail and tail.get("retired"):
         sentences.append("Its log has been removed to save space.")

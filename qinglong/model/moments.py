@@ -5,12 +5,16 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
 from qinglong.model.errors import InputError
+from qinglong.model.limits import SAFE_INTEGER
 from qinglong.model.shapes import Json, Text
 from qinglong.model.units import SECOND, parse_duration
 
 
-def parse_moment(written: str, now_ms: int) -> int:
-    """Unix milliseconds. A time with no offset is this machine's, and one with no date is the latest such."""
+def parse_moment(written: str, now_ms: int, not_after_ms: int = SAFE_INTEGER) -> int:
+    """Unix milliseconds. A time with no offset is this machine's.
+
+    One with no date is the latest such up to now, or up to `not_after_ms`: 22:00 to 06:00 is always a night.
+    """
     text = written.strip().upper()
     with suppress(InputError, ValueError, OverflowError):
         if re.fullmatch("[0-9]{12,15}", text):
@@ -18,7 +22,8 @@ def parse_moment(written: str, now_ms: int) -> int:
         if re.fullmatch("[0-9]{10}", text):
             return int(text) * SECOND
         if re.fullmatch("[0-9]{1,2}(:[0-9]{2}){1,2}", text):
-            return _latest(time(*map(int, text.split(":"))), now_ms)  # type: ignore[arg-type]
+            clock = time.fromisoformat(text if text[2] == ":" else f"0{text}")
+            return _latest(clock, min(now_ms, not_after_ms))
         if re.match("[0-9]{4}-", text):
             # A query that was not encoded turns the plus of an offset into a space.
             return _milliseconds(datetime.fromisoformat(re.sub(r"(:[0-9.]+) (?=[0-9:]{2,5}$)", r"\1+", text)))
@@ -26,6 +31,14 @@ def parse_moment(written: str, now_ms: int) -> int:
         if not text.isdecimal():
             return max(0, now_ms - parse_duration(text.removesuffix("AGO")))
     raise InputError(f"{written[:40]!r} is not {MOMENT.expected}.")
+
+
+def parse_period(since: str | None, until: str | None, now_ms: int) -> tuple[int, int]:
+    until_ms = SAFE_INTEGER if until is None else parse_moment(until, now_ms)
+    since_ms = 0 if since is None else parse_moment(since, now_ms, not_after_ms=until_ms)
+    if since_ms > until_ms:
+        raise InputError("since is later than until. A duration counts back from now: the longer one is since.")
+    return since_ms, until_ms
 
 
 def _latest(clock: time, now_ms: int) -> int:

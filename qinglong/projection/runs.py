@@ -1,8 +1,7 @@
 """Runs, and the events of one. Each reply is JSON text."""
 
-from qinglong.model.errors import InputError
 from qinglong.model.limits import KIB, REPLY_BYTES, SAFE_INTEGER
-from qinglong.model.moments import MOMENT, parse_moment
+from qinglong.model.moments import MOMENT, parse_period
 from qinglong.model.shapes import COUNT, ID, TIME, Choice, Json, ListOf, Record, Table, Text, Word
 from qinglong.model.states import ENDED_RUN, EVENT_TYPES, Actor, Origin, RunStatus
 from qinglong.projection.lean import NULL, Columns, LeanRows
@@ -94,11 +93,7 @@ def list_history(db: Reader, project: str, args: Json) -> str:
 def period_of(db: Reader, project: str, args: Json) -> runs.Period | None:
     if "since" not in args and "until" not in args:
         return None
-    now = db.now()
-    since_ms = parse_moment(args["since"], now) if "since" in args else 0
-    until_ms = parse_moment(args["until"], now) if "until" in args else SAFE_INTEGER
-    if since_ms > until_ms:
-        raise InputError("since is later than until. A duration counts back from now: the longer one is since.")
+    since_ms, until_ms = parse_period(args.get("since"), args.get("until"), db.now())
     return runs.period(db, project, since_ms, until_ms, _OUT_OF_ORDER)
 
 

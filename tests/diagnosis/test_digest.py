@@ -122,7 +122,7 @@ def test_who_rejected_is_shown_only_to_readers_of_the_audit(any_api):
     any_api.post(f"runs/{run_id}/steps/ask/decision", {"decision": "reject"}, token=site.token(name="phone"))
     diagnosis = any_api.get("tasks/job/diagnosis").json
     assert (diagnosis["causes"][0]["rejectedBy"], diagnosis["description"]) == ("token:phone", "Ship it")
-    assert "That was token:phone." in diagnosis["summary"]
+    assert "It was rejected by token:phone." in diagnosis["summary"]
     assert "phone" not in any_api.get("tasks/job/diagnosis", token=site.token("operator")).text
     assert "Ship it" not in any_api.get("tasks/job/diagnosis", token=site.token("observer")).text
 
@@ -152,6 +152,9 @@ def test_stuck_overdue_skipped_and_upcoming(any_site):
     assert (listed(digest, "upcoming"), digest["omitted"]) == (["daily"], {"upcoming": 1})
     history.now += HOUR
     assert "overdue" in site.read("digest")["stalled"]
+    execute(site, "UPDATE tasks SET schedule_error = 'no zone' WHERE id = 'daily'")
+    digest = site.read("digest")
+    assert (digest["unschedulable"], digest["upcoming"]) == (1, [])
 
 
 def test_the_largest_digest_fits_and_counts_what_it_leaves_out(api):
@@ -167,9 +170,9 @@ def test_the_largest_digest_fits_and_counts_what_it_leaves_out(api):
 
 
 def test_a_bad_time_is_refused(api):
-    for query in ("since=yesterday", "ahead=03:00", "limit=65"):
+    for query in ("since=yesterday", "since=2099-01-01", "ahead=03:00", "limit=65"):
         api.get(f"digest?{query}", 400, "invalid_digest_query")
-    assert api.get("digest?since=2027-01-04T08%3A00%2B08%3A00").json["sinceMs"] == MORNING
+    assert api.get("digest?since=1970-01-02T08%3A00%2B08%3A00").json["sinceMs"] == DAY
 
 
 def test_metrics_give_each_task_and_the_troubled_first_when_not_all_fit(api):

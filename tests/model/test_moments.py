@@ -3,7 +3,7 @@ import time
 import pytest
 
 from qinglong.model.errors import InputError
-from qinglong.model.moments import MOMENT, parse_moment
+from qinglong.model.moments import MOMENT, parse_moment, parse_period
 from qinglong.model.units import DAY, HOUR, MINUTE
 
 # 2027-01-04T00:00Z, which is 08:00 in Shanghai.
@@ -45,3 +45,8 @@ def test_what_is_ambiguous_or_no_time_is_refused(written):
     assert not MOMENT.accepts(written)
     with pytest.raises(InputError, match="is not a duration back from now"):
         parse_moment(written, NOW)
+
+
+def test_a_period_of_clock_times_is_the_last_whole_one():
+    last_night = (NOW - 10 * HOUR, NOW - 2 * HOUR)
+    assert parse_period("22:00", "06:00", NOW) == parse_period("22:00", "06:00", NOW + 15 * HOUR) == last_night

@@ -7,14 +7,13 @@ from qinglong.cli.context import Context
 from qinglong.cli.output.digest import print_digest
 from qinglong.cli.output.notes import note_if_unserved
 from qinglong.cli.output.terminal import print_json
-from qinglong.cli.period import TIME_HELP, read_moment
+from qinglong.cli.period import TIME_HELP
 from qinglong.model.limits import LARGEST_PAGE
-from qinglong.model.units import parse_duration
 from qinglong.operations.reads import status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--since", metavar="T", help=f"{TIME_HELP} (default: 24h)")
+    parser.add_argument("--since", metavar="T", help=f"from when, {TIME_HELP} (default: 24h)")
     parser.add_argument("--ahead", metavar="TIME", help="how far to look for firings (default: 1h)")
     parser.add_argument(
         "--limit", type=whole_number(1, LARGEST_PAGE), metavar="N", help="how many tasks in each list (default: 20)"
@@ -23,10 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context) -> int:
     args = context.args
-    if args.ahead is not None:
-        parse_duration(args.ahead)
-    since = read_moment(context, "--since", args.since)
-    digest = context.perform(status.READ_DIGEST, since=since, ahead=args.ahead, limit=args.limit)
+    digest = context.perform(status.READ_DIGEST, since=args.since, ahead=args.ahead, limit=args.limit)
     if args.json:
         print_json(digest)
     else:

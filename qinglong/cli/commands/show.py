@@ -9,7 +9,8 @@ from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.runs import ORIGINS, elapsed, print_steps
 from qinglong.cli.output.terminal import BOLD, DIM, colour_of, local_time, paint, print_json, relative, say, wrapped
 from qinglong.model.states import RunStatus
-from qinglong.operations.reads import runs
+from qinglong.model.text import one_line
+from qinglong.operations.reads import lookup, runs
 from qinglong.operations.reads.status import DIAGNOSE_RUN
 
 
@@ -30,7 +31,10 @@ def run(context: Context) -> int:
     print(paint(run["taskId"], BOLD), paint(run["status"], colour_of(run["status"])), elapsed(run, now), sep="  ")
     created = f"{local_time(run['createdAtMs'])} ({relative(run['createdAtMs'], now)})"
     revision = run["taskRevision"] + (f", commit {diagnosis['commit'][:7]}" if "commit" in diagnosis else "")
-    say(f"run {run_id}, revision {revision}, {ORIGINS[run['executionOrigin']]}, {created}\n", DIM)
+    say(f"run {run_id}, revision {revision}, {ORIGINS[run['executionOrigin']]}, {created}", DIM)
+    for name, value in context.perform(lookup.GIVEN_PARAMS, runId=run_id)["params"].items():
+        say(f"with {name}={one_line(value, 200)}", DIM)
+    print()
     print_steps(run, sorted(steps, key=lambda step: step["position"]), now)
     if run["status"] != RunStatus.SUCCEEDED:
         say("\n" + wrapped(diagnosis["summary"], sys.stdout))

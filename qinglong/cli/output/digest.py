@@ -24,6 +24,9 @@ def print_digest(digest: Json, project: str) -> None:
         say("\n" + wrapped(digest["stalled"], sys.stdout), RED)
     if count := digest.get("undeliveredAlerts"):
         say(f"\n{counted(count, 'alert')} could not be delivered. '{command('alerts', project)}' says why.", RED)
+    if count := digest.get("unschedulable"):
+        listing = command("tasks", project)
+        say(f"\nThe schedule of {counted(count, 'task')} cannot be evaluated. '{listing}' says why.", RED)
     if not any(digest[name] for name in _TROUBLES):
         say("\nNothing failed, and no task is flaky, slow, stuck or overdue.")
     for name, (title, colour, wording) in _TROUBLES.items():
@@ -69,12 +72,17 @@ def _failing(item: Json, now: int) -> Iterator[str]:
         yield f"{step}{others}{times}: {cause['explanation']}. {cause.get('detail', '')}".rstrip()
         if "lastLine" in cause:
             yield f"> {cause['lastLine']}"
+    yield from _changes(item)
+
+
+def _changes(item: Json) -> Iterator[str]:
     if "changes" in item or "scriptChanged" in item:
         yield summary.of_changes(item | {"definitionChanged": bool(item.get("changes", {}).get("keys"))})
 
 
 def _still_failing(item: Json, now: int) -> Iterator[str]:
     yield f"last failed {relative(item['atMs'], now)}"
+    yield from _changes(item)
 
 
 def _flaky(item: Json, now: int) -> Iterator[str]:

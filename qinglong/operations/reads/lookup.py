@@ -5,6 +5,7 @@ from qinglong.model.limits import STEPS
 from qinglong.model.shapes import ID, Json
 from qinglong.model.text import command
 from qinglong.operations.operation import Call, Operation
+from qinglong.projection.run_params import given_params
 from qinglong.store.reads import access, runs, tasks
 
 
@@ -58,6 +59,10 @@ def _step_positions(call: Call) -> Json:
     return {"positions": {row[1]: row[2] for row in rows}}
 
 
+def _given_params(call: Call) -> Json:
+    return {"params": given_params(call.db, runs.require(call.db, call.project, call.args["runId"])) or {}}
+
+
 def _other_active_run(call: Call) -> Json:
     run = runs.require(call.db, call.project, call.args["runId"])
     others = [other for other in runs.active(call.db, call.project, run.task_id, 2) if other.id != run.id]
@@ -87,6 +92,12 @@ STEP_POSITIONS = Operation(
     summary="Get each step's place in the order in which its task declares them.",
     permission="store.manage",
     handler=_step_positions,
+)
+GIVEN_PARAMS = Operation(
+    name="run.params.given",
+    summary="Get the parameters of a run that differ from their defaults.",
+    permission="store.manage",
+    handler=_given_params,
 )
 OTHER_ACTIVE_RUN = Operation(
     name="run.other",

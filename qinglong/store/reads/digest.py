@@ -11,9 +11,10 @@ _TROUBLES = f"SELECT task_id, {TROUBLE_COLUMNS} FROM task_troubles WHERE project
 
 
 class Totals(NamedTuple):
-    """The full length of each list that the statements below cut short."""
+    """Counts of tasks, with the full length of each list that the statements below cut short."""
 
     tasks: int
+    unschedulable: int
     failing: int
     still_failing: int
     flaky: int
@@ -23,10 +24,11 @@ class Totals(NamedTuple):
 
 
 def totals(db: Reader, project: str, since_ms: int, ahead_until_ms: int) -> Totals:
-    sql = """SELECT count(*), count(CASE WHEN skip_reason IS NOT NULL AND skip_at_ms >= ? THEN 1 END),
+    sql = """SELECT count(*), count(schedule_error),
+        count(CASE WHEN skip_reason IS NOT NULL AND skip_at_ms >= ? THEN 1 END),
         count(CASE WHEN next_at_ms <= ? AND schedule_error IS NULL THEN 1 END)
         FROM tasks WHERE project_id = ? AND deleted = 0"""
-    tasks, skipped, upcoming = db.rows(sql, (since_ms, ahead_until_ms, project))[0]
+    tasks, unschedulable, skipped, upcoming = db.rows(sql, (since_ms, ahead_until_ms, project))[0]
     sql = """SELECT count(CASE WHEN failed_at_ms >= ? THEN 1 END),
         count(CASE WHEN failed_at_ms < ? AND failures_in_row > 0 THEN 1 END),
         count(CASE WHEN flaky_at_ms >= ? THEN 1 END), count(CASE WHEN slow_at_ms >= ? THEN 1 END)
@@ -34,6 +36,7 @@ def totals(db: Reader, project: str, since_ms: int, ahead_until_ms: int) -> Tota
     failing, still_failing, flaky, slow = db.rows(sql, (*[since_ms] * 4, project))[0]
     return Totals(
         tasks=tasks,
+        unschedulable=unschedulable,
         failing=failing,
         still_failing=still_failing,
         flaky=flaky,
