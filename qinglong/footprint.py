@@ -1,6 +1,9 @@
 """Keeps a long-lived process small."""
 
+import gc
+import re
 import sys
+from collections.abc import Collection
 from importlib.util import find_spec
 
 #: Set in a server that has started again in place, to give back memory. See process/restart.py.
@@ -17,3 +20,15 @@ def leave_out_openssl() -> None:
     has_own_hash = find_spec("_sha2") or find_spec("_sha256")
     for name in ("ssl", "_hashlib") if has_own_hash else ("ssl",):
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+
+
+def unload(packages: Collection[str]) -> None:
+    """The system gets little of their memory back, but whatever is loaded next takes its place."""
+    for name in sorted(sys.modules, reverse=True):
+        if any(f"{name}.".startswith(f"{package}.") for package in packages):
+            del sys.modules[name]
+            if "." in name:
+                parent, _, child = name.rpartition(".")
+                delattr(sys.modules[parent], child)
+    re.purge()
+    gc.collect()

@@ -24,19 +24,6 @@ if TYPE_CHECKING:
 Report = Callable[[str], None]
 
 
-def prepare(installation: Installation) -> None:
-    """Before anything is loaded or changed: hide the database's password, or refuse to be a second Local server."""
-    settings = installation.settings
-    if settings.database:
-        from qinglong.store.postgres.password import conceal_password
-
-        installation.settings = settings._replace(database=conceal_password(settings.database))
-        return
-    leave_out_openssl()
-    if os.path.isdir(installation.folder.run):
-        os.close(installation.folder.lock_for_server())
-
-
 def serve(installation: Installation, report: Report) -> None:
     """Until a signal or a drain stops it. `report` writes a line to the service's log."""
     settings, folder = installation.settings, installation.folder

@@ -1,11 +1,14 @@
-"""The listening socket: HOST:PORT, [IPV6]:PORT or unix:PATH."""
+"""The listening socket: HOST:PORT, [IPV6]:PORT or unix:PATH.
 
+Like the lobby, it does without the module `socket`, which would add 300 KiB to a server that is asleep.
+"""
+
+import _socket as socket
 import errno
 import os
 import re
-import socket
 import stat
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from qinglong.model.errors import InputError, QinglongError
@@ -51,7 +54,17 @@ def _bind_tcp(listen: str) -> socket.socket:
     # As bytes, the host does not load the IDNA codec and its Unicode tables.
     found = socket.getaddrinfo((match[1] or match[2]).encode(), int(match[3]), type=socket.SOCK_STREAM)
     family, _, _, _, address = min(found, key=lambda each: each[0])
-    return socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=address[0] == "::")
+    listening = socket.socket(family)
+    try:
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if family == socket.AF_INET6:
+            listening.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, address[0] != "::")
+        listening.bind(address)
+        listening.listen(_BACKLOG)
+    except OSError:
+        listening.close()
+        raise
+    return listening
 
 
 def _bind_unix(path: str) -> socket.socket:
@@ -73,7 +86,7 @@ def _remove_if_stale(path: str) -> None:
         return
     if not stat.S_ISSOCK(os.lstat(path).st_mode):
         raise OSError(errno.ENOTSOCK, "a file that is not a socket is in the way")
-    with socket.socket(socket.AF_UNIX) as probe:
+    with closing(socket.socket(socket.AF_UNIX)) as probe:
         probe.setblocking(False)
         if probe.connect_ex(path) == errno.ECONNREFUSED:
             os.unlink(path)
@@ -83,6 +96,5 @@ def _cannot_listen(listen: str, error: OSError) -> QinglongError:
     if error.errno == errno.EADDRINUSE:
         problem = "the address is in use. Stop what holds it (another 'qinglong serve'?), or choose"
     else:
-        # create_server appends the address to the system's words.
-        problem = f"{(error.strerror or str(error)).partition(' (while')[0]}. Choose"
+        problem = f"{error.strerror or error}. Choose"
     return QinglongError(f"Cannot listen on {listen}: {problem} another address with --listen.", "cannot_listen")

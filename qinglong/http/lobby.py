@@ -1,14 +1,14 @@
 """Where connections wait while the HTTP stack is asleep. It answers probes, and leaves any other request unread."""
 
+import _socket as socket
 import re
 import select
-import socket
 from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 from time import monotonic
 
-from qinglong.http.limits import LINGER_SECONDS, TRANSFER_SECONDS
+from qinglong.http.connections import LINGER_SECONDS, TRANSFER_SECONDS, Connections
 from qinglong.http.replies import JSON, STATUS_HEADERS, common_headers, error_body, json_bytes, new_request_id
 from qinglong.model.errors import QinglongError
 from qinglong.model.limits import HEADER_BYTES, KIB
@@ -28,7 +28,7 @@ class Lobby:
         self._listening, self._probe = listening, probe
         self.bell = Doorbell()
         #: Those that have made no request yet, each with its deadline.
-        self.waiting: dict[socket.socket, float] = {}
+        self._waiting: dict[socket.socket, float] = {}
         #: Those that have their reply. Closing before the client does could destroy it.
         self._answered: dict[socket.socket, float] = {}
         self._poll = select.epoll()
@@ -36,23 +36,29 @@ class Lobby:
         self._poll.register(listening, select.EPOLLIN)
         self._poll.register(self.bell.reader, select.EPOLLIN)
 
-    def add(self, connections: dict[socket.socket, float]) -> None:
-        for connection, deadline in connections.items():
+    def add(self, connections: Connections) -> None:
+        for descriptor, deadline in connections.items():
+            connection = socket.socket(fileno=descriptor)
             connection.setblocking(False)
             # Edge-triggered, because what has come stays unread.
             self._poll.register(connection, select.EPOLLIN | select.EPOLLET)
-            self.waiting[connection] = deadline
+            self._waiting[connection] = deadline
 
-    def hand_over(self) -> dict[socket.socket, float]:
+    def connections(self) -> Connections:
+        return {connection.fileno(): deadline for connection, deadline in self._waiting.items()}
+
+    def give_up_connections(self) -> Connections:
         for connection in list(self._answered):
             self._close(connection)
-        for connection in self.waiting:
+        connections = self.connections()
+        for connection in self._waiting:
             self._poll.unregister(connection)
-        connections, self.waiting = self.waiting, {}
+            connection.detach()
+        self._waiting.clear()
         return connections
 
     def wait(self, until: float) -> None:
-        moment = min([until, *self.waiting.values(), *self._answered.values()])
+        moment = min([until, *self._waiting.values(), *self._answered.values()])
         self._poll.poll(None if moment == inf else min(max(0.0, moment - monotonic()), 3600))
         self.bell.clear()
 
@@ -62,18 +68,19 @@ class Lobby:
             if _receive(connection, 64 * KIB) == b"" or monotonic() >= deadline:
                 self._close(connection)
         with suppress(BlockingIOError, ConnectionError):
-            while len(self.waiting) < _MOST_CONNECTIONS:
-                self.add({self._listening.accept()[0]: monotonic() + TRANSFER_SECONDS})
-        has_requests = [self._attend_to(connection, refusal) for connection in list(self.waiting)]
-        if refusal and len(self.waiting) >= _MOST_CONNECTIONS:
-            self._close(next(iter(self.waiting)))
-        return any(has_requests) or len(self.waiting) >= _MOST_CONNECTIONS
+            while len(self._waiting) < _MOST_CONNECTIONS:
+                descriptor, _ = self._listening._accept()  # type: ignore[attr-defined]
+                self.add({descriptor: monotonic() + TRANSFER_SECONDS})
+        has_requests = [self._attend_to(connection, refusal) for connection in list(self._waiting)]
+        if refusal and len(self._waiting) >= _MOST_CONNECTIONS:
+            self._close(next(iter(self._waiting)))
+        return any(has_requests) or len(self._waiting) >= _MOST_CONNECTIONS
 
     def _attend_to(self, connection: socket.socket, refusal: QinglongError | None) -> bool:
         """True if it holds a request that is left for the HTTP stack."""
         received = _receive(connection, HEADER_BYTES, socket.MSG_PEEK)
         if not received or _may_become_a_probe(received):
-            if received == b"" or monotonic() >= self.waiting[connection]:
+            if received == b"" or monotonic() >= self._waiting[connection]:
                 self._close(connection)
         elif received.startswith(_PROBE_STARTS) and (probe := re.fullmatch(_PROBE, received)):
             try:
@@ -94,13 +101,13 @@ class Lobby:
             connection.recv(len(request))
             connection.send("\r\n".join([*lines, "", ""]).encode() + (b"" if request.startswith(b"HEAD ") else body))
             connection.shutdown(socket.SHUT_WR)
-        del self.waiting[connection]
+        del self._waiting[connection]
         self._answered[connection] = monotonic() + LINGER_SECONDS
         if len(self._answered) > _MOST_CONNECTIONS:
             self._close(next(iter(self._answered)))
 
     def _close(self, connection: socket.socket) -> None:
-        self.waiting.pop(connection, None)
+        self._waiting.pop(connection, None)
         self._answered.pop(connection, None)
         self._poll.unregister(connection)
         connection.close()

@@ -66,6 +66,8 @@ class OperationsResource(Resource):
         args = path_values
         if req.query_string:
             args |= inputs.read_query(operation, req.query_string, self._gate.store.clustered)
+        elif operation.query.required:
+            operation.check_query({})
         if operation.versioned:
             args |= {header: req.env[key] for header, key in _PRECONDITIONS.items() if key in req.env}
         return args

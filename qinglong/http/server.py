@@ -30,7 +30,9 @@ class Server:
     def _load(self, app: Any) -> "Transport":
         from qinglong.http.transport import Transport
 
-        transport = self._transport = Transport(app, self._listener.socket, self._workers, self._waiting, self._faults)
+        transport = self._transport = Transport(
+            app, self._listener.socket.fileno(), self._workers, self._waiting, self._faults
+        )
         # Another thread may have asked for these meanwhile.
         if self._is_draining:
             transport.draining = True

@@ -1,7 +1,6 @@
 """A server that loads the HTTP stack when a request comes, and offers to give it up after a quiet spell."""
 
 import gc
-import socket
 from _thread import allocate_lock
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -10,6 +9,7 @@ from time import monotonic, sleep
 from typing import TYPE_CHECKING, NamedTuple
 
 from qinglong.admission.throttle import FailureThrottle
+from qinglong.http.connections import Connections
 from qinglong.http.listener import Listener
 from qinglong.http.lobby import Lobby
 from qinglong.http.replies import DRAINING
@@ -32,8 +32,7 @@ class Sockets(NamedTuple):
     """What outlasts a restart in place."""
 
     listener: Listener
-    #: Each descriptor with its deadline.
-    connections: dict[int, float]
+    connections: Connections
 
     def descriptors(self) -> list[int]:
         return [self.listener.socket.fileno(), *self.connections]
@@ -62,7 +61,7 @@ class SleepingServer(Server):
         self._idle_seconds = settings.http_idle_ms / 1000
         self._throttle = FailureThrottle()
         self._lobby = Lobby(listener.socket, self._probe)
-        self._lobby.add({socket.socket(fileno=number): deadline for number, deadline in connections.items()})
+        self._lobby.add(connections)
         self._offer_at = inf
         #: Called on the server's thread, again and again, while the HTTP stack is loaded and not needed.
         self.on_quiet: Callable[[], None] = lambda: None
@@ -74,7 +73,7 @@ class SleepingServer(Server):
         # A request may have come since the offer, and been answered.
         if self._is_draining or monotonic() < self._quiet_at():
             return None
-        return Sockets(self._listener, {each.fileno(): deadline for each, deadline in self._lobby.waiting.items()})
+        return Sockets(self._listener, self._lobby.connections())
 
     def put_off_sleep(self) -> None:
         self._offer_at = monotonic() + self._idle_seconds
@@ -102,7 +101,7 @@ class SleepingServer(Server):
             self._faults.note(_CANNOT_LOAD.code, error)
             self._lobby.attend(error if isinstance(error, QinglongError) else _CANNOT_LOAD)
             return
-        transport.adopt(self._lobby.hand_over())
+        transport.adopt(self._lobby.give_up_connections())
         transport.run(self._quiet_at)
         if not self._is_stopping:
             self._lobby.add(transport.give_up_connections())

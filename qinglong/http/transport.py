@@ -4,6 +4,7 @@ Left alone, Waitress queues without limit, lets a client that does not read hold
 Here a worker only computes a reply. Sockets and counts belong to the I/O thread, so they need no locks.
 """
 
+import os
 import socket
 import sys
 from collections import Counter, deque
@@ -19,7 +20,7 @@ from waitress.channel import HTTPChannel
 from waitress.server import BaseWSGIServer
 from waitress.task import ErrorTask, WSGITask
 
-from qinglong.http.limits import IDLE_SECONDS, LINGER_SECONDS, TRANSFER_SECONDS
+from qinglong.http.connections import IDLE_SECONDS, LINGER_SECONDS, TRANSFER_SECONDS, Connections
 from qinglong.http.replies import DRAINING, JSON, STATUS_HEADERS, FaultLog, common_headers, error_body, new_request_id
 from qinglong.http.waiting import EARLIER_WAIT, NEXT_WAIT, Wait
 from qinglong.http.workers import Workers
@@ -237,7 +238,7 @@ class Transport(BaseWSGIServer):
     active_channels: dict[int, _Channel]  # type: ignore[assignment]
     trigger: Any
 
-    def __init__(self, app: Any, listening: socket.socket, workers: Workers, waiting: int, faults: FaultLog) -> None:
+    def __init__(self, app: Any, listener: int, workers: Workers, waiting: int, faults: FaultLog) -> None:
         self.faults, self.draining, self.next_deadline = faults, False, inf
         self._workers, self._capacity, self._accepted = workers, workers.count + waiting, 0
         self._buffer_limit = max(3 * BODY_BYTES, self._capacity * 48 * KIB)
@@ -260,6 +261,7 @@ class Transport(BaseWSGIServer):
             clear_untrusted_proxy_headers=False,
             log_socket_errors=False,
         )
+        self._listening = listening = socket.socket(fileno=os.dup(listener))
         self._over_tcp = listening.family != socket.AF_UNIX
         # Given none, Waitress would start threads of its own.
         dispatcher: Any = workers
@@ -277,20 +279,21 @@ class Transport(BaseWSGIServer):
         if self._over_tcp:
             conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def adopt(self, connections: dict[socket.socket, float]) -> None:
-        """Connections that were accepted elsewhere, each with its deadline."""
+    def adopt(self, connections: Connections) -> None:
+        """Connections that were accepted elsewhere."""
         self.last_used_at = monotonic()
-        for connection, deadline in connections.items():
+        for descriptor, deadline in connections.items():
+            connection = socket.socket(fileno=descriptor)
             self.set_socket_options(connection)
             channel = _Channel(self, connection, ("localhost", 0), self.adj, map=self._sockets)
             channel.set_deadline(deadline)
 
-    def give_up_connections(self) -> dict[socket.socket, float]:
+    def give_up_connections(self) -> Connections:
         """Once `run` has found the server quiet. They stay open, as a request may be on its way."""
         channels = list(self.active_channels.values())
         for channel in channels:
             channel.del_channel()
-        return {channel.socket: channel.deadline for channel in channels}
+        return {channel.socket.detach(): channel.deadline for channel in channels}
 
     def add_task(self, channel: Any) -> None:
         if channel.request.path == "/livez":
@@ -439,6 +442,7 @@ class Transport(BaseWSGIServer):
         self.pull_trigger()
 
     def release(self, workers_have_ended: bool) -> None:
+        self._listening.close()
         for channel in list(self.active_channels.values()):
             channel.handle_close()
         # A worker that outlived the drain will still pull the trigger, whose descriptor must not be reused by then.

@@ -12,6 +12,9 @@ from qinglong.process.users import User
 
 if TYPE_CHECKING:
     from qinglong.process.sandbox.cell import Cell
+else:
+    # For a field's type in quotes, `typing` would load Python's syntax trees, which take 200 KiB.
+    Cell = object
 
 #: The machine has no process, memory or descriptor to spare just now.
 SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
@@ -25,7 +28,7 @@ class Command(NamedTuple):
     scripts: Sequence[Script]
     #: None to stay the service's user.
     user: User | None
-    cell: "Cell | None"
+    cell: Cell | None
     #: Real paths of the folders that sandboxed children write to. A child with no sandbox runs nothing from them.
     untrusted_folders: Sequence[str]
 

@@ -47,7 +47,7 @@ class Supervisor:
     """Other threads use only the methods marked "any thread"."""
 
     #: The one that is running in this process.
-    current: ClassVar["Supervisor | None"] = None
+    current: "ClassVar[Supervisor | None]" = None
 
     def __init__(
         self, folder: DataFolder, pid_file: PidFile, location: StoreLocation, report: Callable[[str], None]

@@ -142,6 +142,9 @@ class Bench:
             assert server.get("runs", token).status == 200
             wait_for(lambda: "HTTP sleeps" in server.log, "the server to sleep")
             assert server.get("/readyz").status == 200
+            installation.apply('[tasks.tick]\nschedule = "* * * * * *"\nrun = "true"')
+            wait_for(lambda: len(installation.json("runs")["runs"]) > 2, "a firing")
+            installation.output("disable", "tick")
             settle(server.pid)
             assert _names_of_children(server.pid) == ["sleep"], "A process of ours is not counted."
             resident, names = max(at_first, memory_mib(server.pid)), self.modules(server.pid)
@@ -175,7 +178,7 @@ class Bench:
         yield "psycopg_binary", {"size_mib": _native_mib("psycopg_binary")}
 
     def _pynacl_memory(self):
-        before = ["qinglong.cli.commands.serve"]
+        before = ["qinglong.service"]
         without, loaded = (self.memory_after_importing("headless", before + more) for more in ([], ["nacl.secret"]))
         return loaded - without
 

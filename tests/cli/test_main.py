@@ -8,7 +8,8 @@ import pytest
 
 from qinglong import __version__
 from qinglong.cli import manual
-from qinglong.cli.main import COMMANDS, exit_code_of, main
+from qinglong.cli.main import exit_code_of, main
+from qinglong.cli.manual import COMMANDS
 from tests.support.site import QINGLONG, ROOT
 
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from deploy.bundle import ARTIFACTS, PYTHON
-from qinglong.cli.main import COMMANDS
+from qinglong.cli.manual import COMMANDS
 from tests.bench.bundle_site import Installation, bare_python
 from tests.support.waiting import wait_for
 

@@ -2,33 +2,37 @@
 
 import argparse
 import os
-import time
+from collections.abc import Callable
+from functools import partial
 
-from qinglong import service
+from qinglong.cli import serving
 from qinglong.cli.context import Context
-from qinglong.cli.output.terminal import local_time, note
+from qinglong.footprint import leave_out_openssl
+from qinglong.installation import Installation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--apply", action="append", metavar="FILE", help="apply this task file first (repeatable)")
 
 
-def run(context: Context) -> int:
-    service.prepare(context.installation)
+def run(context: Context) -> int | Callable[[], int]:
+    _prepare(context.installation)
     if context.args.apply and (code := _apply_in_child(context)):
         return code
-    service.serve(context.installation, _report)
-    return 0
+    return partial(serving.serve, context.settings)
 
 
-def resume() -> int:
-    """In the place of `run`, in a server that has started again in place."""
-    service.resume(_report)
-    return 0
+def _prepare(installation: Installation) -> None:
+    """Before anything is loaded or changed: hide the database's password, or refuse to be a second Local server."""
+    settings = installation.settings
+    if settings.database:
+        from qinglong.store.postgres.password import conceal_password
 
-
-def _report(message: str) -> None:
-    note(f"{local_time(time.time_ns() // 1_000_000)} {message}")
+        installation.settings = settings._replace(database=conceal_password(settings.database))
+        return
+    leave_out_openssl()
+    if os.path.isdir(installation.folder.run):
+        os.close(installation.folder.lock_for_server())
 
 
 def _apply_in_child(context: Context) -> int:

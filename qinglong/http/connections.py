@@ -1,4 +1,7 @@
-"""How long a connection may take, whether the server is awake or asleep."""
+"""What the lobby and the transport agree on about connections."""
+
+#: Open connections that pass from one to the other: each descriptor with its deadline.
+Connections = dict[int, float]
 
 #: To send a whole request, or to take a whole reply. A client that sends or reads slowly gets no more time.
 TRANSFER_SECONDS = 20.0
