@@ -38,6 +38,8 @@ def test_a_task_is_made_in_the_form_on_a_phone_in_chinese(site, open_tab):
     tab.button("保存").click()
     tab.shows("ID 只能含英文字母")
     label("任务 ID").fill(" sign ")
+    label("密钥", exact=True).fill("A，JD-*")
+    tab.shows("密钥", "#problem code")
     label("密钥", exact=True).fill("A，JD_*")
     label("逐个账号运行").fill("CK")
     tab.page.get_by_text("更多设置").click()

@@ -47,6 +47,10 @@ def test_a_script_is_written_run_and_never_saved_over_another_version(site, open
     assert len(site.runs()) == 2
 
     tab.page.go_back()
+    tab.button("Rename").click()
+    tab.page.get_by_label("Path").fill("jd/sign.sh")
+    tab.button("Rename", "dialog").click()
+    tab.shows("sign.sh", "h1")
     tab.confirm("Delete")
     tab.shows("No scripts here.")
     assert list(file.parent.iterdir()) == []

@@ -1,9 +1,10 @@
 // Secrets, and the accounts in each. No value is ever read back.
 
 import {
-  PAGE_SIZE, Trail, ask, badge, button, checkbox, clock, field, get, h, heading, mayChange, relative, request, t, table,
+  PAGE_SIZE, Trail, ask, badge, button, checkbox, clock, field, find, get, h, heading, mayChange, relative, request,
+  t, table,
 } from "../parts/basics.js";
-import { area, deleteButton, help, ifMissing, input, secretName } from "../parts/forms.js";
+import { area, deleteButton, help, input, secretName } from "../parts/forms.js";
 
 export default (page, name) => (name ? showAccounts(page, name) : showSecrets(page));
 
@@ -28,12 +29,13 @@ function showSecrets(page) {
     action: t("Save"),
     async submit(fields) {
       const [name, value] = [secretName(fields.secret), valueOf(fields)];
-      if (await get(`secrets/${name}/items`).catch(ifMissing)) throw new Error(t("{0} is already set.", name));
+      if (await find(`secrets/${name}/items`)) throw new Error(t("{0} is already set.", name));
       await request("PUT", `secrets/${name}`, { body: { value } });
       page.leadTo(`/accounts/${name}`);
     },
   });
-  const row = ({ name, updatedAtMs }) => [name, h("a.mono", { href: `#/accounts/${name}` }, name), relative(updatedAtMs)];
+  const row = ({ name, updatedAtMs }) =>
+    [name, h("a.mono", { href: `#/accounts/${name}` }, name), relative(updatedAtMs)];
   const reload = page.follow(["secrets"], async () => {
     const { secrets, next } = await get("secrets", { limit: PAGE_SIZE, after_name: trail.cursor });
     page.show(t("Accounts"), () => [
@@ -49,7 +51,7 @@ function showAccounts(page, name) {
   const writable = mayChange("secret.manage");
   let reply;
   const reload = page.follow(["secrets", "tasks"], async () => {
-    reply = await get(`secrets/${name}/results`, { limit: PAGE_SIZE, after_number: trail.cursor }).catch(ifMissing);
+    reply = await find(`secrets/${name}/results`, { limit: PAGE_SIZE, after_number: trail.cursor });
     page.show(name, view);
   });
   const change = (method, path, body) => request(method, `secrets/${name}${path}`, { body }).then(reload);
@@ -72,8 +74,10 @@ function showAccounts(page, name) {
       last ? h("a.latest", { href: `#/runs/${last.runId}?step=${last.stepKey}`, title: last.taskId },
         badge(last.status), relative(last.finishedAtMs)) : h("span.quiet", t("No result")),
       writable && h("div.actions",
-        dialog(t("Replace"), called, valueField(), (fields) => change("PUT", "", { value: valueOf(fields), item: number })),
-        dialog(t("Label"), called, labelField(label), (fields) => change("PUT", `${path}/label`, { label: fields.label.value })),
+        dialog(t("Replace"), called, valueField(),
+          (fields) => change("PUT", "", { value: valueOf(fields), item: number })),
+        dialog(t("Label"), called, labelField(label),
+          (fields) => change("PUT", `${path}/label`, { label: fields.label.value })),
         enabled
           ? dialog(t("Disable"), called, period,
             (fields) => change("PUT", `${path}/enabled`, { enabled: false, for: fields.period.value || undefined }))

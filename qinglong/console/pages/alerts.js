@@ -51,6 +51,7 @@ export default function (page) {
 
   function row(receiver) {
     const { name, failing, failure, deliveredAtMs, failedAtMs, waiting, givenUp } = receiver;
+    const lastMs = failing ? failedAtMs : deliveredAtMs;
     return [
       name,
       [
@@ -59,7 +60,7 @@ export default function (page) {
         waiting + givenUp && h("small.wait", t("Undelivered: {0} waiting, {1} given up.", waiting, givenUp)),
         failing && h("small.bad", said(failure)),
       ],
-      failing ? [badge("failed"), " ", relative(failedAtMs)] : deliveredAtMs && [badge("succeeded"), " ", relative(deliveredAtMs)],
+      lastMs && h("span.latest", badge(failing ? "failed" : "succeeded"), relative(lastMs)),
       writable && h("div.actions",
         button(t("Test"), () => test(name)),
         receiver.default && [

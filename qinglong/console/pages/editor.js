@@ -119,7 +119,8 @@ export default async function (page, storedId) {
     const place = draft.inForm ? schema.properties[faultyKey] && titleOf(faultyKey, schema) : problem?.key;
     const set = (key, value) => edit({ set: { ...draft.set, [key]: value } });
     const mode = (label, inForm) =>
-      h("button", { type: "button", "aria-pressed": `${inForm === draft.inForm}`, onclick: () => void switchTo(inForm) }, label);
+      h("button", { type: "button", "aria-pressed": `${inForm === draft.inForm}`, onclick: () => switchTo(inForm) },
+        label);
     const onsubmit = (event) => {
       event.preventDefault();
       save(draft.etag);
@@ -134,7 +135,7 @@ export default async function (page, storedId) {
       h("div.editing",
         h("fieldset", { disabled: saving },
           !storedId && field(t("Task ID"),
-            input("id", { value: opened.id, placeholder: "daily-sign", oninput: (event) => edit({ id: event.target.value }) })),
+            input("id", { value: opened.id, placeholder: "sign", oninput: ({ target }) => edit({ id: target.value }) })),
           draft.inForm
             ? taskForm({ schema, written: opened.written, faultyKey, set, inWords: inWords(checked) })
             : tomlBox(problem),

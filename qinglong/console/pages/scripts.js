@@ -11,7 +11,8 @@ export default function (page, _, query) {
   const files = new ScriptFiles(query.get("subscription"));
   const path = query.get("file") ?? query.get("folder") ?? "";
   const names = [files.subscription ?? t("Scripts"), ...path.split("/").filter(Boolean)];
-  const up = (name, depth) => [h("a", { href: `#${files.address({ folder: names.slice(1, depth + 1).join("/") })}` }, name), "/"];
+  const up = (name, depth) =>
+    [h("a", { href: `#${files.address({ folder: names.slice(1, depth + 1).join("/") })}` }, name), "/"];
   const title = [names.slice(0, -1).map(up), h("span", names.at(-1))];
   return query.has("file") ? editScript(page, files, path, title) : showFolder(page, files, path, title);
 }

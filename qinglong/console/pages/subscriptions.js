@@ -22,14 +22,16 @@ const SETTINGS = {
 };
 const LISTS = ["secrets", "pip", "npm"];
 const shown = (value = "") => [value].flat().join(" ");
-const settingFields = (keys, now = {}) => keys.map((key) => field(SETTINGS[key](), input(key, { value: shown(now[key]) })));
+const settingFields = (keys, now = {}) =>
+  keys.map((key) => field(SETTINGS[key](), input(key, { value: shown(now[key]) })));
 const ticked = (form) => [...form.querySelectorAll("[name=grant]:checked")].map((box) => box.value);
 const put = (body) => request("POST", "subscriptions", { body });
 
 /** Only what was changed is sent, so that a pasted line or another person's change stays as it is. */
 function changedSettings(fields, before = {}) {
   const changed = Object.keys(SETTINGS).filter((key) => fields[key] && fields[key].value !== shown(before[key]));
-  return Object.fromEntries(changed.map((key) => [key, (LISTS.includes(key) ? words : (text) => text.trim())(fields[key].value)]));
+  const valueOf = (key) => (LISTS.includes(key) ? words(fields[key].value) : fields[key].value.trim());
+  return Object.fromEntries(changed.map((key) => [key, valueOf(key)]));
 }
 
 export default (page, name) => (name ? showOne(page, name) : showAll(page));

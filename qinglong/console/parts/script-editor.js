@@ -1,7 +1,7 @@
 // One script: edit it, and run it through a task.
 
 import {
-  Draft, ask, button, field, get, h, heading, mayChange, mover, reopen, request, startOnce, t,
+  Draft, ask, button, field, find, h, heading, mayChange, mover, reopen, request, startOnce, t,
 } from "./basics.js";
 import { conflictView, deleteButton, help, ifMissing, input, saveOver, source, taskId, words } from "./forms.js";
 import { keyOf } from "./script-files.js";
@@ -15,7 +15,8 @@ export async function editScript(page, files, path, title) {
     if (!blob || !isText) return { etag };
     const raw = new TextDecoder("utf-8", { ignoreBOM: true }).decode(await blob.arrayBuffer());
     // A text box knows only \n. A file whose lines all end in CRLF gets that back.
-    return { etag, text: raw.replaceAll("\r\n", "\n"), lineEnd: /\r\n/.test(raw) && !/(?<!\r)\n/.test(raw) ? "\r\n" : "\n" };
+    const lineEnd = /\r\n/.test(raw) && !/(?<!\r)\n/.test(raw) ? "\r\n" : "\n";
+    return { etag, text: raw.replaceAll("\r\n", "\n"), lineEnd };
   }
 
   const kept = new Draft(`script ${files.subscription ?? ""}/${path}`);
@@ -54,6 +55,13 @@ export async function editScript(page, files, path, title) {
     URL.revokeObjectURL(href);
   }
 
+  const rename = () => ask(page, {
+    title: t("Rename"),
+    content: [field(t("Path"), input("to", { value: path, required: true })), help(t("Tasks that name it will fail."))],
+    action: t("Rename"),
+    submit: async ({ to }) => leave(files.address({ file: (await files.rename(path, to.value.trim())).path })),
+  });
+
   function leave(address) {
     kept.drop();
     if (address) page.leadTo(address);
@@ -73,7 +81,9 @@ export async function editScript(page, files, path, title) {
       : source(draft.text, null, { value: initial, oninput, readonly: saving || !writable, "aria-label": path }),
     draft.etag && h("div.actions",
       button(t("Download"), () => page.act(download)),
-      writable && deleteButton(page, path, t("Tasks that name it will fail."), () => files.remove(path).then(() => leave(folder))),
+      writable && !isChanged && button(t("Rename"), rename),
+      writable && deleteButton(page, path, t("Tasks that name it will fail."),
+        () => files.remove(path).then(() => leave(folder))),
     ),
   ]);
 }
@@ -87,7 +97,7 @@ async function run(page, subscription, path) {
   const root = subscription ? `@subscription/${subscription}` : "@project";
 
   async function runsIt(id) {
-    const { run = "", workdir = "" } = (await get(`tasks/${id}/definition`).catch(ifMissing)) ?? {};
+    const { run = "", workdir = "" } = (await find(`tasks/${id}/definition`)) ?? {};
     const places = [run].flat().flatMap((part) => [part, ...part.split(/[\s'"]+/), ...part.split("'")]);
     return places.some((place) => `${workdir}/${place.replace(/^\.\//, "")}` === `${root}/${path}`);
   }
@@ -99,7 +109,8 @@ async function run(page, subscription, path) {
     content: [
       help(t("Name a task that runs it, or a new one.")),
       field(t("Task ID"), input("task", { value: usualId })),
-      field(t("Command"), input("command", { value: ending in PROGRAMS ? `${PROGRAMS[ending]} ${quoted}` : `./${quoted}` })),
+      field(t("Command"),
+        input("command", { value: ending in PROGRAMS ? `${PROGRAMS[ending]} ${quoted}` : `./${quoted}` })),
       field(t("Secrets"), input("secrets", { value: subscription ? `${subscription}:*` : "" })),
     ],
     action: t("Start"),

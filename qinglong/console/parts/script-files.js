@@ -58,11 +58,15 @@ export class ScriptFiles {
       }
       // A rename takes no If-Match, so that is tested by appending nothing.
       if (headers["If-Match"]) await this.#change("PUT", path, "", { text: "", append: true }, headers);
-      await this.#change("POST", scratch, "/rename", { path, replace: !headers["If-None-Match"] });
+      await this.rename(scratch, path, !headers["If-None-Match"]);
     } catch (error) {
       await this.remove(scratch).catch(() => {});
       throw error.code === "script_exists" ? Object.assign(error, { status: 412 }) : error;
     }
+  }
+
+  rename(path, to, replace = false) {
+    return this.#change("POST", path, "/rename", { path: to, replace });
   }
 
   remove(path) {

@@ -13,12 +13,12 @@ const isOneLine = (value) => isText(value) && !/[\r\n]/.test(value);
 const TEXT = { show: (value) => isText(value) && `${value}`, read: (text) => text };
 const LINE = { show: (value) => isOneLine(value) && `${value}`, read: (text) => text.trim() };
 const NUMBER = { ...LINE, read: (text) => (/^\s*\d{1,9}\s*$/.test(text) ? Number(text) : text) };
-// An empty field means the default, which for `notify` is not the same as an empty list.
-const LIST = { show: (value) => [value].flat().join(", ") || false, read: words };
+const LIST = { show: (value) => [value].flat().join(", "), read: words };
 const VARIABLES = {
   rows: 2,
   example: "NAME=value",
-  show: (table) => Object.values(table).every(isOneLine) && Object.entries(table).map((pair) => pair.join("=")).join("\n"),
+  show: (table) =>
+    Object.values(table).every(isOneLine) && Object.entries(table).map((pair) => pair.join("=")).join("\n"),
   read: (text) => Object.fromEntries(lines(text).map((line) => line.match(/([^=]*)=?(.*)/s).slice(1))),
 };
 const KINDS = {
@@ -30,6 +30,8 @@ const KINDS = {
     show: (value) => [value].flat().join("\n"),
     read: (text) => (lines(text).length > 1 ? lines(text) : text.trim()),
   },
+  // An empty field means the default, which here is not the same as an empty list.
+  notify: { ...LIST, show: (value) => LIST.show(value) || false },
   for_each: {
     show: (value) => `${Object.keys(value)}` === "secret" && value.secret,
     read: (text) => ({ secret: text.trim() }),
@@ -51,7 +53,7 @@ const ABOUT = {
   workdir: "By default the folder of Scripts, or with no sandbox the user's home.",
   notify: "Names from Alerts. By default, all of the project's.",
   env: "One a line. Keep passwords in Accounts.",
-  sandbox: "On: it works in the folder of Scripts, and can change little else. Off: it can do all that the service can.",
+  sandbox: "On: it works in the folder of Scripts, and can change little else. Off: it has the service's rights.",
   confined: "An admin's task always has a sandbox, and works in the folder of Scripts. Only the owner can change that.",
 };
 const about = (key, description) => translated(`about.${key}`, ABOUT[key] ?? description);
