@@ -7,8 +7,10 @@ from qinglong.model.definition import normalise_task
 from qinglong.model.errors import ConflictError
 from qinglong.model.packages import INSTALL_TASK, PackageList, from_install_words, install_table, is_install
 from qinglong.model.shapes import Json
+from qinglong.model.states import RunStatus
 from qinglong.model.task import DamagedTaskError, load_definition
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.reads import runs as run_reads
 from qinglong.store.reads import scripts as script_reads
 from qinglong.store.reads import tasks as task_reads
 
@@ -25,16 +27,18 @@ def _definition(db: Reader, project: str) -> Json | None:
 
 
 def listed(db: Reader, project: str) -> PackageList:
-    """What the next change starts from. A list that failed to install is dropped, or it would fail every later one."""
+    """What the next change starts from. An addition that did not install is dropped, or it would fail that one too."""
     definition, row = _definition(db, project), task_reads.find(db, project, INSTALL_TASK)
-    if definition is None or row is None or (row.last_run_seq and row.last_run_seq == row.last_failure_seq):
+    if definition is None or row is None:
         return script_reads.installed(db, project)
-    return from_install_words(definition["run"])
+    last = run_reads.at(db, row.last_run_seq)
+    is_dropped = last and last.finished_at_ms is not None and last.status != RunStatus.SUCCEEDED
+    return from_install_words(definition["run"], with_added=not is_dropped)
 
 
-def save(tx: Transaction, project: str, wanted: PackageList, zone: str) -> None:
+def save(tx: Transaction, project: str, kept: PackageList, added: PackageList, zone: str) -> None:
     """What the user has changed in it, such as its timeout, stays."""
-    table = install_table(wanted)
+    table = install_table(kept, added)
     table = (_definition(tx, project) or table) | {"run": table["run"]}
     submitted = tasks.Submitted(normalise_task(INSTALL_TASK, table, None, zone), source=None)
     tasks.apply(tx, project, {INSTALL_TASK: submitted})

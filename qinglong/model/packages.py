@@ -79,9 +79,10 @@ def changed(specs: Iterable[str], added: Iterable[str], removed: Iterable[str]) 
     return list(by_name.values())
 
 
-def install_table(wanted: PackageList) -> Json:
-    """The install task. Its `run` holds the lists, so that an export carries them."""
-    words = [INSTALL_COMMAND, *(f"pip={spec}" for spec in wanted.pip), *(f"npm={spec}" for spec in wanted.npm)]
+def install_table(kept: PackageList, added: PackageList | None = None) -> Json:
+    """The install task. Its `run` holds the lists, so that an export carries them. A "+" marks what is being added."""
+    lists = {"pip": kept.pip, "npm": kept.npm} | ({"+pip": added.pip, "+npm": added.npm} if added else {})
+    words = [INSTALL_COMMAND, *(f"{kind}={spec}" for kind, specs in lists.items() for spec in specs)]
     return {"name": "Install packages", "run": words, "timeout": "1h", "workdir": "/"}
 
 
@@ -96,11 +97,12 @@ def with_packages(variables: Mapping[str, str], folder: str) -> dict[str, str]:
     return {**variables, **{name: os.pathsep.join(filter(None, (variables.get(name), paths[name]))) for name in paths}}
 
 
-def from_install_words(words: Sequence[str]) -> PackageList:
-    lists: dict[str, list[str]] = {"pip": [], "npm": []}
+def from_install_words(words: Sequence[str], with_added: bool = True) -> PackageList:
+    lists: dict[str, list[str]] = {"pip": [], "npm": [], "+pip": [], "+npm": []}
     for word in words[1:]:
         kind, _, spec = word.partition("=")
         if kind not in lists:
             raise InputError(f"After {INSTALL_COMMAND}, write words like pip=requests and npm=axios.")
         lists[kind].append(spec)
-    return PackageList(pip=lists["pip"], npm=lists["npm"])
+    pip, npm = (changed(lists[kind], lists[f"+{kind}"] if with_added else (), ()) for kind in ("pip", "npm"))
+    return PackageList(pip=pip, npm=npm)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from qinglong.installation import Installation
 from qinglong.model.errors import QinglongError
@@ -12,6 +12,7 @@ from qinglong.process.location import locate
 from qinglong.process.logwriter import LogWriter
 from qinglong.process.pidfile import PidFile
 from qinglong.process.supervisor import Supervisor
+from qinglong.process.temporary import remove_temporary_folder
 from qinglong.store.audit import new_id
 
 # With these, cancelling the run that we are part of ends the installer too.
@@ -52,7 +53,10 @@ class Installer:
     def _supervise(self, argv: Sequence[str], log: LogWriter | None) -> Exit:
         folder, name = self._installation.folder, f"install-{new_id()}"
         exits: list[Exit] = []
-        with closing(PidFile(folder, name)) as pid_file:
+        with ExitStack() as stack:
+            pid_file = stack.enter_context(closing(PidFile(folder, name)))
+            # A cancel ends us before the supervisor has seen its child end.
+            stack.callback(remove_temporary_folder, folder, name)
             supervisor = Supervisor(folder, pid_file, locate(self._installation.settings), print)
 
             def on_exit(ended: Exit) -> None:

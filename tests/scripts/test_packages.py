@@ -134,3 +134,14 @@ def test_the_key_follows_the_lists_and_not_how_they_are_saved(tmp_path, encoding
     assert key(*saved, encoding) == clean
     assert key("a==1\n-r more.txt\n", "b==2\n", '{"dependencies":{"c":"1"}}') != clean
     assert key("# none", "", "{}", encoding) == ""
+
+
+def test_an_install_that_does_not_end_well_drops_only_its_own_additions(site):
+    site.apply('[tasks.packages]\nrun = ["@packages", "pip=imported==1"]\nworkdir = "/"')
+    for added in ("imported==2", "other"):
+        site.cancel(site.perform("packages.install", {"addPip": [added]})["runId"])
+    for added in ("one", "two"):
+        site.perform("packages.install", {"addPip": [added]})
+    words = site.cli_json("export")["tasks"]["packages"]["run"]
+    assert words == ["@packages", "pip=imported==1", "pip=one", "+pip=two"]
+    assert "@packages" not in site.cli("doctor", code=None).stdout

@@ -194,5 +194,5 @@ def test_an_export_gives_another_store_the_subscription_and_the_packages(site, m
     new.cli("apply", new.write("tasks.toml", exported.stdout))
     new.cli("sync", "tools")
     assert new.cli("export").stdout == exported.stdout
-    assert definitions(new)["packages"]["run"] == ["@packages", "pip=tealib==1.0"]
+    assert definitions(new)["packages"]["run"] == ["@packages", "+pip=tealib==1.0"]
     assert new.run(new.execute("tools.fresh"))["status"] == "succeeded"

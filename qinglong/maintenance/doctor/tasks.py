@@ -16,6 +16,7 @@ from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Prober
 from qinglong.maintenance.doctor.service import active_projects
 from qinglong.model import variables
 from qinglong.model.errors import InputError, StoreError
+from qinglong.model.packages import is_install
 from qinglong.model.task import Task
 from qinglong.model.text import command, counted
 from qinglong.model.zones import load_zone
@@ -93,7 +94,10 @@ def _needs_of_store(store: Store, keys: KeyRing, stored: list[_StoredTask]) -> I
 
 def _needs_of_machine(prober: Prober, folder: DataFolder, here: list[tuple[_StoredTask, Task]]) -> Iterator[_Need]:
     steps = [
-        (stored, task, step) for stored, task in here for step in task.steps.values() if step.run and not step.synced
+        (stored, task, step)
+        for stored, task in here
+        for step in task.steps.values()
+        if step.run and not (step.synced or is_install(step.run, step.sandbox))
     ]
     checks = [
         partial(programs.check, task, step, script_folder(folder, stored.project)) for stored, task, step in steps

@@ -7,7 +7,8 @@ from qinglong.operations.reads.packages import SPECS
 from qinglong.store.writes import access
 
 
-def _check(call: Call) -> None:
+def _check(call: Call) -> PackageList:
+    """Returns what is to be added."""
     from qinglong.scripts.programs import require_programs
 
     added = PackageList(pip=call.body.get("addPip", []), npm=call.body.get("addNpm", []))
@@ -16,21 +17,21 @@ def _check(call: Call) -> None:
     # In a Cluster, another machine may be the one to install them.
     if not call.installation.settings.database:
         require_programs(added)
+    return added
 
 
 def _install(call: Call) -> Json:
     from qinglong.control import packages, runs
 
-    body, project = call.body, call.project
+    body, project, added = call.body, call.project, call.prepared
     access.lock_project(call.tx, project)
     before = packages.listed(call.db, project)
-    wanted = PackageList(
-        pip=changed(before.pip, body.get("addPip", ()), body.get("removePip", ())),
-        npm=changed(before.npm, body.get("addNpm", ()), body.get("removeNpm", ())),
+    kept = PackageList(
+        pip=changed(before.pip, (), body.get("removePip", ())), npm=changed(before.npm, (), body.get("removeNpm", ()))
     )
-    for specs in (wanted.pip, wanted.npm):
+    for specs in (changed(kept.pip, added.pip, ()), changed(kept.npm, added.npm, ())):
         check_specs(specs, by_owner=True)
-    packages.save(call.tx, project, wanted, call.installation.timezone)
+    packages.save(call.tx, project, kept, added, call.installation.timezone)
     # A command that will execute the run itself passes `join`.
     owner_id = call.args["join"](call.tx) if "join" in call.args else None
     reply = runs.start(call.tx, project, INSTALL_TASK, params={}, owner_id=owner_id)

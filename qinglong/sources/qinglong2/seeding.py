@@ -42,6 +42,5 @@ def store(tx: Transaction, folder: DataFolder, project: str, names: Sequence[str
                 subscription_writes.put_settings(tx, project, name, settings)
                 changed.append(name)
             if os.path.isdir(copy := os.path.join(copies, name)):
-                versions.list_files(folder, copy)
                 versions.seed(tx, folder, project, name, settings, copy)
     return changed
