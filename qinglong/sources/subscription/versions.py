@@ -86,10 +86,6 @@ def _paths_below(root: str) -> Iterator[str]:
         yield from (os.path.join(parent, name) for name in folders + files)
 
 
-def list_files(folder: DataFolder, root: str) -> None:
-    """TEMPORARY"""
-
-
 def digests_below(root: str) -> dict[str, str]:
     """Of a root that no job can reach yet."""
     found = {}
