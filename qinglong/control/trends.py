@@ -6,7 +6,7 @@ A run with no trouble writes one small row.
 from qinglong.model import trends as rules
 from qinglong.model.run import Step
 from qinglong.model.states import FAILURES, Origin, RunStatus, StepStatus
-from qinglong.model.trends import RunResult
+from qinglong.model.trends import KEPT_RESULTS, RunResult
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
 from qinglong.store.reads import trends as trend_reads
@@ -19,9 +19,12 @@ _CAUSES_OF_A_RUN = 4
 def run_ended(tx: Transaction, workflow: Workflow) -> None:
     """Not for a cancelled run, which says nothing about how the task is doing."""
     run, at_ms = workflow.run, workflow.journal.at_ms
+    if (number := trends.next_number(tx, run.project_id, run.task_id)) is None:
+        return
     usage = trends.usage(tx, run.seq)
     steps = workflow.steps.values()
     result = RunResult(
+        number=number,
         run_seq=run.seq,
         run_id=run.id,
         status=run.status,
@@ -39,7 +42,10 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
 
 
 def run_abandoned(tx: Transaction, project: str, task_id: str, seq: int, run_id: str, at_ms: int) -> None:
+    if (number := trends.next_number(tx, project, task_id)) is None:
+        return
     result = RunResult(
+        number=number,
         run_seq=seq,
         run_id=run_id,
         status=RunStatus.FAILED,
@@ -82,18 +88,15 @@ def _is_required(step: Step) -> bool:
 def _add(
     tx: Transaction, project: str, task_id: str, result: RunResult, causes: list[Failure], has_usual_length: bool
 ) -> None:
-    if trends.is_deleted(tx, project, task_id):
-        return
-    trends.add_result(tx, project, task_id, result)
-    if oldest_kept := trends.oldest_kept_if_full(tx, project, task_id):
-        trends.fold_into_weeks(tx, project, task_id, before_seq=oldest_kept)
+    trends.put_result(tx, project, task_id, result)
+    if result.number % KEPT_RESULTS == 0:
+        trends.add_ring_to_weeks(tx, project, task_id)
     before = trend_reads.troubles(tx, project, task_id)
     if causes:
         trends.add_failures(tx, project, task_id, causes)
     elif rules.is_routine(before, result):
         return
-    earlier = [each for each in trend_reads.results(tx, project, task_id) if each.run_seq != result.run_seq]
-    results = [*earlier, result]
+    results = trend_reads.results(tx, project, task_id)
     troubles = rules.with_failure(before, result, has_failed_step=bool(causes))
     troubles = rules.with_flakiness(troubles, results)
     troubles = rules.with_slowness(troubles, results) if has_usual_length else troubles._replace(is_slow=0)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from qinglong.model.states import RunStatus
 from qinglong.model.units import DAY, SECOND
 
-#: A task keeps at least this many results one by one. Older ones are added to the sums of their week.
-KEPT_RESULTS = 24
-FOLDED_AT_ONCE = 8
+#: A task keeps this many results in a ring. Each time it has gone round, they are added to the sums of their weeks.
+KEPT_RESULTS = 32
 KEPT_WEEKS = 13
 #: Of a task's runs with a failed step, the causes of this many are kept.
 KEPT_FAILURES = 64
@@ -28,6 +27,8 @@ _SUCCESSES_FOR_USUAL = 3
 class RunResult(NamedTuple):
     """A run that ended and was not cancelled."""
 
+    #: Counts the task's results, from 1.
+    number: int
     run_seq: int
     run_id: str
     status: str
@@ -60,6 +61,11 @@ class Troubles(NamedTuple):
     slow_run_id: str | None = None
     slow_ms: int = 0
     usual_ms: int = 0
+
+
+def not_in_weeks(results: Sequence[RunResult]) -> list[RunResult]:
+    """Those since the ring last went round. `results` are oldest first."""
+    return [result for result in results if (result.number - 1) // KEPT_RESULTS == results[-1].number // KEPT_RESULTS]
 
 
 def usual_duration(results: Sequence[RunResult]) -> int | None:

@@ -3,11 +3,11 @@
 from qinglong.model.shapes import BOOLEAN, COUNT, ID, TIME, Json, ListOf, Record, Shape
 from qinglong.model.trends import (
     FIRST_MONDAY_MS,
-    FOLDED_AT_ONCE,
     KEPT_RESULTS,
     KEPT_WEEKS,
     WEEK,
     RunResult,
+    not_in_weeks,
     usual_duration,
 )
 from qinglong.projection.pages import present, untrusted
@@ -27,7 +27,7 @@ TREND = Record(
     {
         "taskId": ID,
         "usualMs?": COUNT,
-        "runs": ListOf(_RUN, KEPT_RESULTS + FOLDED_AT_ONCE),
+        "runs": ListOf(_RUN, KEPT_RESULTS),
         "weeks": ListOf(_WEEK, KEPT_WEEKS),
     }
 )
@@ -37,7 +37,7 @@ def read_trend(db: Reader, project: str, task_id: str, with_usage: bool) -> Json
     tasks.require(db, project, task_id)
     results = trends.results(db, project, task_id)
     weeks = {week.start_ms: week for week in trends.weeks(db, project, task_id)}
-    for result in results:
+    for result in not_in_weeks(results):
         start_ms = max(0, result.finished_at_ms - (result.finished_at_ms - FIRST_MONDAY_MS) % WEEK)
         weeks[start_ms] = _with_result(weeks.get(start_ms, Week(start_ms)), result)
     trend = present(

@@ -7,11 +7,11 @@ from tests.bench.pages_data import fill
 from tests.bench.report import figure, heading, median_ms, scratch_site
 from tests.support.troubles import plant
 
-# Every task has its full 24 results. One in ten is failing, with all 64 causes kept; as many are flaky, and slow.
+# Every task has its full 32 results. One in ten is failing, with all 64 causes kept; as many are flaky, and slow.
 _NUMBERED = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
 _TRENDS = (
-    f"""INSERT INTO task_results {_NUMBERED.format(count=24)}
-    SELECT project_id, id, n, 'run-' || n, 'succeeded', {{now}}, 900, 0, 5, 1000000 FROM tasks, numbers
+    f"""INSERT INTO task_results {_NUMBERED.format(count=32)}
+    SELECT project_id, id, n % 32, n, n, 'run-' || n, 'succeeded', {{now}}, 900, 0, 5, 1000000 FROM tasks, numbers
     WHERE id LIKE 'task-%'""",
     f"""INSERT INTO task_failures {_NUMBERED.format(count=64)}
     SELECT project_id, id, n, 'main', 'run-' || n, {{now}}, 'exit_nonzero', 1, 1 FROM tasks, numbers

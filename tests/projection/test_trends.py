@@ -15,13 +15,13 @@ def test_weekly_sums_count_each_run_once_and_outlive_the_runs(any_api):
     history = History(site)
     site.apply("tasks.job.run = 'true'")
     made = []
-    for _ in range(60):
+    for _ in range(70):
         history.now += chance.randrange(5 * DAY)
         outcome, takes = chance.choice([OK, OK, FAILED]), chance.randrange(9000)
         made.append((history.run("job", outcome, takes=takes), history.now, outcome, takes))
     execute(site, "DELETE FROM runs")
     trend = any_api.get("tasks/job/trend").json
-    assert len(trend["runs"]) >= 24 and len(trend["weeks"]) == KEPT_WEEKS
+    assert len(trend["runs"]) == 32 and len(trend["weeks"]) == KEPT_WEEKS
     assert [(run["runId"], run["durationMs"]) for run in trend["runs"]] == [
         (run_id, takes) for run_id, _, _, takes in made[-len(trend["runs"]) :]
     ]

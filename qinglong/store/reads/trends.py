@@ -36,13 +36,13 @@ class Failure(NamedTuple):
 
 def results(db: Reader, project: str, task_id: str) -> list[RunResult]:
     """Oldest first."""
-    sql = """SELECT run_seq, run_id, status, finished_at_ms, duration_ms, retried, cpu_ms, peak_bytes
-        FROM task_results WHERE project_id = ? AND task_id = ? ORDER BY run_seq"""
+    sql = """SELECT number, run_seq, run_id, status, finished_at_ms, duration_ms, retried, cpu_ms, peak_bytes
+        FROM task_results WHERE project_id = ? AND task_id = ? ORDER BY number"""
     return sound_records(RunResult, db.rows(sql, (project, task_id)))
 
 
 def weeks(db: Reader, project: str, task_id: str) -> list[Week]:
-    """Oldest first. They leave out the runs that `results` still has."""
+    """Oldest first. They leave out the results since the ring last went round."""
     sql = """SELECT start_ms, runs, failures, total_ms, longest_ms, cpu_ms, peak_bytes
         FROM task_weeks WHERE project_id = ? AND task_id = ? ORDER BY start_ms"""
     return sound_records(Week, db.rows(sql, (project, task_id)))
@@ -89,6 +89,6 @@ def last_runs(db: Reader, project: str, task_ids: Sequence[str]) -> list[LastRun
     listed, values = among(task_ids)
     sql = f"""SELECT id, (SELECT finished_at_ms FROM runs WHERE seq = last_success_seq),
         (SELECT duration_ms FROM task_results WHERE task_results.project_id = tasks.project_id AND task_id = tasks.id
-            ORDER BY run_seq DESC LIMIT 1)
+            ORDER BY number DESC LIMIT 1)
         FROM tasks WHERE project_id = ? AND id {listed}"""
     return [record(LastRuns, row) for row in db.page(sql, (project, *values), len(LastRuns._fields))]

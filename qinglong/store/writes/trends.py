@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from qinglong.model.trends import (
     FIRST_MONDAY_MS,
-    FOLDED_AT_ONCE,
     KEPT_FAILURES,
     KEPT_RESULTS,
     KEPT_WEEKS,
@@ -17,12 +16,12 @@ from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads.trends import TROUBLE_COLUMNS, Failure
 from qinglong.store.records import sound_records
 
-_FOLD = f"""INSERT INTO task_weeks
+_ADD_TO_WEEKS = f"""INSERT INTO task_weeks
     (project_id, task_id, start_ms, runs, failures, total_ms, longest_ms, cpu_ms, peak_bytes)
     SELECT project_id, task_id, (finished_at_ms - {FIRST_MONDAY_MS}) / {WEEK} * {WEEK} + {FIRST_MONDAY_MS}, count(*),
         sum(CASE WHEN status = 'succeeded' THEN 0 ELSE 1 END), sum(duration_ms), max(duration_ms),
         coalesce(sum(cpu_ms), 0), coalesce(max(peak_bytes), 0)
-    FROM task_results WHERE project_id = ? AND task_id = ? AND run_seq < ? GROUP BY 1, 2, 3
+    FROM task_results WHERE project_id = ? AND task_id = ? GROUP BY 1, 2, 3
     ON CONFLICT (project_id, task_id, start_ms) DO UPDATE SET
         runs = task_weeks.runs + excluded.runs,
         failures = task_weeks.failures + excluded.failures,
@@ -49,25 +48,27 @@ def usage(db: Reader, seq: int) -> RunUsage:
     return found[0] if found else RunUsage()
 
 
-def add_result(tx: Transaction, project: str, task_id: str, result: RunResult) -> None:
-    sql = """INSERT INTO task_results
-        (project_id, task_id, run_seq, run_id, status, finished_at_ms, duration_ms, retried, cpu_ms, peak_bytes)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
-    tx.execute(sql, (project, task_id, *result))
+def next_number(db: Reader, project: str, task_id: str) -> int | None:
+    """None for a deleted task, which keeps no results."""
+    sql = """SELECT (SELECT coalesce(max(number + 1), 1) FROM task_results WHERE project_id = ? AND task_id = ?)
+        FROM tasks WHERE project_id = ? AND id = ? AND deleted = 0"""
+    row = db.row(sql, (project, task_id, project, task_id))
+    return int(row[0]) if row else None
 
 
-def oldest_kept_if_full(db: Reader, project: str, task_id: str) -> int | None:
-    """Once there are enough results to fold some: the run of the oldest one that stays."""
-    sql = "SELECT run_seq FROM task_results WHERE project_id = ? AND task_id = ? ORDER BY run_seq DESC LIMIT ? OFFSET ?"
-    rows = db.rows(sql, (project, task_id, 1 + FOLDED_AT_ONCE, KEPT_RESULTS - 1))
-    return rows[0][0] if len(rows) > FOLDED_AT_ONCE else None
+def put_result(tx: Transaction, project: str, task_id: str, result: RunResult) -> None:
+    sql = """INSERT INTO task_results (project_id, task_id, slot,
+        number, run_seq, run_id, status, finished_at_ms, duration_ms, retried, cpu_ms, peak_bytes)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (project_id, task_id, slot) DO UPDATE SET
+        number = excluded.number, run_seq = excluded.run_seq, run_id = excluded.run_id, status = excluded.status,
+        finished_at_ms = excluded.finished_at_ms, duration_ms = excluded.duration_ms, retried = excluded.retried,
+        cpu_ms = excluded.cpu_ms, peak_bytes = excluded.peak_bytes"""
+    tx.execute(sql, (project, task_id, result.number % KEPT_RESULTS, *result))
 
 
-def fold_into_weeks(tx: Transaction, project: str, task_id: str, before_seq: int) -> None:
-    """Replace the results before that run with their weekly sums."""
+def add_ring_to_weeks(tx: Transaction, project: str, task_id: str) -> None:
     task = (project, task_id)
-    tx.execute(_FOLD, (*task, before_seq))
-    tx.execute("DELETE FROM task_results WHERE project_id = ? AND task_id = ? AND run_seq < ?", (*task, before_seq))
+    tx.execute(_ADD_TO_WEEKS, task)
     sql = """DELETE FROM task_weeks WHERE project_id = ? AND task_id = ? AND start_ms <= (
         SELECT start_ms FROM task_weeks WHERE project_id = ? AND task_id = ? ORDER BY start_ms DESC LIMIT 1 OFFSET ?)"""
     tx.execute(sql, (*task, *task, KEPT_WEEKS))
@@ -90,10 +91,6 @@ def add_failures(tx: Transaction, project: str, task_id: str, failures: Sequence
 def put_troubles(tx: Transaction, project: str, task_id: str, troubles: Troubles) -> None:
     tx.execute("DELETE FROM task_troubles WHERE project_id = ? AND task_id = ?", (project, task_id))
     tx.insert(f"task_troubles (project_id, task_id, {TROUBLE_COLUMNS})", [(project, task_id, *troubles)])
-
-
-def is_deleted(db: Reader, project: str, task_id: str) -> bool:
-    return not db.rows("SELECT 1 FROM tasks WHERE project_id = ? AND id = ? AND deleted = 0", (project, task_id))
 
 
 def forget(tx: Transaction, project: str, task_id: str) -> None:

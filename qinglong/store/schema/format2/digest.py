@@ -1,11 +1,14 @@
 # What each task keeps of its runs after retention has removed them. model/trends.py has the limits and the rules.
-# task_results: its latest results. task_weeks: the sums of the older ones.
+# task_results: its latest results, as a ring. Overwriting a slot writes one page, and adding and removing rows three.
+# task_weeks: the sums of all results up to when the ring last went round.
 # task_failures: the causes in its latest runs with a failed step. `steps` counts a fan-out's children that share one.
 # task_troubles: a row only for a task that has ever failed, or been flaky or slow.
 _TABLES = """
 CREATE TABLE task_results (
     project_id {id} NOT NULL,
     task_id {id} NOT NULL,
+    slot INTEGER NOT NULL,
+    number BIGINT NOT NULL,
     run_seq BIGINT NOT NULL,
     run_id TEXT NOT NULL,
     status TEXT NOT NULL,
@@ -14,7 +17,7 @@ CREATE TABLE task_results (
     retried INTEGER NOT NULL,
     cpu_ms BIGINT,
     peak_bytes BIGINT,
-    PRIMARY KEY (project_id, task_id, run_seq)
+    PRIMARY KEY (project_id, task_id, slot)
 ) {clustered};
 
 CREATE TABLE task_weeks (
@@ -84,9 +87,10 @@ FROM (
 ) AS ended;
 
 INSERT INTO task_results
-SELECT project_id, task_id, run_seq, run_id, status, finished_at_ms, duration_ms,
+SELECT project_id, task_id, row_number() OVER in_order, row_number() OVER in_order,
+    run_seq, run_id, status, finished_at_ms, duration_ms,
     CASE WHEN retried > 0 THEN 1 ELSE 0 END, cpu_ms, peak_bytes
-FROM past_results WHERE age <= 24;
+FROM past_results WHERE age < 32 WINDOW in_order AS (PARTITION BY project_id, task_id ORDER BY run_seq);
 
 INSERT INTO task_weeks
 SELECT project_id, task_id, start_ms, runs, failures, total_ms, longest_ms, cpu_ms, peak_bytes FROM (
@@ -97,7 +101,7 @@ SELECT project_id, task_id, start_ms, runs, failures, total_ms, longest_ms, cpu_
         row_number() OVER (PARTITION BY project_id, task_id ORDER BY start_ms DESC) AS week_age
     FROM (
         SELECT *, (finished_at_ms - 345600000) / 604800000 * 604800000 + 345600000 AS start_ms
-        FROM past_results WHERE age > 24
+        FROM past_results WHERE age >= 32
     ) AS older GROUP BY project_id, task_id, start_ms
 ) AS weeks WHERE week_age <= 13;
 
