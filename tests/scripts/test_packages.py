@@ -1,5 +1,6 @@
 """Packages for a project's scripts and for subscriptions, with the real pip and npm, from local files."""
 
+import os
 import shutil
 
 import pytest
@@ -8,6 +9,8 @@ from qinglong.model.errors import InputError
 from qinglong.model.packages import changed, check_specs
 from qinglong.model.script_path import key_of
 from qinglong.scripts.packages import read_list
+from tests.deploy.sandbox import NOBODY
+from tests.support import hosts
 from tests.support.packages import make_npm_package, make_wheel, use_local_packages
 
 TASKS = """
@@ -145,3 +148,18 @@ def test_an_install_that_does_not_end_well_drops_only_its_own_additions(site):
     words = site.cli_json("export")["tasks"]["packages"]["run"]
     assert words == ["@packages", "pip=imported==1", "pip=one", "+pip=two"]
     assert "@packages" not in site.cli("doctor", code=None).stdout
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("bwrap"), reason="needs root and bubblewrap")
+@pytest.mark.parametrize("host", ["container", "without_landlock"])
+def test_other_kinds_of_host_install_too(site, host):
+    site.apply(TASKS)
+    package = make_npm_package(use_local_packages(site, site.root / "packages"), "tea", "1.0.0")
+    put(site, "sub/a.mjs", "")
+    run_id = site.perform("packages.install", {"addNpm": [str(package)]})["runId"]
+    if host == "container":
+        for path in (site.root, *site.root.rglob("*")):
+            os.chown(path, NOBODY, NOBODY)
+    site.serve("--headless", prefix=hosts.container(site) if host == "container" else hosts.WITHOUT_LANDLOCK)
+    assert site.wait(run_id)["status"] == "succeeded", site.log(run_id)
+    assert output(site, "js") == "1.0.0\n"
