@@ -6,4 +6,4 @@ python=$(command -v python3) || {
 }
 # glibc would give each thread a heap of its own, and keep what it frees. Jobs do not inherit this.
 export MALLOC_ARENA_MAX=1
-exec "$python" -E "${self%/bin/*}/lib/start.py" "$self" "$@"
+exec "$python" -E -X no_debug_ranges "${self%/bin/*}/lib/start.py" "$self" "$@"

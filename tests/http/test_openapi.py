@@ -115,6 +115,8 @@ def test_no_server_error_and_no_reply_that_departs_from_the_document(served, nam
         "script.rename": {"path": "coffee"},
         "subscription.put": {"url": alert_url},
     }
+    lately = {"since": "1h"}
+    valid_queries = {"log.search": {"text": "a", **lately}, "digest": lately, "run.history": lately}
 
     @settings(max_examples=25, phases=[Phase.generate])
     @given(st.one_of([operation.as_strategy(mode) for mode in modes]), st.sampled_from([real, real, real, {}]))
@@ -128,6 +130,8 @@ def test_no_server_error_and_no_reply_that_departs_from_the_document(served, nam
         # Random values would never pass these operations' own checks.
         if name in valid_bodies and names and min(statuses, default=400) >= 300:
             case.body, case.headers, case.media_type = valid_bodies[name], {}, "application/json"
+        if name in valid_queries and names and min(statuses, default=400) >= 300:
+            case.query = valid_queries[name]
         headers = {"Authorization": f"Bearer {api.site.token() if name == 'access.end' else api.token}"}
         statuses.add(case.call_and_validate(base_url=url, headers=headers, checks=CHECKS).status_code)
 
