@@ -4,7 +4,7 @@ import json
 from enum import Enum, auto
 from typing import NamedTuple
 
-from qinglong.control import alerts, fan_outs, locks, secret_writes, workflows
+from qinglong.control import alerts, fan_outs, locks, workflows
 from qinglong.control.inputs import StoredInputs, encode_outputs
 from qinglong.control.payloads import payload_of
 from qinglong.keys.ring import KeyRing, KeyRingError
@@ -211,6 +211,8 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         return _end_attempt(tx, result, result.outcome, log_bytes, tx.now())
     outcome, masks, outputs = result.outcome, result.masks, None
     if result.written_secrets:
+        from qinglong.control import secret_writes
+
         outcome, masks = secret_writes.store(
             tx, keys, workflow, step, result.written_secrets, outcome, result.outputs or {}, masks
         )

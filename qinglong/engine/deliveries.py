@@ -4,8 +4,6 @@ import json
 from collections.abc import Callable
 from time import monotonic
 
-from qinglong.alerts import errand
-from qinglong.control import receivers
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.timer import Timer, seconds_until
 from qinglong.keys.ring import KeyRing
@@ -75,6 +73,8 @@ class DeliveryTimer(Timer):
     def advance(self) -> None:
         for delivery in list(self._under_way):
             if ended := delivery.exit:
+                from qinglong.alerts import errand
+
                 receipt = errand.receipt(None if ended.ended_by else ended.code, ended.last_output)
                 self._settle(delivery.alert, receipt.failure)
                 self._under_way.remove(delivery)
@@ -91,6 +91,10 @@ class DeliveryTimer(Timer):
             self._send(alert)
 
     def _send(self, alert: Alert) -> None:
+        # An idle server is spared these modules.
+        from qinglong.alerts import errand
+        from qinglong.control import receivers
+
         with self._store.transaction() as tx:
             if not alerts.take(tx, alert, tx.now() + (errand.TIMEOUT_SECONDS + 5) * SECOND):
                 return
