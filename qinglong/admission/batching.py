@@ -16,9 +16,9 @@ class Batcher(Generic[_Item]):
         self._waiting: list[_Waiter[_Item]] = []
         self._working = False
 
-    def submit(self, item: _Item) -> None:
-        """Returns once `work` has ended for a batch that holds the item. What it raises reaches only one caller."""
-        mine = _Waiter(item)
+    def submit(self, *items: _Item) -> None:
+        """Returns once `work` has ended for a batch that holds them. What it raises reaches only one caller."""
+        mine = _Waiter(items)
         with self._lock:
             self._waiting.append(mine)
             must_wait, self._working = self._working, True
@@ -31,7 +31,7 @@ class Batcher(Generic[_Item]):
         with self._lock:
             batch, self._waiting = self._waiting, []
         try:
-            self._work([waiter.item for waiter in batch])
+            self._work([item for waiter in batch for item in waiter.items])
         finally:
             for waiter in batch:
                 waiter.done = True
@@ -43,8 +43,8 @@ class Batcher(Generic[_Item]):
 
 
 class _Waiter(Generic[_Item]):
-    __slots__ = ("asleep", "done", "item")
+    __slots__ = ("asleep", "done", "items")
 
-    def __init__(self, item: _Item) -> None:
-        self.item, self.done, self.asleep = item, False, allocate_lock()
+    def __init__(self, items: tuple[_Item, ...]) -> None:
+        self.items, self.done, self.asleep = items, False, allocate_lock()
         self.asleep.acquire()

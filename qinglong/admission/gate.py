@@ -1,6 +1,6 @@
 """Every HTTP request and MCP call passes here: credential, policy, durable audit, then the fence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from hmac import compare_digest
 
 from qinglong.admission.batching import Batcher
@@ -48,6 +48,12 @@ class Gate:
         if isinstance(case.verdict, Credential):
             return case.verdict
         raise case.verdict or _authentication_unavailable(None)
+
+    def admit_together(self, requests: Iterable[Request]) -> list[Credential | QinglongError]:
+        """Like `admit` for each, with a refusal in the place of its credential."""
+        cases = [_Case(request, None) for request in requests]
+        self._batcher.submit(*cases)
+        return [case.verdict or _authentication_unavailable(None) for case in cases]
 
     def confirm(self, request: Request, credential: Credential) -> Credential:
         """For an admitted request that has waited since. It is judged anew only if its credential has changed."""

@@ -10,6 +10,7 @@ from qinglong.admission.gate import Gate
 from qinglong.http import inputs
 from qinglong.http.files import ConsoleFiles, ConsolePage
 from qinglong.http.hooks import HookResource
+from qinglong.http.pages import PageBatches
 from qinglong.http.replies import (
     REQUEST_ID,
     STATUS_HEADERS,
@@ -32,10 +33,14 @@ from qinglong.operations.reads.changes import CHANGES
 from qinglong.store.base import Store
 
 
-def create_app(installation: Installation, gate: Gate, report: Callable[[str], None]) -> App[Request, Response]:
+class Application(App[Request, Response]):
+    page_batches: PageBatches
+
+
+def create_app(installation: Installation, gate: Gate, report: Callable[[str], None]) -> Application:
     router = SectionRouter()
     # Falcon documents custom routers, but its annotations allow only its own.
-    app = App(router=cast(CompiledRouter, router), middleware=[_StrictRouting(gate.store.clustered)])
+    app = Application(router=cast(CompiledRouter, router), middleware=[_StrictRouting(gate.store.clustered)])
     for path, operations in ROUTES.items():
         resource = ChangesResource if path == CHANGES.path else OperationsResource
         app.add_route(path, resource(operations, installation, gate))
@@ -46,6 +51,7 @@ def create_app(installation: Installation, gate: Gate, report: Callable[[str], N
     app.add_route("/", ConsolePage())
     app.add_route("/console/{name:path}", ConsoleFiles())
     router.compile()
+    app.page_batches = PageBatches(router.find, gate)
     error_replies = _ErrorReplies(FaultLog(report))
     app.add_error_handler(Exception, error_replies)
     app.add_error_handler(HTTPError, error_replies)
@@ -59,7 +65,7 @@ class _StrictRouting:
         self._decodes = decodes
 
     def process_request(self, req: Request, resp: Response) -> None:
-        req.env[REQUEST_ID] = request_id = new_request_id()
+        req.env[REQUEST_ID] = request_id = req.env.get(REQUEST_ID) or new_request_id()
         resp.set_headers(common_headers(request_id))
         inputs.check_target(req.env.get("REQUEST_URI") or req.relative_uri, self._decodes)
 

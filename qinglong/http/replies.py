@@ -1,7 +1,8 @@
 """What every reply carries, whether the application or the server gives it, and the log of faults."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic
 
 from qinglong.model.errors import QinglongError, describe_fault
@@ -52,6 +53,13 @@ class FaultLog:
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
         self._quiet_until: dict[tuple[str, type], float] = {}
+
+    @contextmanager
+    def noting(self, code: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.note(code, error)
 
     def note(self, code: str, cause: BaseException) -> None:
         kind = (code, type(cause))

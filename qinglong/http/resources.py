@@ -15,6 +15,8 @@ from qinglong.operations.callers import TokenCaller
 from qinglong.operations.operation import PATH_SHAPES, Operation
 from qinglong.operations.perform import perform
 
+#: In the WSGI environment of a request that has passed the gate with others: what `call_of` gave for it.
+ADMITTED = "qinglong.admitted"
 _PRECONDITIONS = {"If-Match": "HTTP_IF_MATCH", "If-None-Match": "HTTP_IF_NONE_MATCH"}
 
 
@@ -43,7 +45,7 @@ class PublicJson(Resource):
 class OperationsResource(Resource):
     def __init__(self, operations: Mapping[str, Operation], installation: Installation, gate: Gate) -> None:
         self._gate, self._installation = gate, installation
-        self.methods = tuple(operations)
+        self.operations, self.methods = operations, tuple(operations)
         for method, operation in operations.items():
             setattr(self, f"on_{method.lower()}", partial(self._respond, _without_parsing(operation)))
 
@@ -51,8 +53,8 @@ class OperationsResource(Resource):
         return all(PATH_SHAPES[name].accepts(value) for name, value in path_values.items())
 
     def _respond(self, operation: Operation, req: Request, resp: Response, /, **path_values: str) -> None:
-        args = self._arguments(operation, req, path_values)
-        result, etag = perform(self._caller(req, args), operation, args, lambda: self._body(operation, req))
+        caller, _, args = req.env.get(ADMITTED) or self.call_of(operation, req.env, path_values)
+        result, etag = perform(caller, operation, args, lambda: self._body(operation, req))
         if etag:
             resp.set_header("ETag", etag)
         if operation.output is None:
@@ -62,19 +64,23 @@ class OperationsResource(Resource):
         else:
             resp.status, resp.data = operation.status_of(result), json_bytes(result)
 
-    def _arguments(self, operation: Operation, req: Request, path_values: Json) -> Json:
+    def call_of(self, operation: Operation, env: Json, path_values: Json) -> tuple[TokenCaller, Operation, Json]:
+        args = self._arguments(operation, env, path_values)
+        return self._caller(env, args), operation, args
+
+    def _arguments(self, operation: Operation, env: Json, path_values: Json) -> Json:
         args = path_values
-        if req.query_string:
-            args |= inputs.read_query(operation, req.query_string, self._gate.store.clustered)
+        if query := env.get("QUERY_STRING"):
+            args |= inputs.read_query(operation, query, self._gate.store.clustered)
         elif operation.query.required:
             operation.check_query({})
         if operation.versioned:
-            args |= {header: req.env[key] for header, key in _PRECONDITIONS.items() if key in req.env}
+            args |= {header: env[key] for header, key in _PRECONDITIONS.items() if key in env}
         return args
 
-    def _caller(self, req: Request, args: Json) -> TokenCaller:
-        token = inputs.bearer_token(req.env.get("HTTP_AUTHORIZATION", ""))
-        return TokenCaller(self._installation, self._gate, req.env[REQUEST_ID], token, args.get("projectId"))
+    def _caller(self, env: Json, args: Json) -> TokenCaller:
+        token = inputs.bearer_token(env.get("HTTP_AUTHORIZATION", ""))
+        return TokenCaller(self._installation, self._gate, env[REQUEST_ID], token, args.get("projectId"))
 
     def _body(self, operation: Operation, req: Request) -> Json | None:
         if not req.content_length:

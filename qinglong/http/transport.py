@@ -21,6 +21,7 @@ from waitress.server import BaseWSGIServer
 from waitress.task import ErrorTask, WSGITask
 
 from qinglong.http.connections import IDLE_SECONDS, LINGER_SECONDS, TRANSFER_SECONDS, Connections
+from qinglong.http.pages import PageBatches
 from qinglong.http.replies import DRAINING, JSON, STATUS_HEADERS, FaultLog, common_headers, error_body, new_request_id
 from qinglong.http.waiting import EARLIER_WAIT, NEXT_WAIT, Wait
 from qinglong.http.workers import Workers
@@ -34,6 +35,7 @@ SPARE_CONNECTIONS = 128
 MOST_WAITERS = 64
 #: For /readyz to get a worker.
 READY_SECONDS = 1.0
+_BATCH_PAGES = 32
 _PROBES = ("/livez", "/readyz")
 _NEWCOMER_SECONDS = 0.1
 _since = attrgetter("since")
@@ -153,11 +155,11 @@ class _Channel(HTTPChannel):
 
     def refuse(self, error: QinglongError) -> None:
         self.request.error = _Refusal(error, getattr(self.request, "command", "") != "HEAD")
-        self._run(ErrorTask(self, self.request))
+        self.run_task(ErrorTask(self, self.request))
         self.send_reply()
 
     def answer_at_once(self) -> None:
-        self._run(WSGITask(self, self.request))
+        self.run_task(WSGITask(self, self.request))
         self.send_reply()
 
     def service(self) -> None:
@@ -166,13 +168,13 @@ class _Channel(HTTPChannel):
             task = WSGITask(self, self.request)
             env = task.get_environment()
             env[EARLIER_WAIT], self.wait = self.wait, None
-            self._run(task)
+            self.run_task(task)
             if wait := env.get(NEXT_WAIT):
                 self.wait, self._reply = wait, []
         finally:
             self.server.hand_back(self)
 
-    def _run(self, task: ErrorTask | WSGITask) -> None:
+    def run_task(self, task: ErrorTask | WSGITask) -> None:
         self.close_when_flushed = True
         if self.server.draining:
             task.set_close_on_finish()
@@ -233,6 +235,22 @@ class _Channel(HTTPChannel):
         self.handle_close()
 
 
+class _PageBatch:
+    def __init__(self, server: "Transport", batches: PageBatches, channels: list[_Channel]) -> None:
+        self.server, self.batches, self.channels = server, batches, channels
+
+    def service(self) -> None:
+        """On a worker."""
+        tasks = {channel: WSGITask(channel, channel.request) for channel in self.channels}
+        # After a fault, whoever has no verdict passes the gate alone.
+        with self.server.faults.noting("request_failed"):
+            self.batches.admit(task.get_environment() for task in tasks.values())
+        for channel, task in tasks.items():
+            with self.server.faults.noting("request_failed"):
+                channel.run_task(task)
+        self.server.hand_back(*self.channels)
+
+
 class Transport(BaseWSGIServer):
     channel_class = _Channel
     active_channels: dict[int, _Channel]  # type: ignore[assignment]
@@ -248,6 +266,10 @@ class Transport(BaseWSGIServer):
         #: When the last request but a probe was answered.
         self.last_used_at = monotonic()
         self._wakeups = 0
+        self._page_batches: PageBatches | None = getattr(app, "page_batches", None)
+        #: Requests for pages: those that wait for the next batch, and those of the batch that is with a worker.
+        self._next_pages: list[_Channel] = []
+        self._pages_under_way: set[_Channel] = set()
         self._answered: deque[_Channel] = deque()
         self._stop_by, self._paused_until = inf, 0.0
         self._sockets: dict[int, Any] = {}
@@ -309,9 +331,20 @@ class Transport(BaseWSGIServer):
         channel.busy, channel.parked, channel.deadline, channel.wakeups_seen = True, False, inf, self._wakeups
         if channel.wait and (self.draining or channel.since <= self.waits_ended_at):
             channel.wait.ends_at = 0
-        if is_probe := channel.request.path == "/readyz":
+        request = channel.request
+        if request.path == "/readyz":
             channel.set_deadline(monotonic() + READY_SECONDS)
-        self._workers.add(channel, goes_first=is_probe)
+            self._workers.add(channel, goes_first=True)
+        elif self._page_batches and self._page_batches.takes(request.command, request.path):
+            self._next_pages.append(channel)
+        else:
+            self._workers.add(channel)
+
+    def _dispatch_pages(self) -> None:
+        assert self._page_batches
+        channels, self._next_pages = self._next_pages[:_BATCH_PAGES], self._next_pages[_BATCH_PAGES:]
+        self._pages_under_way.update(channels)
+        self._workers.add(_PageBatch(self, self._page_batches, channels))
 
     def _give_up_on_workers(self, probe: _Channel) -> None:
         """It was first in the queue, so if it is still there, every worker is stuck."""
@@ -321,6 +354,7 @@ class Transport(BaseWSGIServer):
             probe.resume(_WORKERS_STUCK)
 
     def _take_back(self, channel: _Channel) -> None:
+        self._pages_under_way.discard(channel)
         if channel in self.waiters:
             self.waiters.remove(channel)
         else:
@@ -356,9 +390,9 @@ class Transport(BaseWSGIServer):
             if channel.parked and channel.wakeups_seen != self._wakeups:
                 self._dispatch(channel)
 
-    def hand_back(self, channel: _Channel) -> None:
+    def hand_back(self, *channels: _Channel) -> None:
         """On a worker."""
-        self._answered.append(channel)
+        self._answered.extend(channels)
         self.pull_trigger()
 
     def run(self, quiet_at: Callable[[], float] = lambda: inf) -> None:
@@ -370,7 +404,11 @@ class Transport(BaseWSGIServer):
             elif self._is_idle():
                 return
             timeout: Any = None if wake_at == inf else min(max(0.0, wake_at - monotonic()), 3600) + 0.001
-            wasyncore.poll2(timeout, self._sockets)
+            # One more look before a batch goes: clients that have just had their replies may be back, and can join it.
+            is_batch_due = bool(self._next_pages) and not self._pages_under_way
+            wasyncore.poll2(0 if is_batch_due else timeout, self._sockets)
+            if is_batch_due:
+                self._dispatch_pages()
             while self._answered:
                 self._take_back(self._answered.popleft())
             self._ask_again()

@@ -34,8 +34,9 @@ class Wait:
 
 class ChangesResource(OperationsResource):
     def _respond(self, operation: Operation, req: Request, resp: Response, /, **path_values: str) -> None:
-        args = self._arguments(operation, req, path_values)
-        wait = req.env.get(EARLIER_WAIT) or Wait(self._caller(req, args), args.get("wait", 0) if "after" in args else 0)
+        args = self._arguments(operation, req.env, path_values)
+        seconds = args.get("wait", 0) if "after" in args else 0
+        wait = req.env.get(EARLIER_WAIT) or Wait(self._caller(req.env, args), seconds)
         # The audit record has the id that the request got when it came.
         resp.set_header("X-Request-Id", wait.caller.request_id)
         result = perform(wait.caller, operation, args, lambda: self._body(operation, req)).body

@@ -48,10 +48,8 @@ class Workers:
 
     def _serve(self) -> None:
         while work := self._next():
-            try:
+            with self._faults.noting("request_failed"):
                 work.service()
-            except Exception as error:
-                self._faults.note("request_failed", error)
 
     def _next(self) -> Work | None:
         with self._changed:

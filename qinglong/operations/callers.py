@@ -1,6 +1,6 @@
 """The two kinds of caller: the holder of a token, and the owner of the store. Each is admitted and audited its way."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from qinglong.admission.owner import record_owner_change
@@ -51,7 +51,7 @@ def _request(operation: Operation, args: Json, request_id: str, token: str | Non
 class TokenCaller:
     """One HTTP request or MCP call. `project` is None for the token's own."""
 
-    __slots__ = ("_credential", "_gate", "_installation", "_project", "request_id", "token")
+    __slots__ = ("_credential", "_gate", "_installation", "_project", "_verdict", "request_id", "token")
 
     def __init__(
         self, installation: Installation, gate: "Gate", request_id: str, token: str | None, project: str | None
@@ -59,11 +59,30 @@ class TokenCaller:
         self._installation, self._gate = installation, gate
         self.request_id, self.token, self._project = request_id, token, project
         self._credential: access.Credential | None = None
+        self._verdict: access.Credential | QinglongError | None = None
+
+    @staticmethod
+    def admit_together(gate: "Gate", calls: Sequence[tuple["TokenCaller", Operation, Json]]) -> None:
+        """Pass the gate with one commit for all. Each caller's next `admit`, for that same call, gives its verdict."""
+        requests = (caller._request(operation, args) for caller, operation, args in calls)
+        for (caller, _, _), verdict in zip(calls, gate.admit_together(requests), strict=True):
+            caller._verdict = verdict
+
+    def _request(self, operation: Operation, args: Json) -> Request:
+        return _request(operation, args, self.request_id, self.token, self._project)
+
+    def _pass_gate(self, operation: Operation, args: Json) -> access.Credential:
+        verdict, self._verdict = self._verdict, None
+        if isinstance(verdict, QinglongError):
+            raise verdict
+        if verdict:
+            return verdict
+        request, earlier = self._request(operation, args), self._credential
+        return self._gate.confirm(request, earlier) if earlier else self._gate.admit(request)
 
     def admit(self, operation: Operation, args: Json) -> Call:
         """A call that waits is performed many times, and audited once."""
-        request, earlier = _request(operation, args, self.request_id, self.token, self._project), self._credential
-        self._credential = credential = self._gate.confirm(request, earlier) if earlier else self._gate.admit(request)
+        self._credential = credential = self._pass_gate(operation, args)
         call = Call(self._gate.store, self._installation, credential.project_id, credential.role, args)
         call.token_name = credential.name
         return call

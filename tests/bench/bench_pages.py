@@ -74,7 +74,7 @@ def throughput(local, cluster, connections):
     heading(f"Audited pages at {connections} connections")
     figure("bare route", rates["bare"], "/s")
     for name in ("32 runs", "32 steps"):
-        figure(f"{name}, of the bare route", rates[name] / rates["bare"], at_least=0.25, note=f"{rates[name]:,.0f}/s")
+        figure(f"{name}, of the bare route", rates[name] / rates["bare"], at_least=0.3, note=f"{rates[name]:,.0f}/s")
     if cluster:
         share, note = rates["cluster"] / rates["32 runs"], f"{rates['cluster']:,.0f}/s"
         figure("32 runs on Cluster, of Local", share, at_least=0.5, note=note)
