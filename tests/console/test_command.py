@@ -27,12 +27,14 @@ def test_the_link_holds_a_short_lived_token_in_its_fragment(site):
 def test_role_lifetime_project_and_a_unix_socket(site):
     site.cli("project", "create", "home")
     site.serve("--listen", f"unix:{site.root}/q.sock")
+    site.token(project="home", name="phone", lifetime_ms=1)
     done = site.cli("console", "--role", "viewer", "--expires", "5m", "--name", "phone", "--project", "home")
     assert re.fullmatch(r"http://127\.0\.0\.1:5701/#token=\S+&project=home\n", done.stdout)
     assert f"ssh -N -L 5701:{site.root}/q.sock " in done.stderr
     site.env["QINGLONG_PROJECT"] = "home"
     assert _lifetimes(site) == [("viewer", pytest.approx(5 * MINUTE, abs=MINUTE))]
     assert site.cli_json("token", "list")["tokens"][0]["name"] == "phone"
+    assert "already a token named phone" in site.cli("console", "--name", "phone", code=2).stderr
     assert "unit" in site.cli("console", "--expires", "5", code=2).stderr
 
 

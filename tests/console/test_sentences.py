@@ -55,6 +55,7 @@ NOT_SHOWN = (
     "diagnosis/readiness.py:_STORE_FAULTS",
     "diagnosis/readiness.py:check_ready",
     "engine/executor.py:Executor",
+    "process/child.py:_forgotten",
     "process/sandbox/host.py:describe",
     "process/supervisor.py",
     # Lists of names, and pieces of sentences that are translated whole.
@@ -65,8 +66,8 @@ NOT_SHOWN = (
     "diagnosis/obstacles.py:find_obstacle:it is not kept alive",
     "diagnosis/obstacles.py:find_obstacle:no schedule fires",
     "diagnosis/obstacles.py:find_obstacle:*started no run*",
-    "process/command.py:Command:Cell | None",
     "process/mounts.py",
+    "process/program.py:Program:* ha[sv]*",
     "process/sandbox/grants.py:Protected:[pt]*",
     "process/sandbox/grants.py:_*",
     "process/sandbox/refusal.py:_[A-Z]*",

@@ -35,6 +35,7 @@ def test_the_link_signs_in_and_signing_out_revokes_it_and_drops_drafts(site, ser
     assert tab.page.url == f"{server.url}/#/runs"
     tab.page.reload()
     tab.shows("default · operator", "#bar")
+    tab.shows("(until ", "footer")
     assert token not in " ".join([*tab.calls(), server.log, tab.page.evaluate("JSON.stringify(localStorage)")])
     assert tab.page.context.cookies() == []
 

@@ -20,12 +20,14 @@ _WILDCARDS = ("0.0.0.0", "[::]")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--role", default=OWNER, type=str.lower, choices=ROLES, help="(default: owner)")
-    parser.add_argument("--name", help="of its token, such as phone: the audit shows it, and you revoke it by it")
+    parser.add_argument("--name", help="such as phone: to know its token in the audit, and to revoke it by")
     parser.add_argument("--expires", default="1h", metavar="TIME", help="like 15m or 8h (default: 1h)")
 
 
 def run(context: Context) -> int:
     server, args = _server(context), context.args
+    if args.name:
+        _free_expired_name(context, args.name)
     created = create_token(context, args.role, args.name, args.expires)
     name, token = created["name"], created["token"]
     origin, forward = _route(server["listen"])
@@ -39,6 +41,16 @@ def run(context: Context) -> int:
     else:
         note("That address is plain HTTP. If a TLS proxy stands in front, put the proxy's address before the #.")
     return answer(context, {"name": name, "role": args.role, "url": link}, link)
+
+
+def _free_expired_name(context: Context, name: str) -> None:
+    """So that the same command gives a device its next link."""
+    from qinglong.operations.reads.access import TOKENS
+    from qinglong.operations.writes.access import REVOKE_TOKEN
+
+    expiries = {token["name"]: token["expiresAtMs"] for token in context.perform(TOKENS)["tokens"]}
+    if (expires_at_ms := expiries.get(name)) and expires_at_ms <= context.now():
+        context.perform(REVOKE_TOKEN, name=name)
 
 
 def _server(context: Context) -> Json:

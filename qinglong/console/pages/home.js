@@ -41,15 +41,18 @@ export default function (page) {
 }
 
 function summary(digest) {
-  const { stalled, undeliveredAlerts: undelivered } = digest;
+  const { stalled, unschedulable, undeliveredAlerts: undelivered } = digest;
   const sections = troubles().filter(([name]) => digest[name].length).map((each) => section(digest, ...each));
+  const isWell = !(sections.length || stalled || undelivered || unschedulable);
+  const troubled = { href: "#/tasks?filter=attention" };
   const alerts = { href: may("secret.manage") && "#/alerts" };
   return [
     heading(t("Home"), h("a.button", { href: "#/tasks" }, t("All tasks: {0}", digest.taskCount))),
     stalled && h("p.notice.bad", said(stalled)),
     undelivered && h("a.notice.bad", alerts, t("Alerts not delivered: {0}.", undelivered)),
+    unschedulable && h("a.notice.bad", troubled, `${t("Schedule error")} × ${unschedulable}`),
     h("div.home",
-      h("div", sections.length ? sections : h("p.notice.good", t("No task needs you."))),
+      h("div", sections, isWell && h("p.notice.good", t("No task needs you."))),
       digest.upcoming.length
         ? section(digest, "upcoming", t("Runs next"), "idle", "tasks")
         : card("upcoming", t("Runs next"), h("p.quiet", t("Nothing in the next 7 days."))),

@@ -9,7 +9,7 @@ import { lastNotRun, nextFiring, schedule, startButton, warnings } from "../part
 
 const states = () => ({
   all: t("All"), failing: t("Failing"), active: t("Active"), disabled: t("Disabled"),
-  stuck: t("Stuck"), overdue: t("Overdue"), flaky: t("Flaky"), slow: t("Slow"),
+  attention: t("Needs attention"), stuck: t("Stuck"), overdue: t("Overdue"), flaky: t("Flaky"), slow: t("Slow"),
 });
 // The others are offered only while a task is in them.
 const ALWAYS_OFFERED = ["all", "failing", "active", "disabled"];

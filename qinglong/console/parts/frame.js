@@ -2,6 +2,7 @@
 
 import { request } from "./api.js";
 import { h, render } from "./dom.js";
+import { clock } from "./format.js";
 import { locale, setLanguage, t } from "./language.js";
 import { end, isStaying, may, reopen, session, stay } from "./session.js";
 
@@ -38,6 +39,7 @@ export function drawFrame(page, routes, address) {
   render(document.querySelector("footer"), access && h("label.check", { key: isStaying() },
     h("input", { type: "checkbox", checked: isStaying(), onchange }),
     t("Stay signed in on this device"),
+    access.expiresAtMs && ` ${t("(until {0})", clock(access.expiresAtMs))}`,
   ));
 }
 

@@ -39,7 +39,7 @@ function grid(steps, opens) {
 
 function drawing(steps, children, opens) {
   const nameOf = (step) => stepName({ ...step, stepKey: step.stepKey.split(".").at(-1) });
-  const nodeWidth = Math.min(Math.max(156, ...steps.map((step) => 50 + 8.5 * nameOf(step).length)), 300);
+  const nodeWidth = Math.min(Math.max(156, ...steps.map((step) => 50 + 10 * nameOf(step).length)), 300);
   const { places, edges, width, height } = layout(steps, nodeWidth);
   const node = (step) => {
     const { x, y } = places.get(step.stepKey);

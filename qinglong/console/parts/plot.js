@@ -7,7 +7,7 @@ export function plots({ runs, weeks, usualMs }) {
     ({ atMs: finishedAtMs, ms: durationMs, kind: tone(status), note: label(status) });
   const ofWeek = ({ startMs, meanMs, runs, failures }) =>
     ({ atMs: startMs, ms: meanMs, kind: failures ? "bad" : "good", note: t("{0} of {1} failed", failures, runs) });
-  return runs.length > 1 && h("div.cards.plots",
+  return runs.length > 1 && h("div.cards",
     plot(t("Durations"), runs.map(ofRun), usualMs >= 0 && t("Usually {0}", duration(usualMs))),
     weeks.length > 1 && plot(t("Mean duration by week"), weeks.map(ofWeek)),
   );

@@ -65,17 +65,19 @@ export class Selection {
 
 /** A task leaves the selection once it is done, so another try takes only what is left. */
 async function doEach(tasks, work, progress) {
-  let problem;
+  let problem = "";
   for (const [id, name] of [...tasks]) {
+    // Closing the dialog, or leaving the page, stops it.
+    if (!progress.isConnected) break;
     try {
       await work(id);
       tasks.delete(id);
       progress.value += 1;
     } catch (error) {
-      problem ??= `${name}: ${error.message}`;
+      problem ||= `${name}: ${error.message}`;
       // The rest would fail in the same way.
       if (error.status === 401 || error.status >= 500) break;
     }
   }
-  if (problem) throw new Error(`${t("{0} not done.", tasks.size)} ${problem}`);
+  if (tasks.size) throw new Error(`${t("{0} not done.", tasks.size)} ${problem}`);
 }

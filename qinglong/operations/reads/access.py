@@ -2,22 +2,25 @@
 
 from qinglong.keys.tokens import credential_id_of
 from qinglong.model.access import PERMISSIONS, ROLES
-from qinglong.model.shapes import BOOLEAN, COUNT, ID, Choice, Json, ListOf, Record
+from qinglong.model.shapes import BOOLEAN, COUNT, ID, TIME, Choice, Json, ListOf, Record
 from qinglong.operations.operation import PROJECT, Call, Operation, projected
 from qinglong.operations.reads.changes import CHANGES
 from qinglong.projection import audit
+from qinglong.projection.pages import present
 from qinglong.store.reads import access
 
 
 def _own_access(call: Call) -> Json:
-    return {
-        "projectId": call.project,
-        "role": call.role,
-        "permissions": [*PERMISSIONS[call.role]],
-        "archived": access.project_status(call.db, call.project) != "active",
+    expiries = {name: expires_at_ms for name, _, _, expires_at_ms in access.tokens(call.db, call.project)}
+    return present(
+        projectId=call.project,
+        role=call.role,
+        permissions=[*PERMISSIONS[call.role]],
+        archived=access.project_status(call.db, call.project) != "active",
+        expiresAtMs=expiries.get(call.token_name),
         # With this, a client needs no request of its own before it can wait for changes.
-        "cursor": CHANGES.handler(call)["cursor"],
-    }
+        cursor=CHANGES.handler(call)["cursor"],
+    )
 
 
 def _tokens(call: Call) -> Json:
@@ -58,7 +61,14 @@ OWN_ACCESS = Operation(
     path=f"{PROJECT}/access",
     route="access",
     output=Record(
-        {"projectId": ID, "role": Choice(*ROLES), "permissions": ListOf(ID, 32), "archived": BOOLEAN, "cursor": COUNT}
+        {
+            "projectId": ID,
+            "role": Choice(*ROLES),
+            "permissions": ListOf(ID, 32),
+            "archived": BOOLEAN,
+            "expiresAtMs?": TIME,
+            "cursor": COUNT,
+        }
     ),
 )
 TOKENS = Operation(
