@@ -44,7 +44,7 @@ def _request(url: SplitResult, content: Json | str) -> Request:
     return Request(url.geturl(), content.encode(), headers)
 
 
-def _post(kind: kinds.Kind, url: str, alert: Json) -> str | None:
+def _post(kind: kinds.ReceiverKind, url: str, alert: Json) -> str | None:
     # No redirect handler: it would turn the POST into a GET, drop the alert, and report success.
     opener = OpenerDirector()
     for handler in (ProxyHandler, HTTPHandler, HTTPSHandler):

@@ -25,7 +25,7 @@ JSON, APPRISE = "json", "apprise"
 Post = tuple[SplitResult, Json | str]
 
 
-class Kind(NamedTuple):
+class ReceiverKind(NamedTuple):
     #: A pattern for the start of the URL that the service hands out, after its scheme.
     place: str | None
     post: Callable[[SplitResult, Json], Post]
@@ -145,20 +145,20 @@ def _says(name: str, value: int) -> Callable[[str], bool]:
 
 KINDS = {
     # A Slack workflow takes any JSON, so it gets ours.
-    "slack": Kind(r"hooks\.slack(-gov)?\.com/(?!workflows/|triggers/)", _slack),
-    "discord": Kind(r"(canary\.|ptb\.)?discord(app)?\.com/", _discord),
-    "telegram": Kind(r"api\.telegram\.org/", _telegram, _says("ok", True)),
-    "dingtalk": Kind(r"oapi\.dingtalk\.com/", _dingtalk, _says("errcode", 0)),
-    "wecom": Kind(r"qyapi\.weixin\.qq\.com/", _wecom, _says("errcode", 0)),
-    "feishu": Kind(r"open\.(feishu\.cn|larksuite\.com)/", _feishu, _says("code", 0)),
-    "bark": Kind(r"api\.day\.app/", _bark, _says("code", 200)),
-    "ntfy": Kind(r"ntfy\.sh/", _ntfy),
-    "gotify": Kind(None, _gotify),
-    "serverchan": Kind(r"(sctapi\.ftqq|[^./]+\.(push|max)\.ft07)\.com/", _serverchan, _says("code", 0)),
-    "pushplus": Kind(r"(www\.)?pushplus\.plus/", _pushplus, _says("code", 200)),
+    "slack": ReceiverKind(r"hooks\.slack(-gov)?\.com/(?!workflows/|triggers/)", _slack),
+    "discord": ReceiverKind(r"(canary\.|ptb\.)?discord(app)?\.com/", _discord),
+    "telegram": ReceiverKind(r"api\.telegram\.org/", _telegram, _says("ok", True)),
+    "dingtalk": ReceiverKind(r"oapi\.dingtalk\.com/", _dingtalk, _says("errcode", 0)),
+    "wecom": ReceiverKind(r"qyapi\.weixin\.qq\.com/", _wecom, _says("errcode", 0)),
+    "feishu": ReceiverKind(r"open\.(feishu\.cn|larksuite\.com)/", _feishu, _says("code", 0)),
+    "bark": ReceiverKind(r"api\.day\.app/", _bark, _says("code", 200)),
+    "ntfy": ReceiverKind(r"ntfy\.sh/", _ntfy),
+    "gotify": ReceiverKind(None, _gotify),
+    "serverchan": ReceiverKind(r"(sctapi\.ftqq|[^./]+\.(push|max)\.ft07)\.com/", _serverchan, _says("code", 0)),
+    "pushplus": ReceiverKind(r"(www\.)?pushplus\.plus/", _pushplus, _says("code", 200)),
     # It refuses with 200 and "OK (not found)" or "OK (rate limited)".
-    "healthchecks": Kind(r"hc-ping\.com/", _healthchecks, lambda reply: not reply.startswith("OK (")),
-    JSON: Kind(None, lambda url, alert: (url, alert)),
+    "healthchecks": ReceiverKind(r"hc-ping\.com/", _healthchecks, lambda reply: not reply.startswith("OK (")),
+    JSON: ReceiverKind(None, lambda url, alert: (url, alert)),
 }
 
 

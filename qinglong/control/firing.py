@@ -4,7 +4,7 @@ import os
 from functools import lru_cache
 
 from qinglong.control import restarts, runs, skips, workflows
-from qinglong.control.skips import Slots
+from qinglong.control.skips import FiringSpan
 from qinglong.model.errors import ConflictError, InputError, StoreError
 from qinglong.model.schedule import last_firing, next_firing
 from qinglong.model.shapes import Json
@@ -107,7 +107,7 @@ def _catch_up(tx: Transaction, row: ScheduleRow, task: Task, due_ms: int, now: i
 
 
 def _settled_until(tx: Transaction, row: ScheduleRow, now: int) -> int:
-    """Slots up to this time were run or skipped, or are older than the schedule.
+    """FiringSpan up to this time were run or skipped, or are older than the schedule.
 
     They look due again when a clock that was behind, as a router's is at boot, is corrected.
     """
@@ -122,12 +122,12 @@ def _settled_until(tx: Transaction, row: ScheduleRow, now: int) -> int:
 
 # Tasks that share a schedule are late together.
 @lru_cache(maxsize=16)
-def _slots(expressions: tuple[str, ...], zone: str, first_ms: int, last_ms: int) -> Slots:
+def _slots(expressions: tuple[str, ...], zone: str, first_ms: int, last_ms: int) -> FiringSpan:
     number, slot_ms = 1, first_ms
     while slot_ms < last_ms and number < _MOST_SLOTS_COUNTED:
         number += 1
         slot_ms = next_firing(expressions, zone, slot_ms) or last_ms
-    return Slots(first_ms=first_ms, last_ms=last_ms, number=number, or_more=slot_ms < last_ms)
+    return FiringSpan(first_ms=first_ms, last_ms=last_ms, number=number, or_more=slot_ms < last_ms)
 
 
 def fire_boot(tx: Transaction, project: str, task_id: str, boot: str) -> None:

@@ -73,5 +73,5 @@ def remove(tx: Transaction, keys: KeyRing, project: str, name: str, by_owner: bo
         return task_ids
     alerts.delete_receiver(tx, project, name)
     with suppress(NotFoundError):
-        secrets.Editor(tx, keys, project, name, by_owner=by_owner).delete()
+        secrets.SecretEditor(tx, keys, project, name, by_owner=by_owner).delete()
     return []

@@ -32,7 +32,7 @@ def _not_found(db: Reader, project: str, name: str) -> NotFoundError:
     return NotFoundError(f"There is no such secret in this project.{hint}", "secret_not_found")
 
 
-class Editor:
+class SecretEditor:
     """Makes one change to one secret. `by_owner` says whether its author is as strong as the command line."""
 
     def __init__(self, tx: Transaction, keys: KeyRing, project: str, name: str, by_owner: bool) -> None:
@@ -176,14 +176,14 @@ def _is_same(before: Secret, after: Secret) -> bool:
 
 
 def put(tx: Transaction, keys: KeyRing, project: str, name: str, value: str, by_owner: bool = True) -> None:
-    Editor(tx, keys, project, name, by_owner).set_whole(value)
+    SecretEditor(tx, keys, project, name, by_owner).set_whole(value)
 
 
 def put_items(
     tx: Transaction, keys: KeyRing, project: str, name: str, items: Sequence[NewItem], by_owner: bool = True
 ) -> None:
     """Accounts with their labels and switches, or a value that holds "&" as one item."""
-    Editor(tx, keys, project, name, by_owner).set_items(items)
+    SecretEditor(tx, keys, project, name, by_owner).set_items(items)
 
 
 def reseal_all(tx: Transaction, keys: KeyRing) -> int:

@@ -16,7 +16,7 @@ RECENT_SKIPS = 5
 _ALERTED = (SkipReason.MISSED, SkipReason.TOO_MANY_WAITING, SkipReason.SCHEDULE_ERROR, SkipReason.CANNOT_START)
 
 
-class Slots(NamedTuple):
+class FiringSpan(NamedTuple):
     """Firings in a row."""
 
     first_ms: int
@@ -36,11 +36,11 @@ def record(
     tx: Transaction, project: str, task_id: str, reason: SkipReason, slot_ms: int, run_id: str | None = None
 ) -> None:
     """`run_id` is the run that was in the way."""
-    record_many(tx, project, task_id, reason, Slots(first_ms=slot_ms, last_ms=slot_ms, number=1), run_id)
+    record_many(tx, project, task_id, reason, FiringSpan(first_ms=slot_ms, last_ms=slot_ms, number=1), run_id)
 
 
 def record_many(
-    tx: Transaction, project: str, task_id: str, reason: SkipReason, slots: Slots, run_id: str | None = None
+    tx: Transaction, project: str, task_id: str, reason: SkipReason, slots: FiringSpan, run_id: str | None = None
 ) -> None:
     """Skips in a row that have the same cause share one entry."""
     if (row := schedules.find(tx, project, task_id)) is None:

@@ -16,7 +16,7 @@ class KeyRingError(QinglongError):
     code = "keys_unavailable"
 
 
-class Key(NamedTuple):
+class RingKey(NamedTuple):
     #: For token digests.
     pepper: bytes
     #: For secrets.
@@ -26,10 +26,10 @@ class Key(NamedTuple):
 class KeyRing:
     def __init__(self, path: str) -> None:
         self.path = path
-        self._seen: tuple[object, dict[str, Key]] = (None, {})
-        self._keyed: dict[Key, HMAC] = {}
+        self._seen: tuple[object, dict[str, RingKey]] = (None, {})
+        self._keyed: dict[RingKey, HMAC] = {}
 
-    def keys(self) -> dict[str, Key]:
+    def keys(self) -> dict[str, RingKey]:
         """As the file holds them now, oldest first. Empty if there is no file."""
         try:
             status = os.stat(self.path)
@@ -37,7 +37,9 @@ class KeyRing:
             if identity != self._seen[0]:
                 with open(self.path, "rb") as file:
                     entries = json.load(file)["keys"]
-                keys = {key["id"]: Key(bytes.fromhex(key["pepper"]), bytes.fromhex(key["cipher"])) for key in entries}
+                keys = {
+                    key["id"]: RingKey(bytes.fromhex(key["pepper"]), bytes.fromhex(key["cipher"])) for key in entries
+                }
                 self._seen = (identity, keys)
         except FileNotFoundError:
             return {}
@@ -61,10 +63,10 @@ class KeyRing:
     def add_key(self) -> str:
         """The caller holds the data folder's lock."""
         key_id = os.urandom(4).hex()
-        self._write({**self.keys(), key_id: Key(os.urandom(32), os.urandom(32))})
+        self._write({**self.keys(), key_id: RingKey(os.urandom(32), os.urandom(32))})
         return key_id
 
-    def adopt(self, others: dict[str, Key]) -> bool:
+    def adopt(self, others: dict[str, RingKey]) -> bool:
         """Add those that the ring lacks, keeping its newest key the active one. The caller holds the folder's lock."""
         own = self.keys()
         if any(own.get(key_id, key) != key for key_id, key in others.items()):
@@ -73,7 +75,7 @@ class KeyRing:
             self._write(lacking | own)
         return bool(lacking)
 
-    def _write(self, keys: dict[str, Key]) -> None:
+    def _write(self, keys: dict[str, RingKey]) -> None:
         entries = [{"id": name, "pepper": key.pepper.hex(), "cipher": key.cipher.hex()} for name, key in keys.items()]
         try:
             write_private(self.path, json.dumps({"keys": entries}, indent=1).encode())
@@ -117,7 +119,7 @@ class KeyRing:
             raise KeyRingError(f"It cannot be decrypted with key {key_id}: the key or the value is damaged.") from None
 
 
-def _cipher(key: Key) -> "Aead":
+def _cipher(key: RingKey) -> "Aead":
     try:
         from nacl.secret import Aead
     except ImportError:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from qinglong.admission.owner import record_owner_change
 from qinglong.installation import Installation
-from qinglong.keys.ring import Key, KeyRing, KeyRingError
+from qinglong.keys.ring import KeyRing, KeyRingError, RingKey
 from qinglong.maintenance import backup_file, relocation
 from qinglong.maintenance.backup_file import Summary
 from qinglong.maintenance.backup_scripts import FOLDERS
@@ -218,7 +218,7 @@ def _swap_in(
     moves += _script_moves(folder, staged, aside, summary)
     moves += [(folder.logs, aside.logs), (staged.logs, folder.logs), (staged.database, folder.database)]
     with folder.locked(), _sole_user(folder):
-        old_keys: dict[str, Key] = {}
+        old_keys: dict[str, RingKey] = {}
         try:
             old_keys = ring.keys()
         except KeyRingError:

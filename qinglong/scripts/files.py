@@ -114,7 +114,7 @@ def _etag(digest: str) -> str:
     return f'"{digest[:32]}"'
 
 
-class Editor:
+class ScriptEditor:
     """Changes the files of this machine. Callers take turns by the project's lock."""
 
     def __init__(self, folder: DataFolder, tree: Tree) -> None:
@@ -167,7 +167,7 @@ class Editor:
         self.tree.rename(path, new_path)
 
 
-class ClusterEditor(Editor):
+class ClusterEditor(ScriptEditor):
     """Changes only the store. Each node, this one too, repeats the change before it next uses the folder."""
 
     def __init__(self, folder: DataFolder, tree: Tree, tx: Transaction, project: str) -> None:

@@ -18,7 +18,7 @@ from qinglong.sources.merge import Merge, Merged
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan
 from qinglong.sources.qinglong2.layout import PANEL, PanelLayout, panel_layout
 from qinglong.sources.staging import Moves, staging_folder
-from qinglong.sources.task_text import TaskText
+from qinglong.sources.task_file import ImportedTaskFile
 from qinglong.store import places
 from qinglong.store.base import Transaction
 from qinglong.store.folder import DataFolder
@@ -54,7 +54,7 @@ class Destination:
         self.ledger_file = None if row else read_ledger_file(self.ledger_path)
         # A backup of release 0.1.0 holds the tasks, and no ledger.
         task_files = source_reads.task_files(store, project).values() if store and not row else ()
-        has_old_tasks = any(path.endswith(f"/imported/{name}/{TaskText.NAME}") for path in task_files)
+        has_old_tasks = any(path.endswith(f"/imported/{name}/{ImportedTaskFile.NAME}") for path in task_files)
         self.is_first = not (row or self.ledger_file or has_old_tasks)
         if row:
             self.settings = ImportSettings(**json.loads(row.settings))
@@ -198,9 +198,9 @@ class Import:
         if destination.ledger_file and not ledger.revision:
             take_over(store, destination.ledger_file, ledger)
         ledger.settings = destination.settings._asdict()
-        if exposed_files(store, [os.path.join(destination.home, TaskText.NAME)]):
+        if exposed_files(store, [os.path.join(destination.home, ImportedTaskFile.NAME)]):
             raise _exposed(destination.home)
-        self.task_file = TaskText(destination.home)
+        self.task_file = ImportedTaskFile(destination.home)
         self._merge = Merge(store, installation.keys, ledger, installation.timezone, self.task_file)
         entries = self._merge.decide(plan)
         self.task_file.finish()

@@ -18,7 +18,7 @@ from qinglong.sources.edits import with_edits
 from qinglong.sources.ledger import SourceLedger, plain_digest
 from qinglong.sources.merge_secrets import SecretMerge
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan, PlannedTask, ReportEntry
-from qinglong.sources.task_text import TaskText, render_task
+from qinglong.sources.task_file import ImportedTaskFile, render_task
 from qinglong.store.base import Store, Transaction
 from qinglong.store.reads import sources as source_reads
 from qinglong.store.reads import tasks as task_reads
@@ -55,7 +55,7 @@ class Merge:
     """
 
     def __init__(
-        self, store: Store, keys: KeyRing, ledger: SourceLedger, zone: str, task_file: TaskText | None = None
+        self, store: Store, keys: KeyRing, ledger: SourceLedger, zone: str, task_file: ImportedTaskFile | None = None
     ) -> None:
         self._store, self._ledger, self._zone, self._file = store, ledger, zone, task_file
         self._project = ledger.project
@@ -244,7 +244,7 @@ class Merge:
         found: dict[str, list[tuple[str, str]]] = {}
         for task_id, path in source_reads.task_files(self._store, self._project).items() if self._file else ():
             old_folder, file_name = os.path.split(path)
-            if task_id not in self._ledger.tasks and old_folder and file_name == TaskText.NAME:
+            if task_id not in self._ledger.tasks and old_folder and file_name == ImportedTaskFile.NAME:
                 for earlier in source_reads.early_definitions(self._store, self._project, task_id):
                     moved = json.loads(earlier.replace(_as_stored(old_folder), _as_stored(self._folder)))
                     found.setdefault(_likeness(moved), []).append((task_id, old_folder))

@@ -26,13 +26,13 @@ class Changed(StrEnum):
 _PROJECT = ""
 
 
-class Versions(NamedTuple):
+class ChangeVersions(NamedTuple):
     of_project: int
     #: The version in which each kind last changed.
     of_kinds: dict[str, int]
 
 
-def versions(store: Store, project: str, kinds: Collection[Changed]) -> Versions:
+def versions(store: Store, project: str, kinds: Collection[Changed]) -> ChangeVersions:
     """Any change of these kinds that a read made after this call cannot see will get a later version."""
     found = _unmarked(store, project)
     if any(kind not in found for kind in kinds):
@@ -40,7 +40,7 @@ def versions(store: Store, project: str, kinds: Collection[Changed]) -> Versions
             found = _clear_marks(tx, project, kinds)
     # A commit that found the old mark, and so made none, may still be under way.
     store.wait_for_commits(project)
-    return Versions(of_project=found[_PROJECT], of_kinds={kind: found[kind] for kind in kinds})
+    return ChangeVersions(of_project=found[_PROJECT], of_kinds={kind: found[kind] for kind in kinds})
 
 
 def _unmarked(db: Reader, project: str) -> dict[str, int]:

@@ -13,11 +13,11 @@ from qinglong.operations.reads.scripts import ETAG, SCRIPT, WHOSE, tree_of
 from qinglong.store.writes import access
 
 if TYPE_CHECKING:
-    from qinglong.scripts.files import Editor
+    from qinglong.scripts.files import ScriptEditor
 
 
 @contextmanager
-def _editing(call: Call, path: str) -> Iterator["Editor"]:
+def _editing(call: Call, path: str) -> Iterator["ScriptEditor"]:
     from qinglong.scripts import files
 
     folder, is_clustered = call.installation.folder, call.tx.store.clustered
@@ -31,7 +31,9 @@ def _editing(call: Call, path: str) -> Iterator["Editor"]:
     with files.explained():
         tree = tree_of(call)
         editor = (
-            files.ClusterEditor(folder, tree, call.tx, call.project) if is_clustered else files.Editor(folder, tree)
+            files.ClusterEditor(folder, tree, call.tx, call.project)
+            if is_clustered
+            else files.ScriptEditor(folder, tree)
         )
         _check_precondition(call, editor, path)
         yield editor
@@ -45,7 +47,7 @@ def _touch(call: Call, path: str) -> None:
         call.touch("subscription", call.args["subscription"])
 
 
-def _check_precondition(call: Call, editor: "Editor", path: str) -> None:
+def _check_precondition(call: Call, editor: "ScriptEditor", path: str) -> None:
     from qinglong.scripts import files
 
     def matches(header: str) -> bool:

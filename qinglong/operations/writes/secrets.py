@@ -13,7 +13,7 @@ from qinglong.operations.operation import PATH_SHAPES, PROJECT, Call, Operation,
 from qinglong.store.grants import subscriptions_lacking
 
 if TYPE_CHECKING:
-    from qinglong.control.secrets import Editor
+    from qinglong.control.secrets import SecretEditor
 
 _SECRET = PROJECT + "/secrets/{name}"
 _ITEM = _SECRET + "/items/{item}"
@@ -32,11 +32,11 @@ class _NumberOrLabel(Shape):
         return _NUMBER.accepts(value) or _LABEL.accepts(value)
 
 
-def _editor(call: Call) -> "Editor":
-    from qinglong.control.secrets import Editor
+def _editor(call: Call) -> "SecretEditor":
+    from qinglong.control.secrets import SecretEditor
 
     call.touch("secret", call.args["name"])
-    return Editor(call.tx, call.keys, call.project, call.args["name"], by_owner=call.role == OWNER)
+    return SecretEditor(call.tx, call.keys, call.project, call.args["name"], by_owner=call.role == OWNER)
 
 
 def _item_reply(call: Call, status: str, item: Item) -> Json:

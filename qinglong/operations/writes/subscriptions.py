@@ -140,12 +140,12 @@ def _subscribe(call: Call) -> Json:
 
 def _drop_login(call: Call, name: str, unless: str = "") -> None:
     """Once no subscription names it, a pattern would hand it to jobs."""
-    from qinglong.control.secrets import Editor
+    from qinglong.control.secrets import SecretEditor
 
     secret = own_credential(name)
     used = {unless} | {each.settings.credential for each in reads.readable(call.db, call.project) if each.name != name}
     if secret not in used and secret_reads.secret(call.db, call.project, secret):
-        Editor(call.tx, call.keys, call.project, secret, by_owner=call.may(UNCONFINE)).delete()
+        SecretEditor(call.tx, call.keys, call.project, secret, by_owner=call.may(UNCONFINE)).delete()
         call.touch("secret", secret)
 
 

@@ -19,7 +19,7 @@ from qinglong.projection.pages import encode, present
 from qinglong.scripts import packages
 from qinglong.scripts.notifiers import add_notifiers
 from qinglong.sources.subscription import report
-from qinglong.sources.subscription.handover import UPSTREAM, Handover
+from qinglong.sources.subscription.carryover import UPSTREAM, Carryover
 from qinglong.sources.subscription.reader import Findings, read_scripts
 from qinglong.sources.subscription.request import expression
 from qinglong.sources.subscription.tasks import TaskUpdate
@@ -220,7 +220,7 @@ def _check_host(staged: Staged, findings: Findings) -> None:
             )
 
 
-def handover_notes(handover: Handover | None) -> list[str]:
+def handover_notes(handover: Carryover | None) -> list[str]:
     if handover is None:
         return []
     return [

@@ -17,7 +17,7 @@ from qinglong.model.packages import PackageList
 from qinglong.model.subscription import Release, SubscriptionSettings
 from qinglong.process.temporary import remove_tree
 from qinglong.scripts.tree import Tree, make_folder
-from qinglong.sources.subscription.handover import UPSTREAM, Handover, Version, digest_of
+from qinglong.sources.subscription.carryover import UPSTREAM, Carryover, Version, digest_of
 from qinglong.store import places
 from qinglong.store.base import Transaction
 from qinglong.store.folder import DataFolder, sync_folder
@@ -176,11 +176,11 @@ class Versions:
             os.rename(staged_root, folders.root(name))
             yield Version(self._tree(name), release.folder, fetched, packages)
 
-    def take_over(self, name: str, version: Version, is_new: bool) -> Handover | None:
+    def take_over(self, name: str, version: Version, is_new: bool) -> Carryover | None:
         """Gives a version the current one's files, and makes it durable. It is then ready to be used."""
         current_name, handover = self.folders.current(), None
         if current_name and current_name != name and (current := self.load(current_name)):
-            handover = Handover(current, version, is_first=is_new)
+            handover = Carryover(current, version, is_first=is_new)
             handover.run()
             self._save(current_name, current)
         if is_new:
@@ -198,7 +198,7 @@ class Versions:
             os.rename(f"{link}.new", link)
             sync_folder(self.folders.private)
 
-    def tidy(self) -> list[Handover]:
+    def tidy(self) -> list[Carryover]:
         """Removes the versions that no job uses, once the current one has what was last written in them."""
         folders, current_name, handovers = self.folders, self.folders.current(), []
         current = self.load(current_name)
@@ -208,7 +208,7 @@ class Versions:
                 continue
             try:
                 if current_name and current and (old := self.load(name)):
-                    handovers.append(handover := Handover(old, current, is_first=False))
+                    handovers.append(handover := Carryover(old, current, is_first=False))
                     handover.run()
                     if handover.conflicts:
                         self._save(current_name, current)

@@ -27,7 +27,7 @@ class Undelivered(NamedTuple):
     failed_at_ms: int | None
 
 
-class Overdue(NamedTuple):
+class OverdueTask(NamedTuple):
     task_id: str
     expect_ms: int
     #: The last success, or when `expect` was applied.
@@ -106,10 +106,10 @@ def undelivered(db: Reader, project: str, task_id: str | None = None) -> list[Un
     return found
 
 
-def overdue(db: Reader, project: str, task_id: str | None = None) -> list[Overdue]:
+def overdue(db: Reader, project: str, task_id: str | None = None) -> list[OverdueTask]:
     rows = db.rows(
         """SELECT task_id, expect_ms, since_ms FROM alert_rules
         WHERE project_id = ? AND task_id = coalesce(?, task_id) AND since_ms + expect_ms <= ? ORDER BY task_id""",
         (project, task_id, db.now()),
     )
-    return [Overdue(*row) for row in rows]
+    return [OverdueTask(*row) for row in rows]

@@ -10,7 +10,7 @@ from qinglong.store.records import record
 _TROUBLES = f"SELECT task_id, {TROUBLE_COLUMNS} FROM task_troubles WHERE project_id = ?"
 
 
-class Totals(NamedTuple):
+class DigestTotals(NamedTuple):
     """Counts of tasks, with the full length of each list that the statements below cut short."""
 
     tasks: int
@@ -23,7 +23,7 @@ class Totals(NamedTuple):
     upcoming: int
 
 
-def totals(db: Reader, project: str, since_ms: int, ahead_until_ms: int) -> Totals:
+def totals(db: Reader, project: str, since_ms: int, ahead_until_ms: int) -> DigestTotals:
     sql = """SELECT count(*), count(schedule_error),
         count(CASE WHEN skip_reason IS NOT NULL AND skip_at_ms >= ? THEN 1 END),
         count(CASE WHEN next_at_ms <= ? AND schedule_error IS NULL THEN 1 END)
@@ -34,7 +34,7 @@ def totals(db: Reader, project: str, since_ms: int, ahead_until_ms: int) -> Tota
         count(CASE WHEN flaky_at_ms >= ? THEN 1 END), count(CASE WHEN slow_at_ms >= ? THEN 1 END)
         FROM task_troubles WHERE project_id = ?"""
     failing, still_failing, flaky, slow = db.rows(sql, (*[since_ms] * 4, project))[0]
-    return Totals(
+    return DigestTotals(
         tasks=tasks,
         unschedulable=unschedulable,
         failing=failing,

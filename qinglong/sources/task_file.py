@@ -21,7 +21,7 @@ def render_task(task_id: str, table: Json) -> str:
     return render_task_file({task_id: table}).strip()
 
 
-class TaskText:
+class ImportedTaskFile:
     NAME = "tasks.toml"
 
     def __init__(self, folder: str) -> None:

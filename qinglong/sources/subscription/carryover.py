@@ -55,7 +55,7 @@ def digest_of(descriptor: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-class Handover:
+class Carryover:
     """It can be repeated: a later one carries what has happened in the old version since."""
 
     def __init__(self, old: Version, new: Version, is_first: bool) -> None:
