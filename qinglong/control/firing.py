@@ -107,7 +107,7 @@ def _catch_up(tx: Transaction, row: ScheduleRow, task: Task, due_ms: int, now: i
 
 
 def _settled_until(tx: Transaction, row: ScheduleRow, now: int) -> int:
-    """FiringSpan up to this time were run or skipped, or are older than the schedule.
+    """Slots up to this time were run or skipped, or are older than the schedule.
 
     They look due again when a clock that was behind, as a router's is at boot, is corrected.
     """

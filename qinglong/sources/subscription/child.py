@@ -77,14 +77,14 @@ class Errand:
     def _tidy(self, sandbox: bool) -> None:
         """The update itself is done, or has failed for a reason of its own."""
         try:
-            handovers = self._versions(sandbox).tidy()
+            carryovers = self._versions(sandbox).tidy()
         except OSError as error:
             print(f"An old version could not be removed yet: {error}.")
             return
-        if any(handover.conflicts or handover.displaced for handover in handovers):
-            from qinglong.sources.subscription.update import handover_notes
+        if any(carryover.conflicts or carryover.displaced for carryover in carryovers):
+            from qinglong.sources.subscription.update import carryover_notes
 
-            print(*(one_line(note, 400) for handover in handovers for note in handover_notes(handover)), sep="\n")
+            print(*(one_line(note, 400) for carryover in carryovers for note in carryover_notes(carryover)), sep="\n")
 
     def _has(self, release: Release) -> bool:
         return self._versions(release.sandbox).folders.has_ready(checkout_of(release))

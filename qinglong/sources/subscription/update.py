@@ -165,12 +165,12 @@ class Update:
         if version := versions.load(release.version):
             restored = versions.restore(release.version, staged.root)
             self._install(versions, release, staged.packages)
-            notes = handover_notes(versions.take_over(release.version, version, is_new=False))
+            notes = carryover_notes(versions.take_over(release.version, version, is_new=False))
             yield notes + [f"Restored {path.removeprefix(version.prefix)}." for path in restored[:_NOTED_FILES]]
         else:
             with versions.placing(release, staged.root, staged.fetched, staged.packages) as version:
                 self._install(versions, release, staged.packages)
-                yield handover_notes(versions.take_over(release.version, version, is_new=True)) + self._left_behind(
+                yield carryover_notes(versions.take_over(release.version, version, is_new=True)) + self._left_behind(
                     release
                 )
         versions.make_current(release.version)
@@ -220,15 +220,15 @@ def _check_host(staged: Staged, findings: Findings) -> None:
             )
 
 
-def handover_notes(handover: Carryover | None) -> list[str]:
-    if handover is None:
+def carryover_notes(carryover: Carryover | None) -> list[str]:
+    if carryover is None:
         return []
     return [
         *(
             f"Kept your edit of {path}, which upstream has changed too. Upstream's version is {path}{UPSTREAM}: "
             "rename that over it to follow upstream again."
-            for path in handover.conflicts
+            for path in carryover.conflicts
         ),
-        *(f"Kept {path}, which was edited here." for path in handover.edited),
-        *(f"Moved {path} to $QL_DIR/displaced, as upstream now needs its place." for path in handover.displaced),
+        *(f"Kept {path}, which was edited here." for path in carryover.edited),
+        *(f"Moved {path} to $QL_DIR/displaced, as upstream now needs its place." for path in carryover.displaced),
     ]

@@ -178,16 +178,16 @@ class Versions:
 
     def take_over(self, name: str, version: Version, is_new: bool) -> Carryover | None:
         """Gives a version the current one's files, and makes it durable. It is then ready to be used."""
-        current_name, handover = self.folders.current(), None
+        current_name, carryover = self.folders.current(), None
         if current_name and current_name != name and (current := self.load(current_name)):
-            handover = Carryover(current, version, is_first=is_new)
-            handover.run()
+            carryover = Carryover(current, version, is_first=is_new)
+            carryover.run()
             self._save(current_name, current)
         if is_new:
             _flush(version.tree)
             sync_folder(self.folders.area)
         self._save(name, version)
-        return handover
+        return carryover
 
     def make_current(self, name: str) -> None:
         if self.folders.current() != name:
@@ -200,7 +200,7 @@ class Versions:
 
     def tidy(self) -> list[Carryover]:
         """Removes the versions that no job uses, once the current one has what was last written in them."""
-        folders, current_name, handovers = self.folders, self.folders.current(), []
+        folders, current_name, carryovers = self.folders, self.folders.current(), []
         current = self.load(current_name)
         names = os.listdir(folders.records) if os.path.isdir(folders.records) else []
         for name in sorted(set(names) - {current_name}):
@@ -208,9 +208,9 @@ class Versions:
                 continue
             try:
                 if current_name and current and (old := self.load(name)):
-                    handovers.append(handover := Carryover(old, current, is_first=False))
-                    handover.run()
-                    if handover.conflicts:
+                    carryovers.append(carryover := Carryover(old, current, is_first=False))
+                    carryover.run()
+                    if carryover.conflicts:
                         self._save(current_name, current)
                 # Half of a version must not be taken for one whose files a job has deleted.
                 with suppress(FileNotFoundError):
@@ -221,7 +221,7 @@ class Versions:
                 os.close(held)
         if names != [current_name]:
             self._remove_unused_packages()
-        return handovers
+        return carryovers
 
     def _remove_unused_packages(self) -> None:
         from qinglong.scripts.packages import discard
