@@ -55,3 +55,10 @@ def test_no_part_of_a_colour_code_shows_where_a_stretch_begins(site, open_tab):
         assert set(tab.page.locator(".log").text_content()) == set("red ")
         tab.button("Earlier").click()
     expect(tab.page.locator(".log-tools")).to_contain_text("of 322.3 KiB")
+
+
+def test_a_heartbeat_has_a_run_with_no_steps(site, open_tab):
+    site.apply("tasks.beat = { webhook = 'HOOK', expect = '1h' }")
+    tab = open_tab(f"runs/{site.execute('beat')}")
+    tab.shows("Succeeded", "h1")
+    expect(tab.main).not_to_contain_text("Loading")

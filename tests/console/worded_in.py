@@ -19,7 +19,7 @@ SHOWN = (
     "operations/writes/alerts.py:_test_new",
     "operations/writes/subscriptions.py",
     "sources/subscription/request.py",
-    "sources/subscription/update.py:handover_notes",
+    "sources/subscription/update.py:carryover_notes",
 )
 NOT_SHOWN = (
     # Pieces of sentences that are translated whole.

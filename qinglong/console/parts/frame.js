@@ -32,7 +32,8 @@ export function drawFrame(page, routes, address) {
     h("div.tools",
       h("button.plain", { onclick: () => page.act(switchLanguage) }, locale === "en" ? "中文" : "English"),
       h("button.plain", { onclick: switchTheme, "aria-label": t("Light or dark"), title: t("Light or dark") }, "◐"),
-      (access || session.token) && h("button.plain", { key: "out", onclick: () => page.attempt(signOut) }, t("Sign out")),
+      (access || session.token)
+        && h("button.plain", { key: "out", onclick: () => page.attempt(signOut) }, t("Sign out")),
     ),
   );
   const onchange = ({ target }) => stay(target.checked);

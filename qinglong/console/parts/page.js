@@ -80,7 +80,7 @@ export class Page {
     if (this.signal.aborted) return;
     const errors = [...this.#problems.values()].filter((error) => !(isLost && error.unreachable));
     const problems = new Set(errors.map((error) => error.message));
-    if (isLost && session.token) problems.add(t("The connection is lost, so this page may be out of date. Trying again…"));
+    if (isLost && session.token) problems.add(t("The connection is lost, so this page may be out of date. Retrying…"));
     render(this.#root, [...problems].map((text) => h("p.notice.bad", { role: "alert" }, text)), this.#view());
   }
 
