@@ -63,8 +63,8 @@ def folder_bytes(site):
         return folder_bytes(site)
 
 
-def audit(site, count, project="default", target=None, outcome="allowed", is_change=0):
-    record = AuditRecord(project, "0" * 16, "run.steps.list", "token:reader", outcome, "role_admin", target, 1 << 40)
+def audit(site, count, project="default", target=None, outcome="allowed", is_change=0, operation="run.steps.list"):
+    record = AuditRecord(project, "0" * 16, operation, "token:reader", outcome, "role_admin", target, 1 << 40)
     for start in range(0, count, 50):
         site.store.append_audit(*[record._replace(is_change=is_change)] * min(50, count - start))
 
@@ -195,7 +195,7 @@ def test_revisions_that_nothing_refers_to_are_pruned(any_site):
     site.change(tasks.delete, "default", "deleted")
     site.change(lambda tx: tx.execute("UPDATE tasks SET updated_at_ms = 1"))
 
-    tidy(site, 64 * MIB)
+    tidy(site, 8 * MIB)
     assert (revisions(site, "called"), revisions(site, "deleted")) == ([1, 5, 20], [])
     assert sorted(changed_keys(site.store, "default", "called", 5, 20)) == ["description", "timeout"]
     assert changed_keys(site.store, "default", "called", 1, 5) == ["description"]
@@ -226,6 +226,13 @@ def test_large_edits_do_not_outgrow_the_store(site):
         edit(site, "edited", number)
     wait_for(lambda: len(revisions(site, "edited")) <= 3, lambda: revisions(site, "edited"), 20)
     assert database_bytes(site) < MIB // 2
+
+
+def test_large_edits_with_no_server_do_not_outgrow_the_store(site):
+    for number in range(10):
+        path = site.write("big.toml", f"tasks.edited.run = 'true {number} {'x' * 50_000}'")
+        site.cli("apply", path, "--max-storage", "8MiB")
+    assert len(revisions(site, "edited")) <= 2
 
 
 def test_leftover_files_in_run_go_and_those_in_use_stay(site):
@@ -270,6 +277,17 @@ def test_changes_evict_only_changes_of_the_project_that_has_the_most(site):
     after = audit_counts(site)
     assert {group: after[group] for group in before} == before
     assert 900 < after["other", "allowed", 1] < 1300
+
+
+def test_heartbeats_and_starts_push_out_no_rarer_change(any_site):
+    site = any_site
+    audit(site, 100, is_change=1, operation="task.definition.put")
+    audit(site, 3000, is_change=1, operation="webhook.call")
+    audit(site, 3000, is_change=1, operation="run.start")
+    tidy(site, limit_for(site, retention.AUDIT_SHARE, 400 * KIB * site.store.bulk))
+    kept = dict(site.store.rows("SELECT operation_id, count(*) FROM audit GROUP BY operation_id"))
+    assert kept["task.definition.put"] == 100
+    assert 500 < kept["webhook.call"] == kept["run.start"] < 650
 
 
 def test_a_retired_log_is_410_and_its_run_stays(any_site):

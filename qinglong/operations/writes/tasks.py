@@ -7,7 +7,7 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from qinglong.model.errors import ConflictError, InputError, QinglongError
+from qinglong.model.errors import ConflictError, InputError, QinglongError, StoreError
 from qinglong.model.limits import REPLY_BYTES
 from qinglong.model.schedule import firings, meaning
 from qinglong.model.shapes import BOOLEAN, ID, TIME, Choice, Integer, Json, ListOf, Record, Table, Text
@@ -202,6 +202,18 @@ def _read_other_files(call: Call) -> _Files:
 
     submitted = {task_id: tasks.Submitted(*each) for task_id, each in call.args["tasks"].items()}
     return _Files(submitted=submitted, moved=task_files.moved_tasks(call.db, call.project, submitted))
+
+
+def _prune_without_a_server(call: Call) -> None:
+    """A server does this when it hears of the edit."""
+    from qinglong.store.reads import owners
+    from qinglong.store.retention.revisions import Revisions
+
+    # The tasks are stored, so the command has succeeded whatever becomes of this.
+    with suppress(StoreError):
+        if call.touched and not owners.servers(call.db):
+            for _ in Revisions(cast(Store, call.db), call.installation.settings.max_storage).prune_if_grown():
+                pass
 
 
 def _apply(call: Call) -> Json:
@@ -400,6 +412,7 @@ APPLY = Operation(
     permission="store.manage",
     handler=_apply,
     prepare=_read_other_files,
+    finish=_prune_without_a_server,
     changes=True,
     creates_store=True,
 )

@@ -1,4 +1,7 @@
-"""Keep the audit within its share. Reads never push out changes, and the project with the most records gives way."""
+"""Keep the audit within its share. Reads never push out changes, and the project with the most records gives way.
+
+Within a project, the most frequent kind of change gives way, so that heartbeats and starts do not push out edits.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -35,21 +38,21 @@ class AuditTrimmer:
         self._sizes += added
         self._counted_until = newest
         # Changes have half of the share, however few reads there are. The rest have all that changes leave.
-        changes = [size for group, size in self._sizes.items() if group.is_change]
-        others = [size for group, size in self._sizes.items() if not group.is_change]
+        changes = Counter({group: size for group, size in self._sizes.items() if group.is_change})
+        others = self._sizes - changes
         changes_room = self._share // 2
-        others_room = self._share - min(sum(changes), changes_room)
-        if sum(changes) > changes_room or sum(others) > others_room:
-            yield from self._keep_newest(_allowance(changes, changes_room), _allowance(others, others_room))
+        others_room = self._share - min(changes.total(), changes_room)
+        if changes.total() > changes_room or others.total() > others_room:
+            yield from self._keep_newest(_allowances(changes, changes_room) | _allowances(others, others_room))
 
-    def _keep_newest(self, of_changes: int, of_others: int) -> Iterator[None]:
-        """Leave each project that many bytes. Counting from the newest, nodes that trim together agree on what goes."""
+    def _keep_newest(self, allowances: dict[AuditGroup, int]) -> Iterator[None]:
+        """Leave each group that many bytes. Counting from the newest, nodes that trim together agree on what goes."""
         kept: Counter[AuditGroup] = Counter()
         for sums in self._pages(0, self._counted_until):
             doomed = []
             for each in sums:
                 size = self._bytes(each)
-                room = (of_changes if each.group.is_change else of_others) - kept[each.group]
+                room = allowances.get(each.group, self._share) - kept[each.group]
                 fitting = min(each.records, room * each.records // size)
                 kept[each.group] += size * fitting // each.records
                 if fitting < each.records:
@@ -72,6 +75,13 @@ class AuditTrimmer:
         return (records.records * fixed + records.text_length * 3 // 2) * self._store.bulk
 
 
-def _allowance(sizes: list[int], room: int) -> int:
-    """What each project may keep."""
-    return fair_level(sizes, int(room * _LOW_WATER)) if sum(sizes) > room else room
+def _allowances(sizes: Counter[AuditGroup], room: int) -> dict[AuditGroup, int]:
+    """What the groups that must give way may keep."""
+    if sizes.total() <= room:
+        return {}
+    by_project: dict[str, list[int]] = {}
+    for group, size in sizes.items():
+        by_project.setdefault(group.project_id, []).append(size)
+    of_a_project = fair_level(map(sum, by_project.values()), int(room * _LOW_WATER))
+    levels = {project: fair_level(of_groups, of_a_project) for project, of_groups in by_project.items()}
+    return {group: levels[group.project_id] for group, size in sizes.items() if size > levels[group.project_id]}

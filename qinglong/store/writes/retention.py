@@ -18,7 +18,7 @@ _IS_KEPT = """CASE WHEN runs.finished_at_ms IS NULL
 # Anyone can send a bad token under any project's name, so all those records are one group, with no project.
 _AUDIT_PROJECT = "CASE WHEN outcome = 'authentication_rejected' THEN '' ELSE project_id END"
 # Any token can ask for a change and be denied.
-_AUDIT_IS_CHANGE = "CASE WHEN outcome = 'allowed' THEN is_change ELSE 0 END"
+_AUDIT_CHANGE = "CASE WHEN outcome = 'allowed' AND is_change = 1 THEN operation_id ELSE '' END"
 _MOST_CHANGED_KEYS = 32
 
 
@@ -59,7 +59,12 @@ class StoredRevision(NamedTuple):
 
 class AuditGroup(NamedTuple):
     project_id: str
-    is_change: bool
+    #: The operation of a change. Empty for reads and refusals.
+    change: str
+
+    @property
+    def is_change(self) -> bool:
+        return bool(self.change)
 
 
 class AuditSum(NamedTuple):
@@ -197,26 +202,26 @@ def newest_audit_seq(db: Reader) -> int:
 
 def audit_sums(db: Reader, after_seq: int, until_seq: int, count: int) -> list[AuditSum]:
     """Over the newest `count` records of the range. The indexes repeat the project."""
-    sql = f"""SELECT project, counts_as_change, min(seq), max(seq), count(*), sum(text_length) FROM (
-            SELECT seq, {_AUDIT_PROJECT} AS project, {_AUDIT_IS_CHANGE} AS counts_as_change,
+    sql = f"""SELECT project, change_kind, min(seq), max(seq), count(*), sum(text_length) FROM (
+            SELECT seq, {_AUDIT_PROJECT} AS project, {_AUDIT_CHANGE} AS change_kind,
                 (2 + is_change) * length(project_id) + length(coalesce(subject, '')) + length(coalesce(target, ''))
                 + length(coalesce(result, '')) + length(coalesce(touched, '')) AS text_length
             FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?
-        ) AS page GROUP BY project, counts_as_change"""
+        ) AS page GROUP BY project, change_kind"""
     return [
         AuditSum(
-            group=AuditGroup(project_id=project, is_change=bool(is_change)),
+            group=AuditGroup(project_id=project, change=change),
             first_seq=first,
             last_seq=last,
             records=records,
             text_length=length,
         )
-        for project, is_change, first, last, records, length in db.rows(sql, (after_seq, until_seq, count))
+        for project, change, first, last, records, length in db.rows(sql, (after_seq, until_seq, count))
     ]
 
 
 def delete_audit_but_newest(tx: Transaction, summed: AuditSum, keep: int) -> None:
     sql = f"""DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE seq BETWEEN ? AND ?
-        AND {_AUDIT_PROJECT} = ? AND {_AUDIT_IS_CHANGE} = ? ORDER BY seq DESC LIMIT ? OFFSET ?)"""
+        AND {_AUDIT_PROJECT} = ? AND {_AUDIT_CHANGE} = ? ORDER BY seq DESC LIMIT ? OFFSET ?)"""
     group = summed.group
-    tx.execute(sql, (summed.first_seq, summed.last_seq, group.project_id, int(group.is_change), summed.records, keep))
+    tx.execute(sql, (summed.first_seq, summed.last_seq, group.project_id, group.change, summed.records, keep))
