@@ -149,11 +149,11 @@ def _check_command(value: Any) -> str | list[str]:
     if not isinstance(value, str) or not value.strip():
         raise InputError("must be a shell command in quotes, or a list of a program and its arguments.")
     if not value.isascii():
-        _refuse_unseen_space(value)
+        refuse_unseen_space(value)
     return fields.check_text(value)
 
 
-def _refuse_unseen_space(command: str) -> None:
+def refuse_unseen_space(command: str) -> None:
     """The message gives a position, and none of the command: that may hold a password."""
     for match in re.finditer(f"{_LITERAL}|({_UNSEEN})", command):
         if match[1]:

@@ -303,3 +303,11 @@ def test_a_proxy_that_jobs_will_not_get_is_named(monkeypatch):
     [advice] = read("@daily /bin/a").advice
     assert "--pass-env https_proxy" in advice
     assert "hunter2" not in advice
+
+
+@pytest.mark.parametrize(("shell", "stdin"), [("/bin/sh", ""), ("/bin/bash", ""), ("/bin/sh", "%yes")])
+def test_a_no_break_space_is_refused_however_the_command_is_run(shell, stdin):
+    text = f"SHELL={shell}\n0 1 * * * rm\u00a0-f hunter2{stdin}\n0 2 * * * echo 'a\u00a0b'{stdin}\n"
+    plan = read(text, dialect="debian")
+    assert [task.source for task in plan.tasks] == ["line 3"]
+    assert "no-break or zero-width space at character 3" in str(plan.entries) and "hunter2" not in str(plan.entries)

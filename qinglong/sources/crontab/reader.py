@@ -11,6 +11,7 @@ from qinglong.model.errors import InputError
 from qinglong.model.limits import DEFINITION_BYTES, TASK_FILE_BYTES, TASKS
 from qinglong.model.schedule import BOOT
 from qinglong.model.shapes import Json
+from qinglong.model.task_keys import refuse_unseen_space
 from qinglong.model.text import one_line
 from qinglong.model.variables import check_variable
 from qinglong.model.zones import canonical_zone
@@ -175,6 +176,11 @@ def _timing(job: CronJob, values: dict[str, str], dialect: Dialect) -> Json:
 
 
 def _run(job: CronJob, shell: str) -> str | list[str]:
+    # Once the command is quoted for another shell, the check of the task's `run` no longer looks inside it.
+    try:
+        refuse_unseen_space(job.command)
+    except InputError as error:
+        raise InputError(f"it {error.message}") from None
     if job.stdin:
         return f"printf %s {shlex.quote(job.stdin)} | {shlex.join([shell, '-c', job.command])}"
     return job.command if shell == "/bin/sh" else [shell, "-c", job.command]
