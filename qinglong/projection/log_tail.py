@@ -39,9 +39,16 @@ def read_tail(logs: Logs, attempt_id: str, size: int) -> Tail:
 
 
 def last_line(logs: Logs, attempt_id: str) -> str:
-    """The last that is not blank, in one small read."""
-    text = shown(logs.read(attempt_id, -2 * KIB, 2 * KIB).content.decode(errors="replace"))
-    return text.rstrip().rpartition("\n")[2]
+    """The last that is not blank. Node ends a crash with a stack and its version: then, the line of the error."""
+    line = _end_of(logs, attempt_id, 2 * KIB).rpartition("\n")[2]
+    if line.startswith("Node.js v"):
+        errors = re.findall(r"(?m)^\w*(?:Error|Exception)\b.*", _end_of(logs, attempt_id, 16 * KIB))
+        return errors[-1] if errors else line
+    return line
+
+
+def _end_of(logs: Logs, attempt_id: str, size: int) -> str:
+    return shown(logs.read(attempt_id, -size, size).content.decode(errors="replace")).rstrip()
 
 
 def last_lines(text: str, size: int) -> str:

@@ -194,3 +194,12 @@ def test_metrics_give_each_task_and_the_troubled_first_when_not_all_fit(api):
     shown = sum(name.startswith("task_state") for name in found)
     assert 200 < shown == 450 - int(found['tasks_omitted{project="default"}']) < 450
     assert 'task_state{task="report",state="failing"}' in found
+
+
+@pytest.mark.parametrize("error", ["Error: Cannot find module 'axios'", "TypeError [ERR_X]: x is not a function"])
+def test_the_line_of_a_node_crash_is_its_error(any_api, error):
+    any_api.site.apply("tasks.job.run = 'true'")
+    stack = "    at Module._load (node:internal/modules/cjs/loader:1038:27)\n" * 60
+    log = f"Error: an earlier one\n  throw err;\n  ^\n\n{error}\n{stack}\nNode.js v20.20.2\n"
+    History(any_api.site).run("job", FAILED, log=log.encode())
+    assert any_api.get("digest").json["failing"][0]["causes"][0]["lastLine"] == error
