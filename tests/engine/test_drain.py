@@ -34,6 +34,7 @@ def test_running_jobs_finish_and_the_rest_waits_for_the_next_server(any_site):
     quick = server.post("tasks/quick/runs", token).json["runId"]
     assert server.get(f"runs/{quick}/diagnosis", token).json["waiting"]["reason"] == "draining"
     assert site.perform("node.list")["nodes"][0]["status"] == "draining"
+    assert "The server is draining, so no job starts." in site.cli("doctor").stdout
     assert (command.poll(), is_running(daemon)) == (None, True)
     (site.root / "go").touch()
     assert command.communicate(timeout=60)[0] == "The server has stopped.\n"

@@ -27,7 +27,11 @@ def active_projects(store: Store) -> list[str]:
 def _server(store: Store) -> Finding:
     if stall := find_stall(store, tasks.earliest_firing(store)):
         return problem("server", stall.message, stall.fix)
-    if servers := owners.servers(store):
+    servers = owners.servers(store)
+    if servers and all(server.draining for server in servers):
+        fix = "It exits when its running jobs have ended: wait for them, or cancel them. Then start it again."
+        return warning("server", "The server is draining, so no job starts.", fix)
+    if servers:
         return ok("server", f"Served by {', '.join(server.name for server in servers)}.")
     return warning("server", "No server is running, so no schedule fires.", "Start one: qinglong serve")
 
