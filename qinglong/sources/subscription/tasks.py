@@ -42,14 +42,17 @@ class TaskUpdate:
 
     def decide(self, planned: list[PlannedTask], earlier_files: Mapping[str, str], files: Mapping[str, str]) -> None:
         ledger, is_first = self._ledger, not self._ledger.revision
-        if is_first:
-            self._adopt(planned)
+        is_from_export = is_first and self._adopt(planned)
         self._follow_renames(planned, earlier_files, files)
         known = dict(zip((task.source for task in planned), ledger.recognise(planned), strict=True))
         plan = Plan()
         plan.tasks = [task for task in planned if self._settings.auto_add or known[task.source]]
         if left := len(planned) - len(plan.tasks):
             self.notes.append(f"Scripts that got no task, as new ones are not added for this subscription: {left}.")
+        if is_from_export and not all(known[task.source] for task in plan.tasks):
+            # An export does not say which tasks the user had deleted.
+            plan.tasks = [task if known[task.source] else task._replace(was_on=False) for task in plan.tasks]
+            self.notes.append("The added tasks were not in the applied file, so they are switched off.")
         by_script = {task.source: task for task in planned}
         for entry in self._merge.decide(plan):
             self._report(entry, by_script[entry.source], is_known=bool(known[entry.source]))
@@ -105,8 +108,11 @@ class TaskUpdate:
     def _marks(self, planned: PlannedTask) -> str:
         return " ".join(map(self._ledger.digest, planned.marks))
 
-    def _adopt(self, planned: list[PlannedTask]) -> None:
-        """Tasks that an import or an applied export brought. Whatever differs in them counts as the user's edit."""
+    def _adopt(self, planned: list[PlannedTask]) -> bool:
+        """Tasks that an import or an applied export brought. Whatever differs in them counts as the user's edit.
+
+        Returns whether it was an export, whose tasks have the ids that a sync gives.
+        """
         by_script = {task.source: task for task in planned}
         found = subscriptions.tasks_of(self._store, self._project, self._name)
         own_ids = {task.stem for task in planned}
@@ -125,6 +131,7 @@ class TaskUpdate:
                 text_digest="",
                 off_since_ms=0,
             )
+        return not own_ids.isdisjoint(self._ledger.tasks)
 
     def _follow_renames(
         self, planned: list[PlannedTask], earlier_files: Mapping[str, str], files: Mapping[str, str]

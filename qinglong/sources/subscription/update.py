@@ -192,6 +192,10 @@ class Update:
         try:
             packages.install(self._installation, self._project, tree, folder, wanted, release.sandbox)
         except QinglongError:
+            for flag, specs in (("pip", wanted.pip), ("npm", wanted.npm)):
+                if specs:
+                    advice = command(f"subscribe {self._name} --{flag} LIST", self._project)
+                    print(f"Its --{flag} list is {', '.join(specs)}. To take a package out, run '{advice}'.")
             if wanted.requirements or wanted.dependencies:
                 advice = command(f"subscribe {self._name} --no-package-files", self._project)
                 print(f"To do without the packages that the repository lists, run '{advice}'.")

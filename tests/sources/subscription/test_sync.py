@@ -308,13 +308,16 @@ def test_links_hooks_filters_and_submodules_do_nothing(tea):
 
 
 def test_an_export_brings_the_subscription_to_another_store(tea, make_site):
-    tea.subscribe({"a.sh": script("A", "echo hello")})
+    tea.subscribe({"a.sh": script("A", "echo hello"), "unwanted.sh": script("B")})
     tea.edit("tea.a", schedule="5 5 * * *")
+    tea.site.perform("task.definition.delete", taskId="tea.unwanted")
     tea.site, exported = make_site(), tea.site.cli("export").stdout
     tea.site.apply(exported)
-    tea.sync()
-    assert tea.ids() == ["tea.a"] and tea.definition("tea.a")["schedule"] == "5 5 * * *"
+    assert "switched off" in tea.sync()
+    assert tea.ids() == ["tea.a", "tea.unwanted"] and tea.definition("tea.a")["schedule"] == "5 5 * * *"
     assert tea.output("tea.a") == "hello\n"
+    tea.sync({"new.sh": script("C")})
+    assert [*filter(tea.is_enabled, tea.ids())] == ["tea.a", "tea.new"]
 
 
 def test_with_no_sandbox_nothing_comes_over_from_the_sandboxed_folder(tea):
