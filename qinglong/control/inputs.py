@@ -64,6 +64,7 @@ class StoredInputs:
     def names_for_patterns(self, source: str) -> list[str]:
         if source not in self._names:
             names = set(secrets.secret_names(self._tx, self.project)) - service_secret_names(self._tx, self.project)
+            names -= secrets.private_names(self._tx, self.project)
             if source and (settings := self._subscription_settings(source)):
                 names = granted(self._tx, self.project, settings, names)
             elif source:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from qinglong.control import secrets
+from qinglong.control import private_secrets, secrets
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.model.errors import ConflictError, NotFoundError, QinglongError, suggestion
 from qinglong.model.secret import NewItem
@@ -67,6 +67,7 @@ def remove(tx: Transaction, keys: KeyRing, project: str, name: str, by_owner: bo
     """Returns the tasks that name it. For their sake it then only stops being a default, and its secret stays."""
     access.lock_project(tx, project)
     require(tx, project, name)
+    private_secrets.remember(tx, project)
     if task_ids := reads.tasks_naming(tx, project, name):
         if not alerts.unmake_default(tx, project, name):
             raise ConflictError(f"Task {task_ids[0]} names {name} in notify. Change that first.", "receiver_in_use")

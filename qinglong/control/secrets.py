@@ -113,7 +113,7 @@ class SecretEditor:
             return False
         after = (before or EMPTY_SECRET).with_items(undo.earlier.items.values(), undo.added_numbers)
         last_number = max(after.last_number, undo.earlier.last_number)
-        self._commit(before, undo.earlier._replace(items=after.items, last_number=last_number))
+        self._commit(before, undo.earlier._replace(items=after.items, last_number=last_number), is_undo=True)
         return True
 
     def _require(self) -> Secret:
@@ -141,7 +141,7 @@ class SecretEditor:
         else:
             self._sealed.save_undo(self._tx, before, None, self._next_revision(before))
 
-    def _commit(self, before: Secret | None, after: Secret) -> None:
+    def _commit(self, before: Secret | None, after: Secret, is_undo: bool = False) -> None:
         check_text(joined(after.items.values()), f"The value of {self._name}")
         after.check_labels()
         revision = self._next_revision(before)
@@ -149,6 +149,8 @@ class SecretEditor:
         # Setting what is already there must not use up the undo.
         if before and _is_same(before, after):
             return
+        if before is None and not is_undo:
+            writes.unmark_private(self._tx, self._project, self._name)
         self._sealed.save(self._tx, before, after)
         self._sealed.save_undo(self._tx, before, after, revision)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from qinglong.control import alerts, firing, keep_alive, runs, task_links
+from qinglong.control import alerts, firing, keep_alive, private_secrets, runs, task_links
 from qinglong.control.task_folders import own_folders
 from qinglong.model.confinement import is_confined, is_relative, key_for_owner
 from qinglong.model.definition import encode
@@ -75,6 +75,7 @@ def apply(
     Whoever is not the owner may store only confined tasks, and replace no others.
     """
     access.lock_project(tx, project)
+    private_secrets.remember(tx, project)
     # A @boot task that arrives under a running server has missed this boot.
     boot = next((server.boot for server in owners.servers(tx)), "")
     changes = [_put(tx, project, task_id, each, boot, by_owner) for task_id, each in submitted.items()]
@@ -236,6 +237,7 @@ def delete(tx: Transaction, project: str, task_id: str, by_owner: bool = True) -
     access.lock_project(tx, project)
     if callers := sorted(caller for caller, called in definitions.calls(tx, project).items() if task_id in called):
         raise ConflictError(f"Task {callers[0]} calls {task_id}. Change or delete that first.", "task_in_use")
+    private_secrets.remember(tx, project)
     _delete(tx, project, task_id, by_owner)
 
 

@@ -25,6 +25,7 @@ from qinglong.operations.operation import PROJECT, Call, Operation
 from qinglong.operations.reads.subscriptions import NAME, REPORT, SETTINGS, SUBSCRIPTION
 from qinglong.operations.writes.tasks import UNCONFINE
 from qinglong.process.helper import HelperExit, run_helper
+from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import secrets as secret_reads
 from qinglong.store.reads import subscriptions as reads
 from qinglong.store.writes import access
@@ -62,14 +63,35 @@ def _read_request(call: Call) -> _Asked:
     earlier = _stored_settings(call, name)
     if earlier is None and pasted is None:
         raise reads.not_found(call.db, call.project, name)
-    if earlier is None and len(reads.names(call.db, call.project)) >= _MOST_SUBSCRIPTIONS:
-        raise InputError(f"That would pass the limit of {_MOST_SUBSCRIPTIONS} subscriptions in a project.")
+    _check_room(call.db, call.project, name)
     if pasted and pasted.login:
         body = body | {"credential": own_credential(name)}
     settings = settings_for(body, pasted, earlier, by_owner=call.may(UNCONFINE))
     if len(json.dumps(as_words(settings))) > _SETTINGS_BYTES:
         raise InputError("The settings pass the limit of 16 KiB. Shorten the patterns or the lists.")
     return _Asked(name=name, settings=settings, login=pasted.login if pasted else "")
+
+
+def _check_room(db: Reader, project: str, name: str) -> None:
+    if len({name, *reads.names(db, project)}) > _MOST_SUBSCRIPTIONS:
+        raise InputError(f"That would pass the limit of {_MOST_SUBSCRIPTIONS} subscriptions in a project.")
+
+
+def follow_sync_tasks(tx: Transaction, project: str, task_ids: list[str]) -> None:
+    """For tasks that the owner has edited or applied. The grants and the credential in them count at once."""
+    from qinglong.control import subscriptions
+    from qinglong.model.fields import DefinitionError
+    from qinglong.sources.subscription.request import check
+
+    for name in task_ids:
+        if definition := subscriptions.sync_definition(tx, project, name):
+            try:
+                subscriptions.check_name(tx, project, name)
+                _check_room(tx, project, name)
+                check(settings := from_words(definition["run"][2:]))
+            except InputError as error:
+                raise DefinitionError(("tasks", name, "run"), error.message) from None
+            writes.put_settings(tx, project, name, settings)
 
 
 def _stored_settings(call: Call, name: str) -> SubscriptionSettings | None:

@@ -45,6 +45,11 @@ def secret_names(db: Reader, project: str) -> list[str]:
     return [name for (name,) in db.rows("SELECT name FROM secrets WHERE project_id = ? ORDER BY name", (project,))]
 
 
+def private_names(db: Reader, project: str) -> set[str]:
+    """Those that have been an alert URL, a webhook's secret or a repository's credential."""
+    return {name for (name,) in db.rows("SELECT name FROM private_secrets WHERE project_id = ?", (project,))}
+
+
 def secrets_set_between(db: Reader, project: str, after_ms: int, until_ms: int | None) -> list[str]:
     sql = "SELECT name FROM secrets WHERE project_id = ? AND updated_at_ms > ? AND updated_at_ms <= ? ORDER BY name"
     return [name for (name,) in db.rows(sql, (project, after_ms, until_ms or db.now()))]

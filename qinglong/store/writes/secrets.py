@@ -51,7 +51,17 @@ def put_undo(tx: Transaction, project: str, name: str, row: UndoRow) -> None:
 
 
 def delete_undo(tx: Transaction, project: str, name: str) -> None:
+    """For a secret that is deleted. Nothing of it is then left."""
     tx.execute("DELETE FROM secret_undo WHERE project_id = ? AND name = ?", (project, name))
+    unmark_private(tx, project, name)
+
+
+def mark_private(tx: Transaction, project: str, name: str) -> None:
+    tx.execute("INSERT INTO private_secrets (project_id, name) VALUES (?, ?) ON CONFLICT DO NOTHING", (project, name))
+
+
+def unmark_private(tx: Transaction, project: str, name: str) -> None:
+    tx.execute("DELETE FROM private_secrets WHERE project_id = ? AND name = ?", (project, name))
 
 
 def forget_deleted(tx: Transaction, project: str, most: int) -> None:

@@ -34,5 +34,11 @@ CREATE TABLE secret_undo (
     PRIMARY KEY (project_id, name)
 );
 
+CREATE TABLE private_secrets (
+    project_id {id} NOT NULL REFERENCES projects,
+    name {id} NOT NULL,
+    PRIMARY KEY (project_id, name)
+);
+
 ALTER TABLE steps ADD COLUMN label TEXT
 """
