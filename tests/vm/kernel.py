@@ -21,10 +21,10 @@ run = ["python3", "probe.py", "{folder}/data"]
 """
 _GREEDY = """
 [tasks.memory]
-run = ["python3", "-c", "kept = [b'x' * 2**20 for _ in range(1024)]"]
+run = ["python3", "-c", "from mmap import *; [mmap(-1, 2**25, MAP_PRIVATE | MAP_POPULATE) for _ in range(16)]"]
 
 [tasks.pids]
-run = "for n in $(seq 100); do sleep 600 & done"
+run = "trap 'kill $pids' EXIT; for n in $(seq 100); do sleep 600 & pids=\\"$pids $!\\"; done"
 
 [tasks.killed]
 run = "kill -9 $$"
@@ -89,7 +89,7 @@ def _with_landlock(machine):
     machine.run(f"echo +memory +pids >/sys/fs/cgroup/cgroup.subtree_control && mkdir {group}")
     machine.run(f"echo 48M >{group}/memory.max && echo 32 >{group}/pids.max")
     limited = Shell(machine, "limited", _GREEDY, f"sh -c 'echo $$ >{group}/cgroup.procs && exec \"$@\"' sh")
-    _check_shortages(limited, memory="out_of_memory", pids="out_of_pids", killed="killed")
+    _check_shortages(limited, memory="out_of_memory", killed="killed", pids="out_of_pids")
     yield "Under cgroup v2, jobs failed with out_of_memory and out_of_pids, and their supervisor lived."
 
 
