@@ -163,7 +163,7 @@ def test_a_store_lives_through_a_restart_and_a_sysupgrade(flash, archive):
 def test_uci_settings_reach_the_service_and_the_shell(flash, archive):
     router, data = flash(), '/mnt/my "usb"\\disk'
     router.install(archive("headless"))
-    router.configure(data=data, listen="127.0.0.1:5701", max_jobs=2)
+    router.configure(data=data, listen="127.0.0.1:5701", max_jobs=2, http_idle="1h")
     router.write("/etc/config/system", "config system\n\toption zonename 'Mars/Olympus'\n")
     said = router.run("/etc/init.d/qinglong restart")
     assert "there is no folder /mnt/my" in said
@@ -177,10 +177,16 @@ def test_uci_settings_reach_the_service_and_the_shell(flash, archive):
     router.wait_until_serving()
     assert "T03:00:00+08:00" in router.run("qinglong next '0 3 * * *'")
 
-    router.configure(data=data, listen="127.0.0.1:5701", max_jobs=2)
+    router.configure(data=data, listen="127.0.0.1:5701", max_jobs=2, http_idle="1h")
     router.install(archive("edge"))
     settings = tomllib.loads(router.path("/etc/qinglong/settings.toml").read_text())
-    assert settings == {"data": data, "timezone": "Etc/GMT-8", "listen": "127.0.0.1:5701", "max_jobs": "2"}
+    assert settings == {
+        "data": data,
+        "timezone": "Etc/GMT-8",
+        "listen": "127.0.0.1:5701",
+        "max_jobs": "2",
+        "http_idle": "1h",
+    }
     router.add_tasks()
     header = '--header "Authorization: Bearer $(qinglong token create --role observer)"'
     assert "ddns" in router.run(f"wget -qO- {header} http://127.0.0.1:5701/api/v3/projects/default/overview")
