@@ -1,6 +1,7 @@
 """Keeps a long-lived process small."""
 
 import gc
+import os
 import re
 import sys
 from collections.abc import Collection
@@ -20,6 +21,13 @@ def leave_out_openssl() -> None:
     has_own_hash = find_spec("_sha2") or find_spec("_sha256")
     for name in ("ssl", "_hashlib") if has_own_hash else ("ssl",):
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+
+
+def pass_on_zone_path() -> None:
+    """To the program that we become. Its zoneinfo would load all of Python's build settings to find this one."""
+    from sysconfig import get_config_var
+
+    os.environ.setdefault("PYTHONTZPATH", get_config_var("TZPATH") or "")
 
 
 def unload(packages: Collection[str]) -> None:

@@ -42,7 +42,7 @@ def serve(installation: Installation, report: Report) -> None:
         if settings.http_idle_ms and not settings.headless:
             from qinglong import sleep
 
-            sleeper = sleep.Sleeper(installation, store, report, sleep.origin_of(settings, config, server_lock))
+            sleeper = sleep.Sleeper(installation, store, report, sleep.note_first_start(settings, config, server_lock))
             http = sleeper.http
         elif not settings.headless:
             http = _wakeful_server(installation, store, report)
@@ -64,19 +64,19 @@ def resume(report: Report) -> None:
     from qinglong import sleep
     from qinglong.process.restart import take_state
 
-    origin, earlier, sockets = cast(sleep.Handover, take_state())
-    if not origin.settings.database:
+    first, earlier, sockets = cast(sleep.Handover, take_state())
+    if not first.settings.database:
         leave_out_openssl()
     with ExitStack() as stack:
-        installation = stack.enter_context(closing(Installation(origin.settings)))
+        installation = stack.enter_context(closing(Installation(first.settings)))
         store, earlier = sleep.reopen_store(installation, earlier, report)
-        sleeper = sleep.Sleeper(installation, store, report, origin, sockets)
+        sleeper = sleep.Sleeper(installation, store, report, first, sockets)
         stack.callback(sleeper.http.join)
-        config = _with_http(engine_config(installation, store, report, origin.store_location), sleeper.http)
+        config = _with_http(engine_config(installation, store, report, first.store_location), sleeper.http)
         engine = stack.push(Engine(store, installation.keys, installation.folder, config, earlier))
         # It holds the jobs' logs and secrets, which must go when they end.
         del earlier
-        idle = exact_duration(origin.settings.http_idle_ms)
+        idle = exact_duration(first.settings.http_idle_ms)
         _run(engine, sleeper.http, sleeper, report, [f"No request for {idle}: HTTP sleeps until the next one."])
     report("Stopped.")
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.engine import Engine, EngineState
+from qinglong.footprint import pass_on_zone_path
 from qinglong.http.sleeping import SleepingServer, Sockets
 from qinglong.installation import Installation
 from qinglong.model.errors import QinglongError, describe_fault
@@ -24,9 +25,10 @@ from qinglong.settings import Settings
 from qinglong.store.base import Store
 
 _RETRY_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 10
 
 
-class Origin(NamedTuple):
+class FirstStart(NamedTuple):
     """What was settled at the first start. The files that it came from may have changed since."""
 
     #: With the database's password.
@@ -39,19 +41,19 @@ class Origin(NamedTuple):
     pause_seconds: float
 
 
-def origin_of(settings: Settings, config: EngineConfig, server_lock: int | None) -> Origin:
-    return Origin(
+def note_first_start(settings: Settings, config: EngineConfig, server_lock: int | None) -> FirstStart:
+    return FirstStart(
         settings=settings,
         store_location=config.store_location,
         program=Program(),
         server_lock=server_lock,
-        # A restart takes about as long as this start has.
-        pause_seconds=2 * process_time(),
+        # A restart takes about as long as this start has, unless this one had the store to upgrade.
+        pause_seconds=min(2 * process_time(), _LONGEST_PAUSE_SECONDS),
     )
 
 
 class Handover(NamedTuple):
-    origin: Origin
+    first: FirstStart
     engine: EngineState
     sockets: Sockets
 
@@ -62,11 +64,11 @@ class Sleeper:
         installation: Installation,
         store: Store,
         report: Callable[[str], None],
-        origin: Origin,
+        first: FirstStart,
         sockets: Sockets | None = None,
     ) -> None:
-        self._origin, self._report = origin, report
-        self.http = SleepingServer(installation, store, origin.program, sockets, report)
+        self._first, self._report = first, report
+        self.http = SleepingServer(installation, store, first.program, sockets, report)
         self._own_threads = 0
         self._last_fault = ""
 
@@ -81,8 +83,9 @@ class Sleeper:
         try:
             with ExitStack() as stack:
                 if handover := self._hold_still(engine, stack):
-                    self._origin.program.check_all()
-                    lock = [] if self._origin.server_lock is None else [self._origin.server_lock]
+                    self._first.program.check_all()
+                    pass_on_zone_path()
+                    lock = [] if self._first.server_lock is None else [self._first.server_lock]
                     restart(handover, [*lock, *handover.engine.descriptors(), *handover.sockets.descriptors()])
         except Exception as error:
             self.http.put_off_sleep()
@@ -102,8 +105,8 @@ class Sleeper:
         # Any other thread is finishing something for a job.
         if threading.active_count() > self._own_threads:
             return None
-        sockets, state = self.http.hand_over(), engine.hand_over(self._origin.pause_seconds)
-        return Handover(self._origin, state, sockets) if sockets and state else None
+        sockets, state = self.http.hand_over(), engine.hand_over(self._first.pause_seconds)
+        return Handover(self._first, state, sockets) if sockets and state else None
 
 
 def reopen_store(
@@ -114,12 +117,14 @@ def reopen_store(
     while True:
         try:
             store = installation.open_store("open")
+            # On a Cluster this asks the database, which the engine must not have to do while it is being made.
+            store.now()
             return store, engine._replace(wakeups=engine.wakeups or store.listen(engine.owner.id))
         except QinglongError as error:
             if error.message != last_fault:
                 report(f"{error.message} Trying again.")
             last_fault = error.message
-            if signal.sigpending() & set(STOP_SIGNALS):
+            if any(each in STOP_SIGNALS and signal.getsignal(each) != signal.SIG_IGN for each in signal.sigpending()):
                 children.kill(EndedBy.SHUTDOWN)
                 raise
         if children.fence_at and monotonic() >= children.fence_at:

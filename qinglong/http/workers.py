@@ -9,14 +9,14 @@ from qinglong.http.replies import FaultLog
 from qinglong.process.threads import StartThread
 
 
-class Work(Protocol):
+class Serviceable(Protocol):
     def service(self) -> None: ...
 
 
 class Workers:
     def __init__(self, count: int, faults: FaultLog) -> None:
         self.count, self._faults = count, faults
-        self._queue: deque[Work] = deque()
+        self._queue: deque[Serviceable] = deque()
         self._changed = Condition()
         self._threads: list[Thread] = []
         self._is_stopping = False
@@ -24,12 +24,12 @@ class Workers:
     def start(self, start_thread: StartThread) -> None:
         self._threads = [start_thread(f"worker-{number}", self._serve) for number in range(self.count)]
 
-    def add(self, work: Work, goes_first: bool = False) -> None:
+    def add(self, work: Serviceable, goes_first: bool = False) -> None:
         with self._changed:
             self._queue.insert(0 if goes_first else len(self._queue), work)
             self._changed.notify()
 
-    def withdraw(self, work: Work) -> bool:
+    def withdraw(self, work: Serviceable) -> bool:
         """False if a thread has taken it."""
         with self._changed:
             if is_waiting := work in self._queue:
@@ -51,7 +51,7 @@ class Workers:
             with self._faults.noting("request_failed"):
                 work.service()
 
-    def _next(self) -> Work | None:
+    def _next(self) -> Serviceable | None:
         with self._changed:
             while not (self._queue or self._is_stopping):
                 self._changed.wait()

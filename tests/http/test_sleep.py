@@ -225,11 +225,11 @@ def test_the_start_is_not_repeated_and_its_files_are_not_read_again(site):
     assert server.log.count("ready\n") == 1
 
 
-def test_the_password_stays_hidden_and_a_lost_database_is_waited_for(cluster_site):
-    site = cluster_site
-    site.apply('[tasks.job]\nrun = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done"')
+def down_for_a_restart(site):
+    """While the file `down` exists, the store cannot be opened."""
     refuse = f"""
         import os
+        {NO_MARGIN}
         from qinglong.model.errors import StoreError
         from qinglong.installation import Installation
 
@@ -240,7 +240,13 @@ def test_the_password_stays_hidden_and_a_lost_database_is_waited_for(cluster_sit
 
         Installation._connect = connect
     """
-    run, server = site.start("job"), site.serve(*QUICKLY, env=patched(site, refuse) | {"PGPASSWORD": "hunter2"})
+    return patched(site, refuse)
+
+
+def test_the_password_stays_hidden_and_a_lost_database_is_waited_for(cluster_site):
+    site = cluster_site
+    site.apply('[tasks.job]\nrun = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done"')
+    run, server = site.start("job"), site.serve(*QUICKLY, env=down_for_a_restart(site) | {"PGPASSWORD": "hunter2"})
     pids_in(site.root / "pids")
     down = site.write("down", "")
     server.get("/api/v3/nothing")
@@ -249,6 +255,24 @@ def test_the_password_stays_hidden_and_a_lost_database_is_waited_for(cluster_sit
     down.unlink()
     site.write("go", "")
     assert site.wait(run)["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("way", ["lease", "signal"])
+def test_jobs_do_not_outlast_a_lease_or_a_stop_while_the_database_is_away(cluster_site, way):
+    site = cluster_site
+    site.apply('[tasks.job]\nrun = "echo $$ >> pids; exec sleep 600"')
+    run = site.start("job")
+    server = site.serve(*QUICKLY, "--lease", "3s" if way == "lease" else "5m", env=down_for_a_restart(site))
+    (pid,), down = pids_in(site.root / "pids"), site.write("down", "")
+    server.get("/api/v3/nothing")
+    wait_for(lambda: "It is down" in server.log)
+    if way == "signal":
+        assert server.stop() == 1
+    wait_for(lambda: not is_running(pid))
+    if way == "lease":
+        down.unlink()
+        site.wait(run)
+        assert site.attempts(run)[0]["status"] == "lost"
 
 
 @pytest.fixture
