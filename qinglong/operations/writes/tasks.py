@@ -109,6 +109,10 @@ def _store(
     # A confined task names no folder.
     if changed and call.may(UNCONFINE):
         task_folders.check(tx, call.installation.folder, call.keys.path, changed)
+        if syncs := [task_id for task_id, task in changed.items() if any(step.synced for step in task.steps.values())]:
+            from qinglong.operations.writes.subscriptions import follow_sync_tasks
+
+            follow_sync_tasks(tx, call.project, syncs)
     call.touch("task", *(change.task_id for change in changes if change.action != tasks.Action.UNCHANGED))
     return changes
 
