@@ -2,6 +2,7 @@
 
 import json
 from enum import Enum, auto
+from time import monotonic
 from typing import NamedTuple
 
 from qinglong.control import alerts, fan_outs, locks, workflows
@@ -24,6 +25,7 @@ from qinglong.model.states import (
 from qinglong.model.subscription import Release
 from qinglong.model.task import StepSpec
 from qinglong.model.text import one_line
+from qinglong.model.units import MINUTE, SECOND
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
 from qinglong.store.reads import scripts, subscriptions
@@ -52,6 +54,8 @@ class Claim(NamedTuple):
     takes_slot: bool = True
     #: For a task with a webhook: the body of the call that started the run.
     payload: bytes | None = None
+    #: On the monotonic clock.
+    claimed_at: float | None = None
 
     @property
     def id(self) -> str:
@@ -75,6 +79,8 @@ class Result(NamedTuple):
     message: str = ""
     #: Its executor was stopped, and ended it after the grace period.
     ended_by_stop: bool = False
+    #: As in its claim.
+    claimed_at: float | None = None
 
     @property
     def id(self) -> str:
@@ -189,6 +195,7 @@ def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, s
         timezone=workflow.task.timezone,
         script_folder=scripts.state(tx, place.project_id) if in_project else None,
         payload=payload_of(tx, workflow),
+        claimed_at=monotonic(),
         takes_slot=not workflow.task.keep_alive,
         release=subscriptions.release(tx, place.project_id, step.spec.subscription) if step.spec.subscription else None,
     )
@@ -226,6 +233,7 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         # That is how such a job is meant to end, so it is no failure.
         workflow.cancel("server_stopped")
         outcome = outcome._replace(status=CANCELLED.status, code=CANCELLED.code)
+    _discount_clock_jump(tx, result, step, workflow.journal.at_ms)
     _end_attempt(tx, result, outcome, log_bytes, workflow.journal.at_ms)
     workflow.end_attempt(step, outcome)
     workflow.run.bytes += workflows.text_room(place.step_key, _detail(outcome), outcome.code, _scripts(result))
@@ -238,6 +246,16 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         alerts.message(tx, workflow, step, result.message)
     workflows.save(tx, workflow)
     return True
+
+
+def _discount_clock_jump(tx: Transaction, result: Result, step: Step, now: int) -> None:
+    """A job that was running when NTP set the clock ten days on did not take ten days, and is not slow."""
+    if result.claimed_at is None:
+        return
+    started_at_ms = now - round((monotonic() - result.claimed_at) * SECOND)
+    # The step's last change was the start of this attempt.
+    if started_at_ms - step.updated_at_ms > MINUTE:
+        queue.move_attempt_start(tx, result.place.run_seq, result.number, started_at_ms)
 
 
 def _end_attempt(tx: Transaction, result: Result, outcome: Outcome, log_bytes: int, at_ms: int) -> bool:

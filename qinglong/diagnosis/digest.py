@@ -17,7 +17,7 @@ from qinglong.model.shapes import Json
 from qinglong.model.states import attempt_id
 from qinglong.model.text import one_line
 from qinglong.model.trends import KEPT_FAILURES, Troubles, step_family
-from qinglong.model.units import parse_duration
+from qinglong.model.units import DAY, parse_duration
 from qinglong.projection.log_tail import last_line
 from qinglong.projection.pages import encode, parse_stored, present, untrusted
 from qinglong.projection.tasks import STORED_SKIPS, flaky_fields, slow_fields
@@ -38,19 +38,21 @@ def make_digest(db: Reader, project: str, args: Json, with_details: bool) -> Jso
     if since_ms > now:
         raise InputError(f"since lies in the future: it is now {now} in Unix milliseconds.", "invalid_digest_query")
     ahead_until_ms = now + parse_duration(args.get("ahead", _DEFAULT_AHEAD))
-    totals = digest.totals(db, project, since_ms, ahead_until_ms)
+    # A later time came from a clock that was far ahead. It must not stay in every digest until that day comes.
+    period = since_ms, now + DAY
+    totals = digest.totals(db, project, *period, ahead_until_ms)
     failing = {
-        task_id: _failing(db, project, task_id, troubles, since_ms, with_details)
-        for task_id, troubles in digest.failing(db, project, since_ms, limit).items()
+        task_id: _failing(db, project, task_id, troubles, period, with_details)
+        for task_id, troubles in digest.failing(db, project, *period, limit).items()
     }
     still_failing = {
         task_id: {"atMs": troubles.failed_at_ms, "failuresInRow": troubles.failures_in_row}
         | _changes(db, project, task_id, with_details)
-        for task_id, troubles in digest.still_failing(db, project, since_ms, limit).items()
+        for task_id, troubles in digest.still_failing(db, project, *period, limit).items()
     }
-    flaky = {task_id: flaky_fields(each) for task_id, each in digest.flaky(db, project, since_ms, limit).items()}
-    slow = {task_id: slow_fields(each) for task_id, each in digest.slow(db, project, since_ms, limit).items()}
-    skipped = {each.task_id: _skips(each, since_ms) for each in digest.skipped(db, project, since_ms, limit)}
+    flaky = {task_id: flaky_fields(each) for task_id, each in digest.flaky(db, project, *period, limit).items()}
+    slow = {task_id: slow_fields(each) for task_id, each in digest.slow(db, project, *period, limit).items()}
+    skipped = {each.task_id: _skips(each, since_ms) for each in digest.skipped(db, project, *period, limit)}
     parts: dict[str, _Part] = {
         "failing": (failing, totals.failing),
         "stillFailing": (still_failing, totals.still_failing),
@@ -93,8 +95,11 @@ def _cut_to_fit(reply: Json) -> None:
         reply[largest].pop()
 
 
-def _failing(db: Reader, project: str, task_id: str, troubles: Troubles, since_ms: int, with_details: bool) -> Json:
-    failures = [each for each in trends.failures(db, project, task_id) if each.at_ms >= since_ms]
+def _failing(
+    db: Reader, project: str, task_id: str, troubles: Troubles, period: tuple[int, int], with_details: bool
+) -> Json:
+    since_ms, latest_ms = period
+    failures = [each for each in trends.failures(db, project, task_id) if since_ms <= each.at_ms <= latest_ms]
     groups: dict[tuple[str, str, int], list[Failure]] = {}
     for each in failures:
         groups.setdefault((step_family(each.step_key), each.result_code, each.required), []).append(each)
@@ -149,7 +154,7 @@ def _changes(db: Reader, project: str, task_id: str, with_details: bool) -> Json
 def _skips(task: SkippedTask, since_ms: int) -> Json:
     """A stretch of skipped firings that began earlier counts whole."""
     stored = parse_stored(task.recent_skips, STORED_SKIPS)
-    stretches = [each for each in stored if each["atMs"] >= since_ms]
+    stretches = [each for each in stored if since_ms <= each["atMs"] <= task.at_ms]
     may_have_more = len(stretches) == STORED_SKIPS.longest or any("orMore" in each for each in stretches)
     return present(
         reason=task.reason,

@@ -35,7 +35,8 @@ def find_obstacle(db: Reader, project: str, task: Json | None, has_run: bool, wi
     if not task["schedule"] and "keepAlive" not in task:
         message = f"The task runs when its webhook is called: POST /hooks/{project}/{task['taskId']}."
         rejected = f"'{command('audit', project)}' shows calls that were rejected."
-        return None if has_run else Obstacle("no_schedule", f"{message} {rejected}")
+        is_called = has_run and "successOverdue" not in task
+        return None if is_called else Obstacle("no_schedule", f"{message} {rejected}")
     if "scheduleError" in task:
         return Obstacle("schedule_error", f"The task's schedule cannot be evaluated: {task['scheduleError']}")
     if not owners.servers(db):
@@ -81,8 +82,13 @@ def warnings(
 ) -> list[str]:
     """Sentences about a task's overview. The diagnosis of a stuck run says so itself."""
     sentences = []
-    # Otherwise its latest result says so already.
-    if task["failing"] and task["recent"] and task["recent"][0]["status"] == RunStatus.CANCELLED:
+    latest = task["recent"][0] if task["recent"] else None
+    # Otherwise the result that is shown says so already.
+    if (
+        task["failing"]
+        and latest
+        and (latest["status"] == RunStatus.CANCELLED or diagnosed_run_id not in (None, latest["runId"]))
+    ):
         sentences.append("The task is still failing: an earlier run failed, and none has succeeded since.")
     if (stuck := task.get("stuckRun")) and stuck["runId"] != diagnosed_run_id:
         sentences.append(words.stuck(f"Run {stuck['runId']}", stuck["runId"], project))

@@ -269,6 +269,7 @@ def _result_of(job: Job, ended: Exit) -> Result:
         written_secrets=b"" if secrets.fault else secrets.content,
         message=_message_of(notify.content, masks),
         ended_by_stop=ended.ended_by is EndedBy.SHUTDOWN,
+        claimed_at=job.claim.claimed_at,
     )
 
 

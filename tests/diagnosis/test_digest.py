@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from qinglong.control import skips
+from qinglong.control import alerts, attempts, skips
 from qinglong.model.states import SkipReason
 from qinglong.model.units import DAY, HOUR, MINUTE, SECOND
 from tests.projection.play import execute, play
@@ -203,3 +203,54 @@ def test_the_line_of_a_node_crash_is_its_error(any_api, error):
     log = f"Error: an earlier one\n  throw err;\n  ^\n\n{error}\n{stack}\nNode.js v20.20.2\n"
     History(any_api.site).run("job", FAILED, log=log.encode())
     assert any_api.get("digest").json["failing"][0]["causes"][0]["lastLine"] == error
+
+
+def test_what_a_clock_far_ahead_dated_does_not_stay_in_every_digest(any_site):
+    site = any_site
+    site.apply("tasks.job.run = 'true'\ntasks.mended.run = 'true'")
+    history = History(site)
+    history.now += 3650 * DAY
+    history.run("job", FAILED)
+    history.run("mended", FAILED)
+    site.change(skips.record, "default", "job", SkipReason.MISSED, history.now)
+    history.now -= 3650 * DAY
+    history.run("mended")
+    digest = site.perform("digest")
+    assert [listed(digest, name) for name in ("failing", "stillFailing", "skipped")] == [[], ["job"], []]
+    assert digest["omitted"] == {}
+
+    history.run("job", TIMED_OUT)
+    site.change(skips.record, "default", "job", SkipReason.OVERLAP, history.now)
+    digest = site.perform("digest")
+    assert (digest["failing"][0]["runs"], digest["skipped"][0]["count"]) == (1, 1)
+
+
+def test_a_job_that_runs_while_the_clock_is_set_forward_is_not_slow(site, history):
+    for _ in range(4):
+        history.run("job")
+    site.start("job")
+    claim = history.claim()
+    history.now += 10 * DAY
+    result = attempts.Result(claim.place, claim.number, OK, claimed_at=claim.claimed_at)
+    site.change(attempts.finish, site.keys, result, 0)
+    assert site.perform("digest")["slow"] == []
+    history.run("job", takes=HOUR)
+    assert listed(site.perform("digest"), "slow") == ["job"]
+
+
+def test_why_says_that_a_running_task_is_failing(site, history):
+    history.run("job", FAILED)
+    assert "still failing" not in site.cli("why", "job").stdout
+    site.start("job")
+    history.claim()
+    assert "still failing" in site.cli("why", "job").stdout
+
+
+def test_why_an_overdue_heartbeat_points_to_rejected_calls(site):
+    history = History(site)
+    site.apply("tasks.beat = {webhook = 'BEAT', expect = '1h'}")
+    history.run("beat")
+    assert "rejected" not in site.perform("task.diagnose", taskId="beat")["summary"]
+    history.now += 2 * HOUR
+    site.change(alerts.success_overdue, "default", "beat")
+    assert "shows calls that were rejected" in site.perform("task.diagnose", taskId="beat")["summary"]

@@ -23,17 +23,19 @@ class DigestTotals(NamedTuple):
     upcoming: int
 
 
-def totals(db: Reader, project: str, since_ms: int, ahead_until_ms: int) -> DigestTotals:
+def totals(db: Reader, project: str, since_ms: int, latest_ms: int, ahead_until_ms: int) -> DigestTotals:
+    period = since_ms, latest_ms
     sql = """SELECT count(*), count(schedule_error),
-        count(CASE WHEN skip_reason IS NOT NULL AND skip_at_ms >= ? THEN 1 END),
+        count(CASE WHEN skip_reason IS NOT NULL AND skip_at_ms BETWEEN ? AND ? THEN 1 END),
         count(CASE WHEN next_at_ms <= ? AND schedule_error IS NULL THEN 1 END)
         FROM tasks WHERE project_id = ? AND deleted = 0"""
-    tasks, unschedulable, skipped, upcoming = db.rows(sql, (since_ms, ahead_until_ms, project))[0]
-    sql = """SELECT count(CASE WHEN failed_at_ms >= ? THEN 1 END),
-        count(CASE WHEN failed_at_ms < ? AND failures_in_row > 0 THEN 1 END),
-        count(CASE WHEN flaky_at_ms >= ? THEN 1 END), count(CASE WHEN slow_at_ms >= ? THEN 1 END)
+    tasks, unschedulable, skipped, upcoming = db.rows(sql, (*period, ahead_until_ms, project))[0]
+    sql = """SELECT count(CASE WHEN failed_at_ms BETWEEN ? AND ? THEN 1 END),
+        count(CASE WHEN failed_at_ms NOT BETWEEN ? AND ? AND failures_in_row > 0 THEN 1 END),
+        count(CASE WHEN flaky_at_ms BETWEEN ? AND ? THEN 1 END),
+        count(CASE WHEN slow_at_ms BETWEEN ? AND ? THEN 1 END)
         FROM task_troubles WHERE project_id = ?"""
-    failing, still_failing, flaky, slow = db.rows(sql, (*[since_ms] * 4, project))[0]
+    failing, still_failing, flaky, slow = db.rows(sql, (*period * 4, project))[0]
     return DigestTotals(
         tasks=tasks,
         unschedulable=unschedulable,
@@ -46,25 +48,31 @@ def totals(db: Reader, project: str, since_ms: int, ahead_until_ms: int) -> Dige
     )
 
 
-def failing(db: Reader, project: str, since_ms: int, count: int) -> dict[str, Troubles]:
-    sql = f"{_TROUBLES} AND failed_at_ms >= ? ORDER BY failures_in_row DESC, failed_at_ms DESC, task_id LIMIT ?"
-    return {row[0]: record(Troubles, row[1:]) for row in db.rows(sql, (project, since_ms, count))}
-
-
-def still_failing(db: Reader, project: str, since_ms: int, count: int) -> dict[str, Troubles]:
-    sql = f"""{_TROUBLES} AND failed_at_ms < ? AND failures_in_row > 0
+def failing(db: Reader, project: str, since_ms: int, latest_ms: int, count: int) -> dict[str, Troubles]:
+    sql = f"""{_TROUBLES} AND failed_at_ms BETWEEN ? AND ?
         ORDER BY failures_in_row DESC, failed_at_ms DESC, task_id LIMIT ?"""
-    return {row[0]: record(Troubles, row[1:]) for row in db.rows(sql, (project, since_ms, count))}
+    rows = db.rows(sql, (project, since_ms, latest_ms, count))
+    return {row[0]: record(Troubles, row[1:]) for row in rows}
 
 
-def flaky(db: Reader, project: str, since_ms: int, count: int) -> dict[str, Troubles]:
-    sql = f"{_TROUBLES} AND flaky_at_ms >= ? ORDER BY retries + flips DESC, task_id LIMIT ?"
-    return {row[0]: record(Troubles, row[1:]) for row in db.rows(sql, (project, since_ms, count))}
+def still_failing(db: Reader, project: str, since_ms: int, latest_ms: int, count: int) -> dict[str, Troubles]:
+    sql = f"""{_TROUBLES} AND failed_at_ms NOT BETWEEN ? AND ? AND failures_in_row > 0
+        ORDER BY failures_in_row DESC, failed_at_ms DESC, task_id LIMIT ?"""
+    rows = db.rows(sql, (project, since_ms, latest_ms, count))
+    return {row[0]: record(Troubles, row[1:]) for row in rows}
 
 
-def slow(db: Reader, project: str, since_ms: int, count: int) -> dict[str, Troubles]:
-    sql = f"{_TROUBLES} AND slow_at_ms >= ? ORDER BY is_slow DESC, slow_ms - usual_ms DESC, task_id LIMIT ?"
-    return {row[0]: record(Troubles, row[1:]) for row in db.rows(sql, (project, since_ms, count))}
+def flaky(db: Reader, project: str, since_ms: int, latest_ms: int, count: int) -> dict[str, Troubles]:
+    sql = f"{_TROUBLES} AND flaky_at_ms BETWEEN ? AND ? ORDER BY retries + flips DESC, task_id LIMIT ?"
+    rows = db.rows(sql, (project, since_ms, latest_ms, count))
+    return {row[0]: record(Troubles, row[1:]) for row in rows}
+
+
+def slow(db: Reader, project: str, since_ms: int, latest_ms: int, count: int) -> dict[str, Troubles]:
+    sql = f"""{_TROUBLES} AND slow_at_ms BETWEEN ? AND ?
+        ORDER BY is_slow DESC, slow_ms - usual_ms DESC, task_id LIMIT ?"""
+    rows = db.rows(sql, (project, since_ms, latest_ms, count))
+    return {row[0]: record(Troubles, row[1:]) for row in rows}
 
 
 class SkippedTask(NamedTuple):
@@ -76,12 +84,12 @@ class SkippedTask(NamedTuple):
     recent_skips: str
 
 
-def skipped(db: Reader, project: str, since_ms: int, count: int) -> list[SkippedTask]:
+def skipped(db: Reader, project: str, since_ms: int, latest_ms: int, count: int) -> list[SkippedTask]:
     """Latest first, which the index gives without a look at the other tasks."""
     sql = """SELECT id, skip_reason, skip_at_ms, skip_run_id, recent_skips FROM tasks
-        WHERE project_id = ? AND skip_reason IS NOT NULL AND skip_at_ms >= ? AND deleted = 0
+        WHERE project_id = ? AND skip_reason IS NOT NULL AND skip_at_ms BETWEEN ? AND ? AND deleted = 0
         ORDER BY skip_at_ms DESC LIMIT ?"""
-    return [record(SkippedTask, row) for row in db.rows(sql, (project, since_ms, count))]
+    return [record(SkippedTask, row) for row in db.rows(sql, (project, since_ms, latest_ms, count))]
 
 
 def upcoming(db: Reader, project: str, until_ms: int, count: int) -> dict[str, int]:

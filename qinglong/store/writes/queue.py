@@ -129,6 +129,10 @@ def end_attempt(
     return bool(tx.execute(sql, (*outcome, log_bytes, scripts, now, seq, number)))
 
 
+def move_attempt_start(tx: Transaction, seq: int, number: int, started_at_ms: int) -> None:
+    tx.execute("UPDATE attempts SET started_at_ms = ? WHERE run_seq = ? AND number = ?", (started_at_ms, seq, number))
+
+
 class OpenAttempt(NamedTuple):
     """An attempt that has not ended."""
 
