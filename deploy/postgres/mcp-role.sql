@@ -19,7 +19,8 @@ GRANT SELECT ON store_format, projects, credentials, tasks, runs, steps, events,
 -- A diagnosis says which keys and secrets changed. It needs neither a definition nor a secret's value.
 GRANT SELECT (project_id, task_id, revision, changed_keys, secret_names) ON revisions TO qinglong_mcp;
 GRANT SELECT (project_id, name, updated_at_ms) ON secrets TO qinglong_mcp;
-GRANT SELECT ON receivers, alert_rules, alerts_given_up TO qinglong_mcp;
+GRANT SELECT ON receivers, alert_rules, alerts_given_up, locks, kept_alive TO qinglong_mcp;
+GRANT SELECT ON task_results, task_weeks, task_failures, task_troubles TO qinglong_mcp;
 GRANT SELECT (project_id, task_id, secret_name, tries, deferred) ON alerts TO qinglong_mcp;
 
 -- Not seq: the database alone decides a record's place.

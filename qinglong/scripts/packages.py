@@ -139,7 +139,8 @@ def _fill(
         listed = ["--requirement", "requirements.txt"] if wanted.requirements else []
         quiet = ["--no-input", "--disable-pip-version-check", "--no-warn-script-location", "--no-warn-conflicts"]
         target = ["--no-cache-dir", "--no-user", "--target", f"{partial}/python"]
-        installer.run("pip", ["python3", "-I", "-m", "pip", "install", *quiet, *target, *listed, "--", *wanted.pip])
+        # As one word: pyenv watches for "-m pip", and then fails in the sandbox as it tries to rewrite its shims.
+        installer.run("pip", ["python3", "-I", "-mpip", "install", *quiet, *target, *listed, "--", *wanted.pip])
     if wanted.needs_npm:
         quiet = ["--no-audit", "--no-fund", "--no-update-notifier"]
         # With --install-links, a package from a folder is copied. A link to it would not outlast its version.

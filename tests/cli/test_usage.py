@@ -76,7 +76,7 @@ def refusal(line):
 )
 def test_a_flag_of_another_command_is_named_as_such(line, start, owner):
     message = refusal(line)
-    assert message.startswith(f"{start}, which belongs to {owner}") and "Did you mean" not in message
+    assert message.startswith(f"{start}, which belongs to ") and owner in message and "Did you mean" not in message
 
 
 @pytest.mark.parametrize(

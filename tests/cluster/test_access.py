@@ -84,6 +84,7 @@ def test_the_mcp_role_serves_every_tool_and_can_do_nothing_else(cluster_site, po
 
     calls = [(tool, {"runId": failed}) for tool in ("run.get", "run.events.list", "run.steps.list", "run.log.excerpt")]
     calls += [(tool, {}) for tool in ("run.list", "run.history", "task.list", "overview")]
+    calls += [("digest", {}), ("log.search", {"text": "broken"}), ("overview", {"search": "t", "state": "failing"})]
     calls += [("task.get", {"taskId": "t"}), ("run.diagnose", {"taskId": "t"}), ("run.diagnose", {"runId": waiting})]
     assert len({tool for tool, _ in calls}) == len(TOOLS)
     env, answers = site.env | {"QINGLONG_TOKEN": site.token("viewer")}, []
@@ -91,6 +92,8 @@ def test_the_mcp_role_serves_every_tool_and_can_do_nothing_else(cluster_site, po
         with Host(env | {"QINGLONG_DATABASE": database}) as host:
             host.initialize("2025-06-18")
             answers.append([host.call(tool, **arguments) for tool, arguments in calls])
+    for digest in (each for answer in answers for each in answer if "untilMs" in each):
+        del digest["sinceMs"], digest["untilMs"]
     assert answers[0] == answers[1]
     assert not [answer for answer in answers[0] if "code" in answer]
     assert "KEY" in str(answers[0][-2]) and "broken" in str(answers[0][3])

@@ -28,7 +28,7 @@ for module in pkgutil.walk_packages(qinglong.__path__, "qinglong."):
 @pytest.mark.parametrize(
     ("artifact", "left_out"),
     [
-        ("headless", ["cli.commands.console", "cli.commands.demo", "http", "store.postgres"]),
+        ("headless", ["cli.commands.console", "cli.commands.demo", "http", "sleep", "store.postgres"]),
         ("edge", ["store.postgres"]),
         ("cluster", []),
     ],

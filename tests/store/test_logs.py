@@ -42,11 +42,11 @@ class Attempt:
         return self.store.rows("SELECT count(*) FROM log_chunks WHERE attempt_id = ?", (self.id,))[0][0]
 
 
-def expected(printed, cap, offset, length):
+def expected(printed, cap, tail_size, offset, length):
     total = len(printed)
-    head_end, tail_start = (cap - cap // 2, total - cap // 2) if total > cap else (total, total)
+    head_end, tail_start = (cap - cap // 2, total - tail_size) if total > cap else (total, total)
     if offset < 0:
-        offset = max(total + offset, tail_start if total > cap else 0)
+        offset = max(total + offset, tail_start if tail_start > head_end else 0)
     start = tail_start if head_end <= offset < tail_start else min(offset, total)
     end = min(start + length, head_end if start < head_end < tail_start else total)
     return start, printed[start:end], total, tail_start - head_end
@@ -62,10 +62,13 @@ def test_reads_match_what_was_printed(store, tmp_path, seed):
             if step == 14:
                 attempt.end()
             total = len(attempt.printed)
+            # To spare the flash, the saved tail of a running job may be as short as half of its room.
+            tail_size = total - (cap - cap // 2) - store.logs.read(attempt.id, 0, 1).omitted
+            assert total <= cap or (cap // 2 if step == 14 else cap // 4) <= tail_size <= cap // 2
             for offset in (0, cap // 2 - 1, cap // 2 + 1, total, total + 9, -1, -total, chance.randrange(total)):
                 length = chance.choice([1, 500, 32768])
                 found = store.logs.read(attempt.id, offset, length)
-                assert (*found[:3], found.omitted) == expected(attempt.printed, cap, offset, length)
+                assert (*found[:3], found.omitted) == expected(attempt.printed, cap, tail_size, offset, length)
                 assert not found.omitted or found.omitted_at == cap - cap // 2
         kept = min(cap, len(attempt.printed))
         assert kept <= store.logs.size(attempt.id) <= kept * 1.05 + 2 * CHUNK

@@ -164,9 +164,9 @@ def revisions_after(db: Reader, after: tuple[str, str, int], count: int) -> list
             (SELECT created_at_ms FROM revisions AS later WHERE later.project_id = revisions.project_id
                 AND later.task_id = revisions.task_id AND later.revision > revisions.revision
                 ORDER BY later.revision LIMIT 1),
-            CASE WHEN deleted = 1 AND run_bytes = 0 THEN updated_at_ms END)
-        FROM revisions CROSS JOIN tasks WHERE (revisions.project_id, task_id, revisions.revision) > (?, ?, ?)
-        AND tasks.project_id = revisions.project_id AND tasks.id = task_id
+            (SELECT updated_at_ms FROM tasks WHERE tasks.project_id = revisions.project_id AND tasks.id = task_id
+                AND deleted = 1 AND run_bytes = 0))
+        FROM revisions WHERE (revisions.project_id, task_id, revisions.revision) > (?, ?, ?)
         ORDER BY revisions.project_id, task_id, revisions.revision LIMIT ?"""
     return [
         StoredRevision(task=(project, task_id), number=number, bytes=size, replaced_at_ms=replaced_at_ms)
