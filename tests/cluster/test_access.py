@@ -93,7 +93,7 @@ def test_the_mcp_role_serves_every_tool_and_can_do_nothing_else(cluster_site, po
             host.initialize("2025-06-18")
             answers.append([host.call(tool, **arguments) for tool, arguments in calls])
     for digest in (each for answer in answers for each in answer if "untilMs" in each):
-        del digest["sinceMs"], digest["untilMs"]
+        del digest["sinceMs"], digest["untilMs"], digest["upcomingUntilMs"]
     assert answers[0] == answers[1]
     assert not [answer for answer in answers[0] if "code" in answer]
     assert "KEY" in str(answers[0][-2]) and "broken" in str(answers[0][3])

@@ -117,6 +117,11 @@ def _shape(db: Reader, attempt_id: str) -> tuple[int, int, int]:
 def _copy_some(tx: Transaction, files: Logs, attempt_id: str, total: int) -> int:
     """Carry on from where the stored log ends. Returns the offset reached."""
     head_end, tail_start, offset = _shape(tx, attempt_id)
+    on_disk = files.read(attempt_id, 0, 0)
+    if head_end < on_disk.omitted_at + on_disk.omitted < tail_start and on_disk.omitted:
+        # The last save of a job's tail reaches further back than the ones before, so the tail is copied anew.
+        tx.execute("DELETE FROM log_chunks WHERE attempt_id = ? AND start >= ?", (attempt_id, head_end))
+        offset = head_end
     offset -= offset % CHUNK
     for _ in range(_CHUNKS_A_COMMIT):
         piece = files.read(attempt_id, offset, CHUNK)
