@@ -14,6 +14,12 @@ from qinglong.model.limits import KIB
 _SHELLS = ("sh", "ash", "bash", "dash", ".", "source")
 _INTERPRETER = re.compile(r"(?:python|pypy|perl|ruby|php|lua)[0-9.]*|node|ts-node|tsx")
 _EXTENSIONS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".pl", ".rb", ".php", ".lua")
+# The real command follows each of these, after any options and numbers.
+_LEAD_INS = (
+    "exec", "if", "then", "else", "do", "{", "!",
+    "env", "nice", "ionice", "nohup", "time", "timeout", "chronic", "flock",
+)  # fmt: skip
+_NUMBER = re.compile(r"[0-9.]+[smhd]?")
 # These bound what a start costs.
 _COMMANDS = 8
 _SCRIPTS = 4
@@ -44,6 +50,9 @@ def named_scripts(command: str | Sequence[str]) -> list[Script]:
 # The children of a fan-out, and the runs of a backlog, all have one command.
 @lru_cache(maxsize=4)
 def _named_scripts(command: str | tuple[str, ...]) -> list[Script]:
+    if not isinstance(command, str) and os.path.basename(command[0]) in _SHELLS and "-c" in command[1:-1]:
+        # As an imported crontab with a SHELL has it.
+        command = command[command.index("-c") + 1]
     commands: list[Sequence[str]] = [command]
     if isinstance(command, str):
         parts = re.split(r"[;&|()\n]+", command, maxsplit=_COMMANDS)[:_COMMANDS]
@@ -63,17 +72,21 @@ def _named_scripts(command: str | tuple[str, ...]) -> list[Script]:
 
 def _scripts_among(words: Sequence[str]) -> Iterable[Script]:
     program = ""
-    awaits_script = is_redirected = False
+    awaits_script = awaits_lock_file = is_redirected = False
     for word in words:
         if word.startswith((">", "1>", "2>")):
             is_redirected = True
-        if is_redirected or word.startswith("-") or (not program and (word == "exec" or "=" in word)):
+        if is_redirected or word.startswith("-") or (not program and ("=" in word or _NUMBER.fullmatch(word))):
             continue
-        if not program:
+        if awaits_lock_file:
+            awaits_lock_file = False
+        elif not program:
             program = os.path.basename(word)
             awaits_script = program in _SHELLS or bool(_INTERPRETER.fullmatch(program))
             if "/" in word and not awaits_script:
                 yield Script(word, is_executed=True)
+            if program in _LEAD_INS:
+                program, awaits_lock_file = "", program == "flock"
         elif awaits_script:
             awaits_script = False
             yield Script(word, is_read_by_shell=program in _SHELLS)

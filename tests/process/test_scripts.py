@@ -13,6 +13,10 @@ from qinglong.process.scripts import inspect_scripts, named_scripts
         ('timeout 60 bash "$HOME/a.sh" | tee x', ["~/a.sh"]),
         (["/opt/tool", "b.js"], ["/opt/tool", "b.js"]),
         ("; ".join(f"sh {n}.sh" for n in range(1000)), ["0.sh", "1.sh", "2.sh", "3.sh"]),
+        (["/bin/bash", "-c", "cd /srv && ./backup --all > /dev/null"], ["/srv/./backup"]),
+        ("flock -w 10 /run/lock/x nice -n 19 /opt/backup /etc/hosts", ["/opt/backup"]),
+        ("timeout 2h env A=1 python3 report", ["report"]),
+        ("if [ -x /opt/rotate ]; then /opt/rotate; fi", ["/opt/rotate"]),
         ("echo hello", []),
     ],
 )
