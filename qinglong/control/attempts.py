@@ -233,7 +233,7 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         # That is how such a job is meant to end, so it is no failure.
         workflow.cancel("server_stopped")
         outcome = outcome._replace(status=CANCELLED.status, code=CANCELLED.code)
-    _discount_clock_jump(tx, result, step, workflow.journal.at_ms)
+    _discount_clock_jump(tx, result, workflow, step)
     _end_attempt(tx, result, outcome, log_bytes, workflow.journal.at_ms)
     workflow.end_attempt(step, outcome)
     workflow.run.bytes += workflows.text_room(place.step_key, _detail(outcome), outcome.code, _scripts(result))
@@ -248,14 +248,18 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
     return True
 
 
-def _discount_clock_jump(tx: Transaction, result: Result, step: Step, now: int) -> None:
+def _discount_clock_jump(tx: Transaction, result: Result, workflow: Workflow, step: Step) -> None:
     """A job that was running when NTP set the clock ten days on did not take ten days, and is not slow."""
     if result.claimed_at is None:
         return
-    started_at_ms = now - round((monotonic() - result.claimed_at) * SECOND)
+    started_at_ms = workflow.journal.at_ms - round((monotonic() - result.claimed_at) * SECOND)
     # The step's last change was the start of this attempt.
     if started_at_ms - step.updated_at_ms > MINUTE:
         queue.move_attempt_start(tx, result.place.run_seq, result.number, started_at_ms)
+        step.started_at_ms = started_at_ms
+        # A run must not begin later than one of its other attempts.
+        if len(workflow.steps) == step.attempt_count == 1:
+            workflow.run.started_at_ms = started_at_ms
 
 
 def _end_attempt(tx: Transaction, result: Result, outcome: Outcome, log_bytes: int, at_ms: int) -> bool:

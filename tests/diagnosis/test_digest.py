@@ -228,12 +228,14 @@ def test_what_a_clock_far_ahead_dated_does_not_stay_in_every_digest(any_site):
 def test_a_job_that_runs_while_the_clock_is_set_forward_is_not_slow(site, history):
     for _ in range(4):
         history.run("job")
-    site.start("job")
+    run_id = site.start("job")
     claim = history.claim()
     history.now += 10 * DAY
     result = attempts.Result(claim.place, claim.number, OK, claimed_at=claim.claimed_at)
     site.change(attempts.finish, site.keys, result, 0)
     assert site.perform("digest")["slow"] == []
+    for timed in (site.run(run_id), site.steps(run_id)["main"]):
+        assert 0 <= timed["finishedAtMs"] - timed["startedAtMs"] < MINUTE
     history.run("job", takes=HOUR)
     assert listed(site.perform("digest"), "slow") == ["job"]
 
