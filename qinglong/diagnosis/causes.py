@@ -4,6 +4,9 @@
 `with_audit` is for a holder of audit.read, who may see who rejected an approval.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from qinglong.diagnosis import summary, words
 from qinglong.diagnosis.changes import commit_of, since_last_success
 from qinglong.diagnosis.missing_modules import advice_for, find_missing_module
@@ -62,15 +65,20 @@ def diagnose_task(db: Reader, project: str, task_id: str, with_details: bool, wi
     return _bounded(result | {"summary": " ".join(sentences)})
 
 
-def _description(db: Reader, project: str, task_id: str, revision: int) -> object:
-    """A task whose definition is damaged must still be diagnosed."""
+@contextmanager
+def _if_readable() -> Iterator[None]:
+    """For what a diagnosis can do without. It may be damaged, and MCP's role in a Cluster may not read it."""
     try:
-        definition = parse_stored(tasks.definition_text(db, project, task_id, revision), _DEFINITION)
+        yield
     except StoreError as error:
-        if error.code != "store_damaged":
+        if error.code not in ("store_damaged", "store_read_only"):
             raise
-        return None
-    return definition.get("description")
+
+
+def _description(db: Reader, project: str, task_id: str, revision: int) -> object:
+    with _if_readable():
+        return parse_stored(tasks.definition_text(db, project, task_id, revision), _DEFINITION).get("description")
+    return None
 
 
 def _without_a_run(task_id: str) -> Json:
@@ -109,7 +117,8 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, w
     ]
     for cause in causes:
         if with_audit and cause["resultCode"] == "rejected":
-            cause |= present(rejectedBy=decided_by(db, run.project_id, run.id, cause["stepKey"], _CHANGES_SEARCHED))
+            with _if_readable():
+                cause |= present(rejectedBy=decided_by(db, run.project_id, run.id, cause["stepKey"], _CHANGES_SEARCHED))
     skipped = runs.skipped_steps(db, run.seq, MOST_SKIPPED + 1) if steps else []
     result = present(
         taskId=run.task_id,

@@ -84,7 +84,7 @@ def test_a_shortened_log_keeps_both_ends_at_their_offsets(store, tmp_path, cap, 
         assert store.logs.shorten(attempt.id, keep) == store.logs.size(attempt.id) < 3 * keep
         for offset in (0, keep - 1, keep, printed - keep, -1):
             found = store.logs.read(attempt.id, offset, 32768)
-            assert (*found[:3], found.omitted) == expected(attempt.printed, 2 * keep, offset, 32768)
+            assert (*found[:3], found.omitted) == expected(attempt.printed, 2 * keep, keep, offset, 32768)
 
 
 def test_silence_and_retirement_leave_nothing(store, tmp_path):
