@@ -95,7 +95,7 @@ def follow_sync_tasks(tx: Transaction, project: str, task_ids: list[str]) -> Non
 
 
 def _stored_settings(call: Call, name: str) -> SubscriptionSettings | None:
-    """Its task has the latest: the owner may have edited that, or applied an export, since the last sync."""
+    """From its task, if it has one: that also serves where its own record is damaged."""
     from qinglong.control.subscriptions import sync_definition
 
     if definition := sync_definition(call.db, call.project, name):
@@ -188,12 +188,6 @@ def _sync(call: Call) -> Json:
     _require_may_change(call, settings)
     if subscriptions.sync_definition(call.db, call.project, name) is None:
         subscriptions.save(call.tx, call.project, name, settings, None, call.installation.timezone)
-    elif name not in reads.names(call.db, call.project):
-        from qinglong.sources.subscription.request import check
-
-        check(settings)
-        subscriptions.check_name(call.db, call.project, name)
-        writes.put_settings(call.tx, call.project, name, settings)
     run_id = _start_sync(call, name)
     # Not a parameter of the run, which an operator could set: a forge gives the commits of any fork.
     writes.want(call.tx, call.project, name, call.body.get("to", LATEST), run_id)
