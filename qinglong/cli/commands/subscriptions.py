@@ -39,7 +39,7 @@ def _row(subscription: Json, now: int) -> tuple[Cell, ...]:
         str(subscription["tasks"]),
         subscription.get("commit", "")[:12] + (" pinned" if subscription["pinned"] else ""),
         relative(subscription["updatedAtMs"], now) if "updatedAtMs" in subscription else "never",
-        relative(subscription["nextSyncAtMs"], now) if "nextSyncAtMs" in subscription else "",
+        relative(subscription["nextSyncAtMs"], now) if "nextSyncAtMs" in subscription else "by hand",
         subscription["url"],
     )
 

@@ -30,6 +30,9 @@ class View(NamedTuple):
 
 
 def explain(output: str, view: View) -> str | None:
+    # No grant can help here: the shims run outside the sandbox too.
+    if "pyenv: cannot rehash" in output[-300:]:
+        return "pip succeeded, but its sandbox does not let pyenv renew its shims. Write 'python3 -mpip' for pip."
     for line in reversed(output.splitlines()):
         is_refused = bool(re.search(_REFUSED, line))
         if is_refused or (view.hides_files and re.search(_MISSING, line)):
@@ -43,7 +46,8 @@ def explain(output: str, view: View) -> str | None:
     if re.search(_REFUSED, output) and re.search("(?i)connect|socket|listen", output):
         if any(str(port) in output for port in view.closed_ports):
             return "Its sandbox refused it the port of the Cluster's database. That needs a task with no sandbox."
-        return "Its sandbox may have refused it a unix socket or a low port. That needs a task with no sandbox."
+        ports = "a port, such as that of the Cluster's database" if view.closed_ports else "a low port"
+        return f"Its sandbox may have refused it a unix socket or {ports}. That needs a task with no sandbox."
     return None
 
 
