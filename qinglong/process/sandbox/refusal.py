@@ -10,6 +10,7 @@ from qinglong.process.mounts import is_within
 _REFUSED = r"(?i)permission denied|operation not permitted|read-only file system|\bE(?:ACCES|PERM|ROFS)\b"
 _MISSING = r"(?i)no such file|not found|directory nonexistent|\bENOENT\b"
 _OFFLINE = r"(?i)resolv|getaddrinfo|EAI_AGAIN|connect|socket|network|bad address"
+_PYENV = r"pyenv:\scannot\srehash"
 # A path with a slash in it, but not the tail of a URL, nor the program that starts a line such as "/bin/sh: 1: ...".
 _PATH = r"""(?<=[\s'"`‘(=])[\w.~-]*/[^\s'"`’:,()]+"""
 
@@ -31,7 +32,7 @@ class View(NamedTuple):
 
 def explain(output: str, view: View) -> str | None:
     # No grant can help here: the shims run outside the sandbox too.
-    if "pyenv: cannot rehash" in output[-300:]:
+    if re.search(_PYENV, output[-300:]):
         return "pip succeeded, but its sandbox does not let pyenv renew its shims. Write 'python3 -mpip' for pip."
     for line in reversed(output.splitlines()):
         is_refused = bool(re.search(_REFUSED, line))
@@ -46,8 +47,9 @@ def explain(output: str, view: View) -> str | None:
     if re.search(_REFUSED, output) and re.search("(?i)connect|socket|listen", output):
         if any(str(port) in output for port in view.closed_ports):
             return "Its sandbox refused it the port of the Cluster's database. That needs a task with no sandbox."
-        ports = "a port, such as that of the Cluster's database" if view.closed_ports else "a low port"
-        return f"Its sandbox may have refused it a unix socket or {ports}. That needs a task with no sandbox."
+        if view.closed_ports:
+            return "Its sandbox may have refused it a unix socket or the database. That needs a task with no sandbox."
+        return "Its sandbox may have refused it a unix socket or a low port. That needs a task with no sandbox."
     return None
 
 
