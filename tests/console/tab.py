@@ -23,25 +23,30 @@ class Tab:
         self._under_way = set()
         self.main = page.locator("main")
         page.add_init_script(_REPORT_VIOLATIONS + (f";{_HURRY}" if hurried else ""))
-        page.on("pageerror", lambda error: self.faults.append(f"page error: {error}"))
+        page.on("pageerror", lambda error: self._fail(f"page error: {error}"))
         page.on("request", self._asked)
         page.on("requestfinished", lambda request: self._under_way.discard(request))
         page.on("requestfailed", lambda request: self._under_way.discard(request))
         page.on("response", self._answered)
+
+    def _fail(self, fault):
+        """The test has failed by now. Closing the page ends its wait at once, and the fixture reports the fault."""
+        self.faults.append(fault)
+        self.page.close()
 
     def _asked(self, request):
         self.urls.append(request.url)
         if "/changes?" not in request.url:
             self._under_way.add(request)
         if not request.url.removeprefix("blob:").startswith(self.origin + "/"):
-            self.faults.append(f"outside request: {request.url}")
+            self._fail(f"outside request: {request.url}")
 
     def _answered(self, response):
         # A waiting call is rightly refused when its server stops or its token ends.
         if "/changes?" in response.url and response.status == 503:
             return
         if response.status == 403 or response.status >= 500 or (response.status >= 400 and "/api/" not in response.url):
-            self.faults.append(f"{response.status}: {response.url}")
+            self._fail(f"{response.status}: {response.url}")
 
     def calls(self, part=""):
         """The API requests so far. The round trip lets their events arrive first."""
