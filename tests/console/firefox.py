@@ -53,7 +53,7 @@ class Firefox:
         return element
 
     def click(self, text, within="main"):
-        xpath = f"//{within}//*[self::a or self::button][normalize-space() = '{text}']"
+        xpath = f"//{within}//*[self::a or self::button or self::label][normalize-space() = '{text}']"
         self.command("ElementClick", id=self._find(xpath))
 
     def type(self, name, text):

@@ -56,6 +56,12 @@ def test_accounts_are_labelled_switched_and_renewed_one_at_a_time(site, open_tab
     change("Undo")
     assert value() == "first&third&a&b"
 
+    # A subscription's page leads here for a secret that it was granted.
+    tab.go("accounts/GRANTED")
+    tab.shows("This secret is not set.")
+    change("Set a secret", Value="one&two")
+    tab.shows("#2", ".list")
+
     tab.link("Accounts").click()
     change("Set a secret", Name="CK", Value="by mistake")
     tab.shows("CK is already set", "dialog")

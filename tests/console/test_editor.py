@@ -65,6 +65,22 @@ def test_a_task_is_made_in_the_form_on_a_phone_in_chinese(site, open_tab):
     }
 
 
+def test_an_owners_first_task_leads_to_its_script_and_runs_it(site, open_tab):
+    tab = open_tab("new", role="owner", **PHONE)
+    label = tab.page.get_by_label
+    label("命令").fill("sh ./天气/weather.sh --today")
+    label("定时").fill("0 8 1 1 *\n0 20 1 1 *")
+    tab.shows("20:00 (UTC)", ".in-words")
+    tab.button("保存").click()
+    tab.link("天气/weather.sh").click()
+    tab.page.locator(".lines textarea").fill("echo 晴")
+    tab.button("保存并运行").click()
+    tab.shows("晴", ".log")
+    assert [run["taskId"] for run in site.runs()] == ["weather"]
+    tab.go("tasks/weather/edit")
+    assert label("定时").evaluate("(box) => box.scrollHeight <= box.clientHeight")
+
+
 def test_every_key_of_the_form_has_its_chinese():
     offered = set(TASK_KEYS) - {"steps", "task", "approval", "required"}
     assert {key.removeprefix("key.") for key in CHINESE if key.startswith("key.")} == offered

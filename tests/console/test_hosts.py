@@ -55,6 +55,7 @@ def test_the_weeks_work_in_firefox(site, server, tmp_path):
         tab.command("Navigate", url=f"{address}/#token={site.token('owner')}")
         tab.click("New task")
         tab.type("id", "job")
+        tab.click("Sandbox")
         tab.type("run", f"cd {site.root}; {WAITS}")
         tab.type("schedule", "30 8 1 1 *")
         tab.type("for_each", "CK")

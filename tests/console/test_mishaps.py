@@ -63,3 +63,21 @@ def test_a_failure_is_seen_after_its_dialog_is_closed_and_far_down_a_list(site, 
     starting().abort()
     tab.shows("No reply came")
     expect(tab.page.get_by_role("alert")).to_be_in_viewport()
+
+
+def test_a_preview_and_an_alerts_test_wait_longer_than_the_server_does(open_tab):
+    tab = open_tab("subscriptions")
+    tab.page.evaluate("""{
+        const timeout = AbortSignal.timeout;
+        window.limits = [];
+        AbortSignal.timeout = (ms) => (limits.push(ms), timeout.call(AbortSignal, ms));
+    }""")
+    tab.page.get_by_label("ql repo").fill("ql repo '")
+    tab.button("Preview").click()
+    tab.shows("has a quote")
+    tab.link("Alerts").click()
+    tab.button("Add an alert URL").click()
+    tab.page.get_by_label("URL").last.fill("nowhere")
+    tab.button("Test and save", "dialog").click()
+    tab.shows("not a URL", "dialog")
+    assert {150_000, 90_000} <= set(tab.page.evaluate("limits"))

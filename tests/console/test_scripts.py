@@ -1,6 +1,7 @@
 """Scripts of one's own, and subscriptions to other people's."""
 
 import random
+import threading
 from pathlib import Path
 
 import pytest
@@ -108,6 +109,9 @@ def test_subscribe_from_a_pasted_line_on_a_phone_in_chinese(site, open_tab):
     site.secret("BANK", "password")
     tab = open_tab("subscriptions", locale="zh-CN", viewport={"width": 360, "height": 640})
     with serving(site.root / "forge") as forge:
+        may_answer = threading.Event()
+        may_answer.set()
+        forge.on_request = lambda: may_answer.wait(60)
         tab.page.get_by_label("ql repo").fill(f"ql repo {forge.url}/li/tea “” “other”")
         tab.button("预览").click()
         expect(tab.page.locator(".report b")).to_have_text(["喝茶签到"])
@@ -119,14 +123,20 @@ def test_subscribe_from_a_pasted_line_on_a_phone_in_chinese(site, open_tab):
         expect(tab.page.locator(".grants label")).to_have_text(["BANK"])
 
         tab.link("脚本").last.click()
+        tab.shows("other.py", ".list")
+        tab.go("tasks/tea.sign")
         tab.link("sign.py").click()
+        tab.shows("tea/sign.py", "h1")
         tab.button("保存并运行").click()
         tab.shows("6 个字符 None", ".log")
         assert site.runs()[0]["taskId"] == "tea.sign"
 
         tab.go("subscriptions/tea")
         upstream.commit({"more.py": script("新脚本")})
+        may_answer.clear()
         tab.button("同步").click()
+        tab.shows("最近同步运行中", "main > .facts")
+        may_answer.set()
         tab.shows("新脚本", ".changes")
         tab.page.get_by_label("BANK").check()
         tab.button("授权").click()
@@ -135,6 +145,7 @@ def test_subscribe_from_a_pasted_line_on_a_phone_in_chinese(site, open_tab):
         tab.page.get_by_label("分支").fill("gone")
         tab.button("保存", "dialog").click()
         tab.shows("无法拉取订阅的脚本", ".diagnosis")
+        tab.shows("git 报告：", ".diagnosis > p")
         assert site.read("subscription.get", subscription="tea")["subscription"]["exclude"] == "other"
     tab.confirm("删除")
     expect(tab.button("预览")).to_be_visible()

@@ -50,6 +50,10 @@ NOT_SHOWN = (
     "control/runs.py:_check_room_to_wait",
     "control/runs.py:_repeated",
     "http/transport.py:_MALFORMED",
+    # The console sends no such request.
+    "control/runs.py:decide:*no such step",
+    "control/runs.py:start:*param*",
+    "http/transport.py:*:*headers*",
     # For a webhook's caller, /readyz, doctor and the service's log.
     "admission/gate.py:Gate:Proof*",
     "diagnosis/readiness.py:_STORE_FAULTS",
@@ -115,7 +119,7 @@ def _is_among(place, patterns):
 def _sentences(message):
     # A value after a sentence's end is another sentence, such as a suggestion.
     message = re.sub(rf"(?<=[.?]){VALUE}+\b", "", message).strip()
-    parts = (re.sub(r"[.?]$", "", part) for part in re.split(r"(?<=[.?]) (?=[A-Z'])", message))
+    parts = (re.sub(r"[.?]$", "", part) for part in re.split(r"(?<=[.?]) (?=[A-Z']|git says)", message))
     return [part for part in parts if part != VALUE]
 
 

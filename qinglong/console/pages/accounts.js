@@ -1,10 +1,10 @@
 // Secrets, and the accounts in each. No value is ever read back.
 
 import {
-  PAGE_SIZE, Trail, ask, badge, button, checkbox, clock, field, find, get, h, heading, mayChange, relative, request,
-  t, table,
+  PAGE_SIZE, Trail, askButton, button, checkbox, clock, deleteButton, field, find, get, h, heading, mayChange,
+  relative, request, resultLink, select, t, table,
 } from "../parts/basics.js";
-import { area, deleteButton, help, input, secretName } from "../parts/forms.js";
+import { area, help, input, secretName } from "../parts/forms.js";
 
 export default (page, name) => (name ? showAccounts(page, name) : showSecrets(page));
 
@@ -17,12 +17,10 @@ function valueOf({ content }) {
   return content.value.replace(/\n$/, "");
 }
 
-function showSecrets(page) {
-  const trail = new Trail();
-  const add = () => ask(page, {
-    title: t("Set a secret"),
+function setButton(page, wanted = "") {
+  return askButton(page, t("Set a secret"), {
     content: [
-      field(t("Name"), input("secret", { required: true, placeholder: "JD_COOKIE" })),
+      field(t("Name"), input("secret", { value: wanted, required: true, placeholder: "JD_COOKIE" })),
       valueField(),
       help(t("Join several accounts with &.")),
     ],
@@ -33,13 +31,17 @@ function showSecrets(page) {
       await request("PUT", `secrets/${name}`, { body: { value } });
       page.leadTo(`/accounts/${name}`);
     },
-  });
+  }, "primary");
+}
+
+function showSecrets(page) {
+  const trail = new Trail();
   const row = ({ name, updatedAtMs }) =>
     [name, h("a.mono", { href: `#/accounts/${name}` }, name), relative(updatedAtMs)];
   const reload = page.follow(["secrets"], async () => {
     const { secrets, next } = await get("secrets", { limit: PAGE_SIZE, after_name: trail.cursor });
     page.show(t("Accounts"), () => [
-      heading(t("Accounts"), mayChange("secret.manage") && button(t("Set a secret"), add, "primary")),
+      heading(t("Accounts"), mayChange("secret.manage") && setButton(page)),
       table("list", [t("Name"), t("Updated")], secrets.map(row), t("No secrets.")),
       trail.view(next?.name, reload),
     ]);
@@ -50,19 +52,16 @@ function showAccounts(page, name) {
   const trail = new Trail();
   const writable = mayChange("secret.manage");
   let reply;
-  const reload = page.follow(["secrets", "tasks"], async () => {
+  const reload = page.follow(["secrets", "tasks", "runs"], async () => {
     reply = await find(`secrets/${name}/results`, { limit: PAGE_SIZE, after_number: trail.cursor });
     page.show(name, view);
   });
   const change = (method, path, body) => request(method, `secrets/${name}${path}`, { body }).then(reload);
-  const dialog = (label, title, content, submit, kind) =>
-    button(label, () => ask(page, { title, content, action: label, submit }), kind);
+  const dialog = (label, title, content, submit, kind) => askButton(page, label, { title, content, submit }, kind);
 
   function row({ number, label, enabled, disabledUntilMs, updatedAtMs, lastResult: last }) {
     const [path, called] = [`/items/${number}`, `${name} #${number} ${label ?? ""}`];
     const periods = [["", t("Until I enable it")], ["1d", t("For a day")], ["7d", t("For a week")]];
-    const period = h("select", { name: "period", "aria-label": t("Duration") },
-      periods.map(([value, text]) => h("option", { value }, text)));
     return [
       number,
       [
@@ -71,15 +70,14 @@ function showAccounts(page, name) {
         disabledUntilMs && h("small", t("Until {0}", clock(disabledUntilMs))),
         h("small.quiet", t("Updated"), " ", relative(updatedAtMs)),
       ],
-      last ? h("a.latest", { href: `#/runs/${last.runId}?step=${last.stepKey}`, title: last.taskId },
-        badge(last.status), relative(last.finishedAtMs)) : h("span.quiet", t("No result")),
+      last ? resultLink(last) : h("span.quiet", t("No result")),
       writable && h("div.actions",
         dialog(t("Replace"), called, valueField(),
           (fields) => change("PUT", "", { value: valueOf(fields), item: number })),
         dialog(t("Label"), called, labelField(label),
           (fields) => change("PUT", `${path}/label`, { label: fields.label.value })),
         enabled
-          ? dialog(t("Disable"), called, period,
+          ? dialog(t("Disable"), called, field(t("Disable"), select({ name: "period" }, periods)),
             (fields) => change("PUT", `${path}/enabled`, { enabled: false, for: fields.period.value || undefined }))
           : button(t("Enable"), () => page.act(() => change("PUT", `${path}/enabled`, { enabled: true }))),
         deleteButton(page, called, t("Undo can bring it back."), () => change("DELETE", path)),
@@ -90,7 +88,9 @@ function showAccounts(page, name) {
   function view() {
     const undo = writable && dialog(t("Undo"), name,
       h("p", t("Take back the last change, whoever made it?")), () => change("POST", "/undo"));
-    if (!reply) return [heading(name, undo), h("p.empty", t("This secret is not set."))];
+    if (!reply) {
+      return [heading(name, writable && setButton(page, name), undo), h("p.empty", t("This secret is not set."))];
+    }
     const hasSeveral = reply.items.length > 1 || trail.cursor;
     const add = (fields) => change("POST", "/items", { value: valueOf(fields), label: fields.label.value.trim() });
     return [

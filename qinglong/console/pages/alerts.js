@@ -1,9 +1,10 @@
 // Where alerts go, and what has not arrived.
 
 import {
-  ask, badge, button, checkbox, field, getAll, h, heading, mayChange, relative, request, said, t, table,
+  askButton, badge, button, checkbox, deleteButton, field, getAll, h, heading, mayChange, relative, request, said, t,
+  table,
 } from "../parts/basics.js";
-import { area, deleteButton, help, input, secretName } from "../parts/forms.js";
+import { area, help, input, secretName } from "../parts/forms.js";
 
 // The reply comes once the receiver has answered.
 const timeoutMs = 90_000;
@@ -12,12 +13,12 @@ export default function (page) {
   const writable = mayChange("secret.manage");
   let receivers, news;
   const reload = page.follow(["alerts", "secrets"], async () => {
-    receivers = await getAll("alerts", "receivers", (last) => ({ after_name: last.name }));
+    receivers = await getAll("alerts", "receivers");
     page.show(t("Alerts"), view);
   });
 
-  const add = (known) => ask(page, {
-    title: known ? t("Replace {0}", known.name) : t("Add an alert URL"),
+  const add = (label, known) => askButton(page, label, {
+    title: known?.name ?? label,
     content: [
       !known && field(t("Name"), input("receiver", { required: true, value: receivers.length ? "" : "PHONE" })),
       field("URL", area("url", { required: true, placeholder: "https://api.day.app/KEY" })),
@@ -32,7 +33,7 @@ export default function (page) {
       news = t("The test reached {0}.", name);
       await reload();
     },
-  });
+  }, known ? undefined : "primary");
 
   const test = (name) => page.act(async () => {
     news = t("Sending…");
@@ -64,7 +65,7 @@ export default function (page) {
       writable && h("div.actions",
         button(t("Test"), () => test(name)),
         receiver.default && [
-          button(t("Replace"), () => add(receiver)),
+          add(t("Replace"), receiver),
           deleteButton(page, name, t("Alerts will no longer go there."), () => remove(name)),
         ],
       ),
@@ -72,7 +73,7 @@ export default function (page) {
   }
 
   const view = () => [
-    heading(t("Alerts"), writable && button(t("Add an alert URL"), () => add(), "primary")),
+    heading(t("Alerts"), writable && add(t("Add an alert URL"))),
     news && h("p.notice.busy", { role: "status" }, news),
     table("list", [t("Name"), t("Last delivery"), ""], receivers.map(row), t("Nobody is told yet when a task fails.")),
   ];

@@ -1,9 +1,9 @@
 // Edit a task in a form or as TOML. The text is what is stored: the server makes the form's changes in it.
 
 import {
-  Draft, button, card, clock, field, get, h, heading, mayChange, mover, relative, reopen, request, said, t,
+  Draft, button, card, clock, field, form, get, h, heading, may, mayChange, mover, relative, reopen, request, said, t,
 } from "../parts/basics.js";
-import { conflictView, input, saveOver, source, taskId } from "../parts/forms.js";
+import { conflictView, input, saveOver, scriptIn, source, taskId } from "../parts/forms.js";
 import { scheduleWords } from "../parts/schedule-words.js";
 import { isPlain, taskForm, titleOf } from "../parts/task-form.js";
 
@@ -14,10 +14,13 @@ async function read(id) {
   return { text: body.toml, etag };
 }
 
+// Only a task with a sandbox works in the folder of Scripts. An admin's always has one.
+const blank = () => ({ text: may("task.unconfine") ? "sandbox = true\n" : "" });
+
 export default async function (page, storedId) {
   const kept = new Draft(`task ${storedId ?? ""}`);
   // `set` holds what the form has changed, and is not yet in `text`.
-  const draft = kept.load() ?? { id: "", text: "", set: {}, inForm: true, ...(storedId && (await read(storedId))) };
+  const draft = kept.load() ?? { id: "", set: {}, inForm: true, ...(storedId ? await read(storedId) : blank()) };
   const schema = await get("task-schema");
   let isChanged = !!kept.load();
   // What the fields began with. They keep what is typed by themselves.
@@ -25,6 +28,9 @@ export default async function (page, storedId) {
   let checked, timer, conflict, saving, wasRefused;
 
   const version = () => JSON.stringify([draft.text, draft.set]);
+
+  // Save and run looks for the task that is named after its script.
+  const usualId = () => scriptIn(checked.written?.run)?.match(/(?:^|\/)(\w[\w.-]*)\.\w+$/)?.[1] ?? "";
 
   async function check() {
     clearTimeout(timer);
@@ -43,11 +49,9 @@ export default async function (page, storedId) {
     Object.assign(draft, { text: checked.toml, set: {} });
   }
 
-  const fitsForm = () => !!checked.written && isPlain(checked.written);
-
   async function open(inForm) {
     await settle();
-    draft.inForm = inForm && fitsForm();
+    draft.inForm = inForm && !!checked.written && isPlain(checked.written);
     opened = { ...draft, written: checked.written };
     if (isChanged) kept.save(draft);
   }
@@ -70,7 +74,7 @@ export default async function (page, storedId) {
     await settle();
     wasRefused = !checked.valid;
     if (wasRefused) return;
-    const id = storedId ?? taskId(draft.id);
+    const id = storedId ?? taskId(draft.id || usualId());
     const write = (headers) => request("PUT", `tasks/${id}/text`, { body: { toml: draft.text }, headers });
     const other = await saveOver(etag, draft.text, write, () => read(id));
     if (other && !storedId) throw new Error(t("A task with this ID already exists."));
@@ -118,14 +122,11 @@ export default async function (page, storedId) {
     const faultyKey = problem?.key?.split(".")[0];
     const place = draft.inForm ? schema.properties[faultyKey] && titleOf(faultyKey, schema) : problem?.key;
     const set = (key, value) => edit({ set: { ...draft.set, [key]: value } });
+    const oninput = ({ target }) => edit({ id: target.value });
     const mode = (label, inForm) =>
       h("button", { type: "button", "aria-pressed": `${inForm === draft.inForm}`, onclick: () => switchTo(inForm) },
         label);
-    const onsubmit = (event) => {
-      event.preventDefault();
-      save(draft.etag);
-    };
-    return h("form.editor", { onsubmit, autocomplete: "off" },
+    return form("editor", () => save(draft.etag),
       heading(title,
         h("div.choices", mode(t("Form"), true), mode("TOML", false)),
         mover(t("Discard"), isChanged && discard),
@@ -134,8 +135,7 @@ export default async function (page, storedId) {
       conflict && conflictView(conflict, save),
       h("div.editing",
         h("fieldset", { disabled: saving },
-          !storedId && field(t("Task ID"),
-            input("id", { value: opened.id, placeholder: "sign", oninput: ({ target }) => edit({ id: target.value }) })),
+          !storedId && field(t("Task ID"), input("id", { value: opened.id, placeholder: usualId(), oninput })),
           draft.inForm
             ? taskForm({ schema, written: opened.written, faultyKey, set, inWords: inWords(checked) })
             : tomlBox(problem),
@@ -155,13 +155,15 @@ export default async function (page, storedId) {
   page.show(title, view);
 }
 
-const inWords = ({ schedule = [] }) => schedule.map((meaning) => h("div.name", scheduleWords(meaning)));
+const inWords = ({ schedule = [], timezone }) =>
+  schedule.map((meaning) => h("div", h("b", scheduleWords(meaning)), ` (${timezone})`));
 
 function preview(checked) {
   const { firings, timezone } = checked;
   return card("preview", t("Next firings"),
     inWords(checked),
-    h("ol", firings.map((ms) => h("li", clock(ms, timezone), relative(ms)))),
-    h("p.quiet", firings.length ? timezone : t("None by the clock.")),
+    firings.length
+      ? h("ol", firings.map((ms) => h("li.spaced", clock(ms, timezone), relative(ms))))
+      : h("p.quiet", t("None by the clock.")),
   );
 }

@@ -4,10 +4,10 @@ import {
   card, get, h, heading, may, mayChange, relative, runHref, said, stepName, t, taskLink,
 } from "../parts/basics.js";
 import { explanation } from "../parts/diagnosis.js";
-import { flakiness, skipReason, slowness } from "../parts/task-parts.js";
+import { flakiness, skipCount, skipReason, slowness } from "../parts/task-parts.js";
 
 const inARow = ({ failuresInRow }) => failuresInRow > 1 && t("{0} failures in a row.", failuresInRow);
-const skips = (item) => `× ${item.count}${item.orMore ? "+" : ""} · ${skipReason(item)}`;
+const skips = (item) => `${skipCount(item)} · ${skipReason(item)}`;
 
 function failure(item) {
   const [cause] = item.causes;
@@ -75,7 +75,7 @@ function section(digest, name, title, tone, path, describe) {
 }
 
 function firstSteps() {
-  if (!mayChange("task.write")) return h("p.empty", t("No tasks yet. Add some with: qinglong apply FILE"));
+  if (!mayChange("task.write")) return h("p.empty", t("No tasks yet."));
   const step = (href, action, text) => h("section.card.first", h("p", text), h("a.button.primary", { href }, action));
   return [
     heading(t("Get started")),

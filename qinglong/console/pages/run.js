@@ -1,7 +1,7 @@
 // One run: first why, then its graph, timeline, attempts and log.
 
 import {
-  ask, badge, button, clock, elapsed, facts, find, get, h, heading, may, mayChange, origin, request, runLink, startOnce,
+  askButton, badge, clock, elapsed, facts, find, get, h, heading, may, mayChange, origin, request, runLink, startOnce,
   t,
 } from "../parts/basics.js";
 import { diagnosisView } from "../parts/diagnosis.js";
@@ -32,7 +32,7 @@ export default async function (page, shortOrWholeId, query) {
     panel.renew();
     page.draw();
     if (first) centreGraph();
-    if (task === undefined || hasFailed()) task = await findTask(data.run.taskId);
+    if (task === undefined || hasFailed()) task = (await find(`tasks/${data.run.taskId}`))?.task ?? null;
     if (may("run.start")) params ??= await get(`${data.path}/params`);
     page.show(name(), view);
   });
@@ -47,20 +47,15 @@ export default async function (page, shortOrWholeId, query) {
 
   const post = (action, body) => request("POST", `${data.path}/${action}`, { body });
 
-  const cancel = () => ask(page, {
-    title: t("Cancel this run?"),
+  const cancel = askButton(page, t("Cancel run"), {
     content: h("p", t("Every process of its running steps is ended.")),
-    action: t("Cancel run"),
-    kind: "danger",
     submit: () => post("cancellation").then(reload),
-  });
+  }, "danger");
 
-  const retry = () => ask(page, {
-    title: t("Retry this run?"),
+  const retry = askButton(page, t("Retry"), {
     content: h("p", t("A new run of the same revision repeats only the steps that did not succeed.")),
-    action: t("Retry"),
     submit: () => startOnce(`${data.path}/retry`).then((id) => page.leadTo(`/runs/${id}`)),
-  });
+  }, "primary");
 
   function paramFacts() {
     const text = (key, value) => h("span.mono", value || '""', params.truncated.includes(key) && "…");
@@ -69,13 +64,11 @@ export default async function (page, shortOrWholeId, query) {
 
   function approval({ stepKey, question }) {
     const subject = () => facts([t("Item"), data.itemOf(stepKey)], ...paramFacts());
-    const offer = (decision, action, kind) => button(action, () => ask(page, {
+    const offer = (decision, action, kind) => askButton(page, action, {
       title: `${action} ${stepKey}`,
       content: [h("p", question), subject()],
-      action,
-      kind,
       submit: () => post(`steps/${stepKey}/decision`, { decision }).then(reload),
-    }), kind);
+    }, kind);
     // Nobody is asked to decide before the page can show them what about.
     return params && [subject(), mayChange("approval.decide")
       && h("div.actions", offer("approve", t("Approve"), "primary"), offer("reject", t("Reject"), "danger"))];
@@ -88,8 +81,8 @@ export default async function (page, shortOrWholeId, query) {
     return [
       heading(
         [title, h("span", { role: "status" }, badge(run.status))],
-        !run.finishedAtMs && mayChange("run.stop") && button(t("Cancel run"), cancel, "danger"),
-        hasFailed() && task && mayChange("run.retry") && button(t("Retry"), retry, "primary"),
+        !run.finishedAtMs && mayChange("run.stop") && cancel,
+        hasFailed() && task && mayChange("run.retry") && retry,
         task === null && h("span.tag", t("The task has been deleted.")),
       ),
       diagnosisView(diagnosis, { choose, approval }),
@@ -114,11 +107,6 @@ async function wholeId(prefix) {
   const { runIds = [] } = prefix.length < ID_LENGTH ? await get("run-ids", { prefix }) : {};
   if (runIds.length > 1) throw new Error(t("Several runs have an ID that starts like this."));
   return runIds[0] ?? prefix;
-}
-
-/** Null if it has been deleted. */
-async function findTask(taskId) {
-  return (await find(`tasks/${taskId}`))?.task ?? null;
 }
 
 function mostTelling({ diagnosis, steps, children }, shownKey) {

@@ -1,7 +1,7 @@
 // Runs, newest first.
 
 import {
-  RUN_STATUSES, badge, clock, elapsed, get, h, heading, label, may, origin, runHref, runLink, t, table, taskLink,
+  RUN_STATUSES, clock, elapsed, get, h, heading, label, may, origin, resultLink, runLink, t, table, taskLink,
 } from "../parts/basics.js";
 import { Filters } from "../parts/filters.js";
 
@@ -9,11 +9,11 @@ export function loadRuns(wanted, { createdAtMs, runId } = {}) {
   return get("history", { ...wanted, names: true, after_created_at_ms: createdAtMs, after_run_id: runId });
 }
 
-export function runTable({ runs, taskNames }) {
+export function runTable({ runs, taskNames }, kind = "runs") {
   const names = new Map(Object.entries(taskNames));
   const rows = runs.map((run) => [
     run.id,
-    h("a.latest", { href: runHref(run.id) }, badge(run.status)),
+    resultLink({ runId: run.id, status: run.status }),
     taskLink({ taskId: run.taskId, name: names.get(run.taskId) }),
     clock(run.createdAtMs),
     elapsed(run),
@@ -21,7 +21,7 @@ export function runTable({ runs, taskNames }) {
     runLink(run.id),
   ]);
   const headings = [t("Status"), t("Task"), t("Created"), t("Duration"), t("Trigger"), t("Run")];
-  return table("runs", headings, rows, t("No runs."));
+  return table(kind, headings, rows, t("No runs."));
 }
 
 export default function (page, _, query) {

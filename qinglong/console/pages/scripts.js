@@ -1,9 +1,10 @@
 // A folder of scripts, or one of its files.
 
 import {
-  Trail, ask, button, checkbox, field, get, h, heading, mayChange, relative, request, size, t, table,
+  Trail, ask, askButton, button, checkbox, deleteButton, field, get, h, heading, ifMissing, mayChange, relative,
+  request, size, t, table,
 } from "../parts/basics.js";
-import { deleteButton, help, ifMissing, input, words } from "../parts/forms.js";
+import { help, input, words } from "../parts/forms.js";
 import { editScript } from "../parts/script-editor.js";
 import { ScriptFiles } from "../parts/script-files.js";
 
@@ -22,8 +23,7 @@ function showFolder(page, files, folder, title) {
   const writable = mayChange("task.write");
   const within = (name) => (folder ? `${folder}/${name}` : name);
 
-  const create = () => ask(page, {
-    title: t("New script"),
+  const create = askButton(page, t("New script"), {
     content: field(t("Path"), input("path", { required: true, placeholder: "jd/sign.py" })),
     action: t("Edit"),
     async submit({ path }) {
@@ -32,15 +32,13 @@ function showFolder(page, files, folder, title) {
       await files.read(file, 0).catch(ifMissing);
       page.leadTo(files.address({ file }));
     },
-  });
+  }, "primary");
 
-  const upload = () => ask(page, {
-    title: t("Upload"),
+  const upload = askButton(page, t("Upload"), {
     content: [
       field(t("Files"), h("input", { name: "chosen", type: "file", multiple: true, required: true })),
       checkbox(t("Replace files of the same name"), { name: "replace" }),
     ],
-    action: t("Upload"),
     async submit({ chosen, replace }) {
       const taken = [];
       for (const file of chosen.files) {
@@ -67,8 +65,8 @@ function showFolder(page, files, folder, title) {
     const removeFolder = () => files.remove(folder).then(() => page.leadTo(files.address()));
     page.show(t("Scripts"), () => [
       heading(title, writable && [
-        button(t("New script"), create, "primary"),
-        button(t("Upload"), upload),
+        create,
+        upload,
         !files.subscription && button(t("Packages"), () => page.act(() => choosePackages(page))),
         folder && !entries.length && deleteButton(page, folder, "", removeFolder),
       ]),

@@ -1,11 +1,10 @@
 // Signing in with a pasted link or token.
 
-import { ID_PATTERN, checkbox, field, h, parseLink, render, session, signIn, t } from "../parts/basics.js";
+import { checkbox, errorView, field, form, h, parseLink, render, session, signIn, t } from "../parts/basics.js";
 
 export default function (page) {
   const expired = session.expired && t("That token has expired, or is not valid for this project.");
-  const box = document.createElement("div");
-  box.className = "card signin";
+  const box = Object.assign(document.createElement("div"), { className: "card signin" });
   drawForm(box, expired);
   page.show(t("Sign in"), () => box);
 }
@@ -22,9 +21,7 @@ export function signInAgain(page) {
 }
 
 function drawForm(box, problem) {
-  async function onsubmit(event) {
-    event.preventDefault();
-    const { token, project, staying } = event.target.elements;
+  async function onsubmit({ elements: { token, project, staying } }) {
     try {
       const given = parseLink(token.value) || { token: token.value.trim(), project: project.value.trim(), link: "" };
       await signIn({ ...given, staying: staying.checked });
@@ -32,13 +29,13 @@ function drawForm(box, problem) {
       drawForm(box, error.message);
     }
   }
-  render(box, h("form", { onsubmit, autocomplete: "off" },
+  render(box, form("", onsubmit,
     h("h1", t("Sign in")),
-    problem && h("p.notice.bad", { role: "alert" }, problem),
+    errorView(problem),
     h("p", t("Run this on the server and open the link that it prints, or paste a token.")),
     h("pre.output", "qinglong console"),
     field(t("Token or link"), h("input", { name: "token", type: "password", required: true, pattern: " *[!-~]+ *" })),
-    field(t("Project"), h("input", { name: "project", value: session.project, required: true, pattern: ID_PATTERN })),
+    field(t("Project"), h("input", { name: "project", value: session.project, required: true })),
     checkbox(t("Stay signed in on this device"), { name: "staying" }),
     h("button.primary", t("Sign in")),
   ));

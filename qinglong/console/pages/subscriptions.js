@@ -1,11 +1,11 @@
 // Other people's repositories: subscribe after a preview, grant secrets, and sync.
 
 import {
-  ask, badge, button, card, checkbox, exchange, facts, field, get, getAll, h, heading, mayChange, relative, request,
-  said, session, t, table, translated,
+  askButton, badge, button, card, checkbox, deleteButton, exchange, facts, field, form, get, getAll, h, heading,
+  mayChange, relative, request, resultLink, said, session, t, table, translated,
 } from "../parts/basics.js";
 import { diagnosisView } from "../parts/diagnosis.js";
-import { area, deleteButton, help, input, words } from "../parts/forms.js";
+import { area, help, input, words } from "../parts/forms.js";
 
 const PREVIEW_MS = 150_000;
 const SETTINGS = {
@@ -24,7 +24,7 @@ const LISTS = ["secrets", "pip", "npm"];
 const shown = (value = "") => [value].flat().join(" ");
 const settingFields = (keys, now = {}) =>
   keys.map((key) => field(SETTINGS[key](), input(key, { value: shown(now[key]) })));
-const ticked = (form) => [...form.querySelectorAll("[name=grant]:checked")].map((box) => box.value);
+const ticked = (sent) => [...sent.querySelectorAll("[name=grant]:checked")].map((box) => box.value);
 const put = (body) => request("POST", "subscriptions", { body });
 
 /** Only what was changed is sent, so that a pasted line or another person's change stays as it is. */
@@ -39,29 +39,24 @@ export default (page, name) => (name ? showOne(page, name) : showAll(page));
 function showAll(page) {
   let all, report, fetching;
 
-  function asked(form) {
-    const { secrets = [], ...settings } = changedSettings(form.elements);
-    const added = [...secrets, ...ticked(form)].map((name) => `+${name}`);
-    return { url: form.elements.url.value, ...settings, ...(added.length && { secrets: added }) };
+  function asked(sent) {
+    const { secrets = [], ...settings } = changedSettings(sent.elements);
+    const added = [...secrets, ...ticked(sent)].map((name) => `+${name}`);
+    return { url: sent.elements.url.value, ...settings, ...(added.length && { secrets: added }) };
   }
 
-  const preview = (form) => page.act(async () => {
-    const body = asked(form);
+  const preview = (sent) => page.act(async () => {
+    const body = asked(sent);
     [report, fetching] = [null, true];
     page.draw();
     // A fetch can take minutes, so it does not hold the queue of requests.
     const reply = exchange(session, "POST", "subscription-preview", { body, timeoutMs: PREVIEW_MS });
     const { body: found } = await reply.finally(() => (fetching = false));
-    if (form.elements.url.value === body.url) report = found;
+    if (sent.elements.url.value === body.url) report = found;
   });
 
   const subscribe = ({ target }) =>
     page.act(async () => page.leadTo(`/subscriptions/${(await put(asked(target.form))).body.name}`));
-
-  function onsubmit(event) {
-    event.preventDefault();
-    preview(event.target);
-  }
 
   function forgetReport() {
     report = null;
@@ -70,15 +65,14 @@ function showAll(page) {
 
   const row = ({ name, url, tasks, failing, updatedAtMs }) => [
     name,
-    [h("a.name", { href: `#/subscriptions/${name}` }, name), h("small.quiet", url)],
-    [failing && badge("failed"), " ", t("Tasks: {0}", tasks), updatedAtMs && [" · ", relative(updatedAtMs)]],
+    [h("a.name", { href: `#/subscriptions/${name}` }, name), failing && badge("failed"), h("small.quiet", url)],
+    [t("Tasks: {0}", tasks), updatedAtMs && [" · ", relative(updatedAtMs)]],
   ];
   const view = () => [
     heading(t("Subscriptions")),
     all.length && table("list", [t("Name"), t("Updated")], all.map(row)),
-    mayChange("task.write") && h("form.card", { onsubmit, autocomplete: "off" },
-      field(t("A repository's URL, or a ql repo line"),
-        area("url", { required: true, oninput: forgetReport })),
+    mayChange("task.write") && form("card", preview,
+      field(t("A repository's URL, or a ql repo line"), area("url", { required: true, oninput: forgetReport })),
       h("details", h("summary", t("More settings")), h("div.fields", settingFields(Object.keys(SETTINGS)))),
       report && [reportView(report), grants(report)],
       h("div.actions",
@@ -88,13 +82,13 @@ function showAll(page) {
     ),
   ];
   page.follow(["subscriptions", "tasks"], async () => {
-    all = await getAll("subscriptions", "subscriptions", (last) => ({ after_name: last.name }));
+    all = await getAll("subscriptions", "subscriptions");
     page.show(t("Subscriptions"), view);
   });
 }
 
 function grants({ notGranted }) {
-  return notGranted.length && h("div.grants",
+  return notGranted.length && h("div.grants.spaced",
     help(t("Its scripts read these, but get only what you grant:")),
     notGranted.map((name) => h("div", { key: name }, checkbox(name, { name: "grant", value: name }))),
   );
@@ -119,22 +113,18 @@ function reportView({ tasks, notes, omitted }, isStored) {
 function showOne(page, name) {
   const path = `subscriptions/${name}`;
   let subscription, report, diagnosis;
-  const reload = page.follow(["subscriptions", "tasks"], async () => {
+  const reload = page.follow(["subscriptions", "tasks", "runs"], async () => {
     ({ subscription, report } = await get(path));
     diagnosis = await get(`tasks/${name}/diagnosis`);
     page.show(name, view);
   });
   const sync = () => page.act(() => request("POST", `${path}/sync`).then(reload));
 
-  function settings() {
-    const before = subscription;
-    ask(page, {
-      title: t("Settings"),
-      content: settingFields(Object.keys(SETTINGS).slice(1), before),
-      action: t("Save"),
-      submit: (fields) => put({ name, ...changedSettings(fields, before) }).then(reload),
-    });
-  }
+  const settings = (before) => askButton(page, t("Settings"), {
+    content: settingFields(Object.keys(SETTINGS).slice(1), before),
+    action: t("Save"),
+    submit: (fields) => put({ name, ...changedSettings(fields, before) }).then(reload),
+  });
 
   function grant({ target }) {
     const secrets = ticked(target.form).map((each) => `+${each}`);
@@ -149,20 +139,21 @@ function showOne(page, name) {
     const unsubscribe = () => request("DELETE", path).then(() => page.leadTo("/subscriptions"));
     return [
       heading(name,
-        writable && [button(t("Sync"), sync, "primary"), button(t("Settings"), settings)],
+        writable && [button(t("Sync"), sync, "primary"), settings(subscription)],
         h("a.button", { href: `#/scripts?subscription=${name}` }, t("Scripts")),
         writable && deleteButton(page, name, t("Its tasks and files go too."), unsubscribe),
       ),
       facts(
-        ["URL", `${url} ${branch}`],
+        ["URL", url],
+        [t("Branch"), branch],
         [t("Commit"), commit && [h("code", commit.slice(0, 10)), pinned && t("pinned until you sync")]],
-        [t("Last sync"), last && h("a.latest", { href: `#/runs/${last.runId}` }, badge(last.status))],
+        [t("Last sync"), last && resultLink(last)],
         [t("Next firing"), nextSyncAtMs && relative(nextSyncAtMs)],
         [SETTINGS.secrets(), secrets.length ? secrets.map(secretLink) : "–"],
         [t("Packages"), shown([...pip, ...npm])],
       ),
       !sandbox && h("p.notice.wait", t("Its scripts run with no sandbox.")),
-      failing && diagnosis.runId && diagnosisView(diagnosis, { linked: true }),
+      failing && diagnosis.runId && diagnosisView(diagnosis),
       writable && report?.notGranted.length && h("form.card", grants(report), h("p", button(t("Grant"), grant))),
       report && card("changes", t("Last update"), reportView(report, true)),
     ];

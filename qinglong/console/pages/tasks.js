@@ -1,7 +1,7 @@
 // The task list. The server searches and filters it.
 
 import {
-  PAGE_SIZE, badge, get, getAll, h, heading, mayChange, relative, runHref, strip, t, table, taskLink,
+  PAGE_SIZE, get, getAll, h, heading, mayChange, resultLink, strip, t, table, taskLink,
 } from "../parts/basics.js";
 import { Filters } from "../parts/filters.js";
 import { Selection } from "../parts/selection.js";
@@ -39,7 +39,7 @@ export default function (page, _, query) {
   function list() {
     const headings = [t("Task"), t("Latest run"), t("Recent results"), t("Schedule"), t("Next firing"), ""];
     const isFiltered = shown.search || shown.state !== "all" || filters.trail.cursor;
-    const none = isFiltered ? t("No task matches.") : t("No tasks yet. Add some with: qinglong apply FILE");
+    const none = isFiltered ? t("No task matches.") : t("No tasks yet.");
     return [
       table("tasks", headings, reply.tasks.map((task) => row(page, task, selection)), none),
       filters.pager(reply.next?.taskId),
@@ -56,7 +56,6 @@ export default function (page, _, query) {
 
 function row(page, task, selection) {
   const latest = task.activeRun ?? task.recent[0];
-  const ended = latest?.finishedAtMs && relative(latest.finishedAtMs);
   return [
     task.taskId,
     h("div.pick", selection.checkbox(task), h("div",
@@ -64,9 +63,7 @@ function row(page, task, selection) {
       task.name !== task.taskId && h("span.mono.quiet", task.taskId),
       [lastNotRun(task), ...warnings(task)].filter(Boolean).map((text) => h("small.wait", text)),
     )),
-    latest
-      ? h("a.latest", { href: runHref(latest.runId) }, badge(latest.status), ended)
-      : h("span.quiet", t("Never run")),
+    latest ? resultLink(latest) : h("span.quiet", t("Never run")),
     strip(task.recent),
     schedule(task),
     nextFiring(task),

@@ -39,13 +39,12 @@ export async function get(path, query = {}) {
   return (await request("GET", withQuery(path, query), { signal })).body;
 }
 
-/** The same, but null for what is not there. */
-export function find(path, query) {
-  return get(path, query).catch((error) => ([404, 410].includes(error.status) ? null : Promise.reject(error)));
-}
+export const ifMissing = (error) => ([404, 410].includes(error.status) ? null : Promise.reject(error));
+export const find = (path, query) => get(path, query).catch(ifMissing);
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 
 /** Every item from `cursor` on. `after` gives the cursor that follows an item. */
-export async function getAll(path, name, after, cursor = {}) {
+export async function getAll(path, name, after = (last) => ({ after_name: last.name }), cursor = {}) {
   const items = [];
   for (;;) {
     const page = await get(path, { limit: PAGE_SIZE, ...cursor });
@@ -91,14 +90,14 @@ const refusal = () => failure(t("That token has expired, or is not valid for thi
 
 /** One request, outside the queue. An error has the reply's `status` and `code`, or `unreachable`. */
 export async function exchange({ token, project }, method, path, options = {}) {
-  const { body, headers, signal = AbortSignal.timeout(TIMEOUT_MS) } = options;
+  const { body, headers, timeoutMs = TIMEOUT_MS, signal } = options;
   let response, reply;
   try {
     response = token && await fetch(`api/v3/projects/${encodeURIComponent(project)}/${path}`, {
       method,
       headers: { Authorization: `Bearer ${token}`, ...(body && { "Content-Type": "application/json" }), ...headers },
       body: body && JSON.stringify(body),
-      signal,
+      signal: AbortSignal.any([AbortSignal.timeout(timeoutMs), signal].filter(Boolean)),
     });
     reply = await response?.json();
   } catch {

@@ -35,8 +35,7 @@ async function watch(signal) {
     try {
       // After a failure it does not wait, so that the first reply tells that the server is back.
       const path = `changes?after=${cursor}&wait=${isLost || failures ? 0 : WAIT_S}${withLogs ? "" : "&ignore=logs"}`;
-      const either = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]);
-      const { body } = await exchange(session, "GET", path, { signal: either });
+      const { body } = await exchange(session, "GET", path, { signal, timeoutMs: TIMEOUT_MS });
       [cursor, failures] = [body.cursor, 0];
       report(body.changed, false);
     } catch (error) {

@@ -8,8 +8,7 @@ const LINK = "\0";
 
 /** On the run's own page, `choose` opens a step and `approval` gives what an approver needs. */
 export function diagnosisView(diagnosis, { choose, approval } = {}) {
-  const { status, causes, waiting, skipped } = diagnosis;
-  const { stuck, retriedBy } = diagnosis;
+  const { status, causes, waiting, skipped, stuck, retriedBy } = diagnosis;
   if (!causes.length && !waiting && !stuck && ["succeeded", "running", "queued"].includes(status)) return null;
   const step = (each) => (choose
     ? h("button.link.mono", { onclick: () => choose(each.stepKey) }, stepName(each))
@@ -78,7 +77,7 @@ function waitingView({ reason, message, steps, runIds, labels, untilMs, lock }, 
   const words = translated(`waiting.${code}`, message, steps[0]?.stepKey, labels?.join(", ") ?? lock);
   const [headline, ...remedy] = words.split(/(?<=\.) /);
   return [
-    h("h2.waiting", headline),
+    h("h2", headline),
     h("p.spaced", remedy.join(" "), runIds.map((id) => runLink(id)), untilMs && relative(untilMs)),
   ];
 }

@@ -1,8 +1,17 @@
-// Asking before a change.
-// A refusal shows in the dialog, so that nothing typed is lost, or on the page once that is closed.
+// Asking before a change. A refusal shows in the dialog, so that nothing typed is lost, or else on the page.
 
 import { h, render } from "./dom.js";
 import { t } from "./language.js";
+import { button, errorView, form } from "./widgets.js";
+
+/** A button that opens a dialog. Its label is also the dialog's title and action, unless those are given. */
+export function askButton(page, label, dialog, kind) {
+  return button(label, () => ask(page, { title: label, action: label, kind, ...dialog }), kind);
+}
+
+export function deleteButton(page, name, warning, submit) {
+  return askButton(page, t("Delete"), { title: t("Delete {0}?", name), content: h("p", warning), submit }, "danger");
+}
 
 /** `submit` gets the form's fields, and the dialog closes once it has succeeded. */
 export function ask(page, { title, content, action, kind = "primary", submit }) {
@@ -10,12 +19,11 @@ export function ask(page, { title, content, action, kind = "primary", submit }) 
   const dialog = document.body.appendChild(document.createElement("dialog"));
   let busy = false;
 
-  async function onsubmit(event) {
-    event.preventDefault();
+  async function onsubmit({ elements }) {
     if (busy) return;
     busy = true;
     try {
-      await submit(event.target.elements);
+      await submit(elements);
       dialog.close();
     } catch (error) {
       if (dialog.open) draw(error.message);
@@ -24,10 +32,10 @@ export function ask(page, { title, content, action, kind = "primary", submit }) 
     busy = false;
   }
 
-  const draw = (problem) => render(dialog, h("form", { onsubmit, autocomplete: "off", spellcheck: "false" },
+  const draw = (problem) => render(dialog, form("", onsubmit,
     h("h2", title),
     content,
-    problem && h("p.notice.bad", { role: "alert" }, problem),
+    errorView(problem),
     h("div.actions",
       h("button", { class: kind }, action),
       h("button", { type: "button", autofocus: kind === "danger", onclick: () => dialog.close() }, t("Close")),

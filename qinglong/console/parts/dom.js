@@ -47,22 +47,18 @@ function patch(element, view) {
   const props = { ...view.props, class: classes.join(" ") || null };
   render(element, view.children);
   for (const name of Object.keys({ ...before, ...props })) {
-    if (name !== "key" && props[name] !== before[name]) assign(element, name, props[name]);
+    if (name !== "key" && props[name] !== before[name]) assign(element, name, props[name], before[name]);
   }
   drawn.set(element, { identity: view.identity, props });
   return element;
 }
 
-function assign(element, name, value) {
+function assign(element, name, value, before) {
   if (name === "css") Object.assign(element.style, value);
-  else if (name.startsWith("on") && !(name in Object.getPrototypeOf(element))) listen(element, name, value);
-  else if (name.startsWith("on") || name === "value" || name === "checked") element[name] = value;
+  else if (name.startsWith("on")) {
+    element.removeEventListener(name.slice(2), before || null);
+    element.addEventListener(name.slice(2), value || null);
+  } else if (name === "value" || name === "checked") element[name] = value;
   else if (value === false || value == null) element.removeAttribute(name);
   else element.setAttribute(name, value);
-}
-
-/** For events that have no handler property, such as those of composition. */
-function listen(element, name, listener) {
-  element.removeEventListener(name.slice(2), element[name]);
-  element.addEventListener(name.slice(2), (element[name] = listener));
 }

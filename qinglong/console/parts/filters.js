@@ -1,6 +1,6 @@
 // The filters above a list, and the place in it. Both come back with Back and reload.
 
-import { ID_PATTERN, Trail, find, get, h, hint, t } from "./basics.js";
+import { Trail, find, get, h, isId, select, t } from "./basics.js";
 
 const PAUSE_MS = 300;
 const MOST_REQUESTS = 8;
@@ -22,7 +22,7 @@ export class Filters {
   set(name, value) {
     if (this.page.signal.aborted || value === (this.values[name] ?? "")) return;
     this.values[name] = value;
-    this.trail.cursors = [];
+    this.trail.moveTo([]);
     this.page.remember(this.values);
     this.page.draw();
     this.reload();
@@ -34,15 +34,14 @@ export class Filters {
       clearTimeout(this.#timers[name]);
       if (!isComposing) this.#timers[name] = setTimeout(() => this.set(name, target.value), PAUSE_MS);
     };
-    const value = this.values[name] ?? "";
-    return h("input", { type: "search", value, maxlength: 80, oninput, oncompositionend: oninput, ...hint(label) });
+    const props = { value: this.values[name] ?? "", placeholder: label, "aria-label": label };
+    return h("input", { type: "search", maxlength: 80, oninput, oncompositionend: oninput, ...props });
   }
 
-  /** `options` are pairs of a value and its label. The first stands for no filter. */
+  /** The first option stands for no filter. */
   select(name, label, options) {
     const onchange = ({ target }) => this.set(name, target.value);
-    return h("select", { value: this.text(name), onchange, "aria-label": label },
-      options.map(([value, text]) => h("option", { value }, text)));
+    return select({ value: this.text(name), onchange, "aria-label": label }, options);
   }
 
   period() {
@@ -72,7 +71,7 @@ export class Filters {
 
 async function findTask(text) {
   // Unlike a search, this also knows a task that has been deleted.
-  if (!text || (text.match(`^${ID_PATTERN}$`) && await find(`tasks/${text}/diagnosis`))) return { id: text };
+  if (!text || (isId(text) && await find(`tasks/${text}/diagnosis`))) return { id: text };
   const { tasks } = await get("overview", { search: text, limit: 12 });
   const named = tasks.length > 1 ? tasks.filter(({ name }) => name === text) : tasks;
   return { tasks, id: named.length === 1 ? named[0].taskId : undefined };

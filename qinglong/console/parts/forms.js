@@ -1,15 +1,22 @@
 // Pieces that the editing pages share.
 
-import { ask, button, h, t } from "./basics.js";
+import { button, h, ifMissing, isId, t } from "./basics.js";
 
 /** A phone must not capitalise or correct what is typed here. */
-export const LITERAL = { spellcheck: "false", autocapitalize: "off", autocorrect: "off" };
+const LITERAL = { spellcheck: "false", autocapitalize: "off", autocorrect: "off" };
 export const input = (name, props) => h("input.mono", { name, ...LITERAL, ...props });
 export const area = (name, props) => h("textarea.mono", { name, rows: 3, ...LITERAL, ...props });
 export const help = (...text) => h("p.quiet", text);
 /** A Chinese keyboard gives the wide comma. The one in a range of versions, like a>1,<2, parts nothing. */
 export const words = (text) => text.split(/[\s，、]|,(?![<>=!~])/).filter(Boolean);
-export const ifMissing = (error) => (error.status === 404 ? null : Promise.reject(error));
+
+/** The words of a command, without their quotes or a leading ./ */
+export function wordsOfCommand(run) {
+  const parts = Array.isArray(run) ? run : `${run}`.match(/'.*?'|".*?"|[^\s;&|]+/g) ?? [];
+  return parts.map((part) => part.replace(/^(['"])(.*)\1$/, "$2").replace(/^\.\//, ""));
+}
+
+export const scriptIn = (run) => wordsOfCommand(run).find((word) => /^[^/$~].*\.(py|[cm]?js|sh)$/.test(word));
 
 export function secretName({ value }) {
   if (/^[A-Za-z_]\w{0,127}$/.test(value.trim())) return value.trim();
@@ -17,14 +24,8 @@ export function secretName({ value }) {
 }
 
 export function taskId(text) {
-  if (/^[A-Za-z0-9][\w.-]{0,127}$/.test(text.trim())) return text.trim();
+  if (isId(text.trim())) return text.trim();
   throw new Error(t("An ID holds A–Z, digits, . - and _, and starts with a letter or digit."));
-}
-
-export function deleteButton(page, name, warning, submit) {
-  const action = t("Delete");
-  const dialog = { title: t("Delete {0}?", name), content: h("p", warning), action, kind: "danger", submit };
-  return button(action, () => ask(page, dialog), "danger");
 }
 
 /** Text with line numbers. `props.value` must not follow the typing: setting it would end a composition. */

@@ -3,7 +3,7 @@
 import { request } from "./api.js";
 import { h, render } from "./dom.js";
 import { clock } from "./format.js";
-import { locale, setLanguage, t } from "./language.js";
+import { locale, setLanguage, t, translated } from "./language.js";
 import { end, isStaying, may, reopen, session, stay } from "./session.js";
 
 const root = document.documentElement;
@@ -20,14 +20,12 @@ export function drawFrame(page, routes, address) {
     const current = address.split(/[/?]/)[1] === route.page;
     return h("a", { href: `#/${route.page}`, "aria-current": current && "page" }, route.tab());
   };
-  const roles = {
-    observer: t("observer"), viewer: t("viewer"), operator: t("operator"), admin: t("admin"), owner: t("owner"),
-  };
+  const role = access && translated(`role.${access.role}`, access.role);
   render(document.getElementById("bar"),
     h("span.brand", h("img", { src: "console/icon.svg", alt: "" }), h("span", "qinglong")),
     access && [
       h("nav", routes.filter((route) => route.tab && may(route.needs)).map(tab)),
-      h("span.who", `${access.projectId} · ${roles[access.role]}`, access.archived && ` · ${t("archived")}`),
+      h("span.who", `${access.projectId} · ${role}`, access.archived && ` · ${t("archived")}`),
     ],
     h("div.tools",
       h("button.plain", { onclick: () => page.act(switchLanguage) }, locale === "en" ? "中文" : "English"),

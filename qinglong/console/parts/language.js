@@ -43,7 +43,7 @@ export function t(english, ...values) {
 /** What the server said, sentence by sentence. One that no pattern matches stays as it is. */
 export function said(message) {
   if (!message || !patterns.length) return message;
-  return message.split(/(?<=[.?]) (?=[A-Z'])/).map((sentence) => {
+  return message.split(/(?<=[.?]) (?=[A-Z']|git says)/).map((sentence) => {
     const words = sentence.replace(/[.?]$/, "");
     const [pattern, text] = patterns.find(([each]) => each.test(words)) ?? [];
     if (!pattern) return `${sentence} `;

@@ -1,6 +1,6 @@
 // A window on a log of any size. It opens at the end and follows it, unless the reader has scrolled or selected.
 
-import { get, h, mover, request, size, t, withQuery } from "./basics.js";
+import { fromBase64, get, h, mover, request, saveAs, size, t, withQuery } from "./basics.js";
 import { hearOfLogs } from "./changes.js";
 import { LogText } from "./log-text.js";
 
@@ -151,7 +151,6 @@ export class Log {
   }
 
   async #save(attempt) {
-    const { id, stepKey } = attempt;
     const { totalBytes } = this.#latest;
     const parts = [];
     for (let offset = 0; offset < totalBytes; ) {
@@ -161,9 +160,7 @@ export class Log {
       parts.push(start > offset ? `\n[${start - offset} bytes left out]\n` : "", bytes);
       offset = endExclusive;
     }
-    const href = URL.createObjectURL(new Blob(parts));
-    Object.assign(document.createElement("a"), { href, download: `${stepKey}-${id}.log` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    saveAs(`${attempt.stepKey}-${attempt.id}.log`, new Blob(parts));
   }
 
   view() {
@@ -173,7 +170,7 @@ export class Log {
     const behind = until !== Infinity && (end < total || !complete);
     const whole = total ? size(total) : this.#latest && t("No output");
     return [
-      h("div.log-tools",
+      h("div.log-tools.spaced",
         !complete && !behind && h("span.tag.busy", t("Live")),
         truncation?.truncated && h("span.tag.wait", t("Capped: {0} left out", size(truncation.omittedBytes))),
         h("span.quiet", from || behind ? t("{0} to {1} of {2}", size(from), size(end), size(total)) : whole),
@@ -192,10 +189,7 @@ export class Log {
 
 const sizeOf = (box) => `${box.clientWidth} ${box.clientHeight}`;
 const logPath = ({ runId, id }, offset) => withQuery(`runs/${runId}/attempts/${id}/log`, { offset, length: READ });
-
-function decoded(reply) {
-  return { ...reply, ...reply.range, bytes: Uint8Array.from(atob(reply.content), (letter) => letter.charCodeAt(0)) };
-}
+const decoded = (reply) => ({ ...reply, ...reply.range, bytes: fromBase64(reply.content) });
 
 function withoutRemnant(bytes) {
   return bytes.subarray(String.fromCharCode(...bytes.subarray(0, 40)).match(REMNANT)?.[0].length);

@@ -6,7 +6,7 @@ const afterStep = (step) => ({ after_step_key: step?.stepKey, after_step_run_id:
 const afterNode = (node) => ({ after_step_key: node.stepKey });
 const afterAttempt = (attempt) => ({ after_attempt_id: attempt?.id });
 
-export const parentKey = (key) => key.slice(0, Math.max(key.lastIndexOf("."), 0));
+const parentKey = (key) => key.slice(0, Math.max(key.lastIndexOf("."), 0));
 
 export class RunData {
   /** In the order of their keys. */

@@ -1,9 +1,10 @@
 // One script: edit it, and run it through a task.
 
 import {
-  Draft, ask, button, field, find, h, heading, mayChange, mover, reopen, request, startOnce, t,
+  Draft, ask, askButton, button, deleteButton, field, find, h, heading, ifMissing, isId, mayChange, mover, reopen,
+  request, saveAs, startOnce, t,
 } from "./basics.js";
-import { conflictView, deleteButton, help, ifMissing, input, saveOver, source, taskId, words } from "./forms.js";
+import { conflictView, help, input, saveOver, source, taskId, words, wordsOfCommand } from "./forms.js";
 import { keyOf } from "./script-files.js";
 
 const EDITABLE_BYTES = 512 << 10;
@@ -42,23 +43,18 @@ export async function editScript(page, files, path, title) {
   }
 
   const save = (etag, andRun) => page.act(async () => {
-    saving = true;
-    page.draw();
-    if (isChanged || conflict || !etag) await store(etag).finally(() => (saving = false));
-    saving = false;
+    if (isChanged || conflict || !etag) {
+      saving = true;
+      page.draw();
+      await store(etag).finally(() => (saving = false));
+    }
     if (andRun && !conflict) await run(page, files.subscription, path);
   });
 
-  async function download() {
-    const href = URL.createObjectURL((await files.read(path)).blob);
-    Object.assign(document.createElement("a"), { href, download: path.split("/").at(-1) }).click();
-    URL.revokeObjectURL(href);
-  }
-
-  const rename = () => ask(page, {
-    title: t("Rename"),
-    content: [field(t("Path"), input("to", { value: path, required: true })), help(t("Tasks that name it will fail."))],
-    action: t("Rename"),
+  const download = async () => saveAs(path.split("/").at(-1), (await files.read(path)).blob);
+  const warning = t("Tasks that name it will fail.");
+  const rename = askButton(page, t("Rename"), {
+    content: [field(t("Path"), input("to", { value: path, required: true })), help(warning)],
     submit: async ({ to }) => leave(files.address({ file: (await files.rename(path, to.value.trim())).path })),
   });
 
@@ -81,9 +77,8 @@ export async function editScript(page, files, path, title) {
       : source(draft.text, null, { value: initial, oninput, readonly: saving || !writable, "aria-label": path }),
     draft.etag && h("div.actions",
       button(t("Download"), () => page.act(download)),
-      writable && !isChanged && button(t("Rename"), rename),
-      writable && deleteButton(page, path, t("Tasks that name it will fail."),
-        () => files.remove(path).then(() => leave(folder))),
+      writable && !isChanged && rename,
+      writable && deleteButton(page, path, warning, () => files.remove(path).then(() => leave(folder))),
     ),
   ]);
 }
@@ -91,15 +86,14 @@ export async function editScript(page, files, path, title) {
 /** Start the task that is named after the script. If that does not run it, ask for one. */
 async function run(page, subscription, path) {
   const [, name, stem, ending] = path.match(/(([^/]*?)(?:\.(\w+))?)$/);
-  const own = /^[A-Za-z0-9][\w.-]*$/.test(stem) ? stem : `script-${keyOf(path).slice(-16)}`;
+  const own = isId(stem) ? stem : `script-${keyOf(path).slice(-16)}`;
   const usualId = subscription ? `${subscription}.${own}` : own;
   const start = async (id) => page.leadTo(`/runs/${await startOnce(`tasks/${id}/runs`)}`);
   const root = subscription ? `@subscription/${subscription}` : "@project";
 
   async function runsIt(id) {
     const { run = "", workdir = "" } = (await find(`tasks/${id}/definition`)) ?? {};
-    const places = [run].flat().flatMap((part) => [part, ...part.split(/[\s'"]+/), ...part.split("'")]);
-    return places.some((place) => `${workdir}/${place.replace(/^\.\//, "")}` === `${root}/${path}`);
+    return wordsOfCommand(run).some((word) => `${workdir}/${word}` === `${root}/${path}`);
   }
 
   if (await runsIt(usualId)) return start(usualId);

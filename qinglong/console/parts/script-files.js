@@ -1,6 +1,6 @@
 // The files of the project's script folder, or of a subscription's.
 
-import { get, request, t, withQuery } from "./basics.js";
+import { fromBase64, get, request, t, translated, withQuery } from "./basics.js";
 
 const MOST_BYTES = 8 << 20;
 // As base64, this fits a request's body.
@@ -41,13 +41,12 @@ export class ScriptFiles {
       parts.push(await this.#get(`scripts/${first.key}`, { offset: parts.at(-1).nextOffset }));
       if (parts.at(-1).etag !== first.etag) throw new Error(t("The file changed while it was read. Try again."));
     }
-    const decoded = parts.map((part) => Uint8Array.from(atob(part.base64), (character) => character.charCodeAt()));
-    return { ...first, blob: new Blob(decoded) };
+    return { ...first, blob: new Blob(parts.map((part) => fromBase64(part.base64))) };
   }
 
   /** A large file is put together under another name, so that no job sees half of it. */
   async write(path, blob, headers = {}) {
-    if (blob.size > MOST_BYTES) throw new Error(t("A script may be up to 8 MiB."));
+    if (blob.size > MOST_BYTES) throw new Error(translated("error.script_too_large", "A script may be up to 8 MiB."));
     const bytes = new Uint8Array(await blob.arrayBuffer());
     if (bytes.length <= PART_BYTES) return this.#change("PUT", path, "", { base64: base64(bytes) }, headers);
     const scratch = `.upload-${crypto.getRandomValues(new Uint32Array(1))}`;

@@ -1,13 +1,12 @@
 // Choosing many tasks, and doing one thing to each. That is a request for each task, and an audit record too.
 
-import { ask, button, h, mayChange, request, startOnce, t } from "./basics.js";
+import { ask, button, h, ifMissing, mayChange, request, startOnce, t } from "./basics.js";
 
 const NAMED = 8;
 
 const start = (id) => startOnce(`tasks/${id}/runs`);
 const turn = (enabled) => (id) => request("PUT", `tasks/${id}/enabled`, { body: { enabled } });
-const remove = (id) =>
-  request("DELETE", `tasks/${id}/definition`).catch((error) => error.status === 404 || Promise.reject(error));
+const remove = (id) => request("DELETE", `tasks/${id}/definition`).catch(ifMissing);
 
 export class Selection {
   /** Names by id. */

@@ -1,7 +1,9 @@
 // A status differs from the others by its shape and its word as well as its colour.
 
 import { h } from "./dom.js";
+import { relative } from "./format.js";
 import { t } from "./language.js";
+import { runHref } from "./widgets.js";
 
 const STATUSES = {
   queued: ["idle", "M4 8h.1M8 8h.1M12 8h.1", () => t("Queued")],
@@ -31,16 +33,20 @@ export function badge(status) {
   return h("span.badge", { class: tone(status) }, h("span", { "aria-hidden": "true" }, mark(status)), label(status));
 }
 
+export function resultLink({ runId, stepKey, status, finishedAtMs }) {
+  return h("a.latest", { href: runHref(runId, stepKey) }, badge(status), finishedAtMs && relative(finishedAtMs));
+}
+
 /** Recent results, oldest first. The run list is the keyboard's way to them. */
 export function strip(recent) {
   const cell = ({ runId, status }) =>
-    h("a", { key: runId, href: `#/runs/${runId}`, title: label(status), tabindex: -1 }, mark(status));
+    h("a", { key: runId, href: runHref(runId), title: label(status), tabindex: -1 }, mark(status));
   return h("span.strip", recent.toReversed().map(cell));
 }
 
 export function origin(run) {
   const origins = {
-    manual: t("By hand"), scheduled_system: t("Schedule"), boot: t("At boot"), webhook: t("Webhook"),
+    manual: t("By hand"), scheduled_system: t("Schedule"), boot: t("At boot"), webhook: "Webhook",
     keep_alive: t("Kept alive"),
   };
   return origins[run.executionOrigin];

@@ -44,9 +44,7 @@ export class StepPanel {
     if (!step) return !this.data.isRead && h("p.empty", t("Loading…"));
     const doneIn = step.carried && (this.log.attempt?.runId ?? this.data.diagnosis.retryOf);
     const headings = [t("Attempt"), t("Status"), t("Duration"), t("Exit"), t("CPU time"), t("Peak memory"), t("Node")];
-    const absence = may("artifact.read")
-      ? t("This step has no log of its own.")
-      : t("Your role cannot read attempts or logs.");
+    const absence = may("artifact.read") ? t("No log.") : t("Your role cannot read attempts or logs.");
     const newestFirst = step.attempts.map((attempt) => this.#row(attempt)).reverse();
     return card("step", t("Step {0}", stepName(step)),
       !step.attempts.length && facts(

@@ -1,6 +1,6 @@
 // The form of a plain task. Its fields come from the schema, so a new key needs only its Chinese here.
 
-import { checkbox, h, may, t, translated } from "./basics.js";
+import { checkbox, field, h, may, select, t, translated } from "./basics.js";
 import { area, help, input, words } from "./forms.js";
 
 const FIRST = ["name", "run", "schedule", "secrets", "for_each", "sandbox"];
@@ -74,14 +74,14 @@ export function taskForm({ schema, written, faultyKey, set, inWords }) {
     const text = value === undefined ? "" : kind.show(value);
     const oninput = ({ target }) => set(key, target.value.trim() ? kind.read(target.value) : null);
     const given = { ...props, oninput, value: text, placeholder: kind.example ?? property.default };
-    let element = kind.rows ? area(key, { ...given, rows: kind.rows }) : input(key, given);
+    const rows = Math.max(kind.rows, lines(text || "").length);
+    let element = kind.rows ? area(key, { ...given, rows }) : input(key, given);
     if (text === false) element = input(key, { ...props, value: JSON.stringify(value), readonly: true });
     else if (property.enum) {
-      const option = (each) => h("option", { value: each }, translated(`choice.${each}`, each));
-      element = h("select", { ...given, value: text.toLowerCase() || property.default }, property.enum.map(option));
+      const options = property.enum.map((each) => [each, translated(`choice.${each}`, each)]);
+      element = select({ ...given, value: text.toLowerCase() || property.default }, options);
     }
-    const label = h("span", titleOf(key, schema), text === false && t(" (change it in TOML)"));
-    return h("label.field", label, element);
+    return field([titleOf(key, schema), text === false && t(" (change it in TOML)")], element);
   }
 
   const row = (key) => h("div", { key },

@@ -6,7 +6,7 @@ import {
 
 export function schedule(task) {
   if (task.schedule.length) return task.schedule.map((each) => h("code", each));
-  return task.keepAlive ? t("Kept alive") : task.hasWebhook ? t("Webhook") : t("By hand");
+  return task.keepAlive ? t("Kept alive") : task.hasWebhook ? "Webhook" : t("By hand");
 }
 
 export function nextFiring(task) {
@@ -23,6 +23,7 @@ export function lastNotRun({ lastNotRun: last }) {
 }
 
 export const skipReason = ({ reason, message, runId }) => translated(`unfired.${reason}`, message, runId ?? "");
+export const skipCount = ({ count, orMore }) => `× ${count}${orMore ? "+" : ""}`;
 export const slowness = ({ durationMs, usualMs }) =>
   t("It took {0}, and usually takes {1}.", duration(durationMs), duration(usualMs));
 export const flakiness = ({ retries, flips }) =>
