@@ -41,7 +41,11 @@ cpus: $(VENV)/.test
 	.ci/system-packages faketime mmdebstrap qemu-user
 	$(BIN)/python -m tests.vm.cpus build/debian
 
-prepare: system-packages $(VENV)/.test
+prepare: system-packages $(VENV)/.test build/sqlite-3.34
+
+# The oldest SQLite that we support. Without micromamba, the tests that need it are skipped.
+build/sqlite-3.34:
+	-@! command -v micromamba >/dev/null || micromamba create --quiet --yes --prefix "$$PWD/$@" --channel conda-forge sqlite=3.34
 
 system-packages:
 	@.ci/system-packages bubblewrap busybox chromium docker-compose firefox-esr fish fonts-liberation fuse3 git \
