@@ -45,7 +45,10 @@ def write_python(folder, cpu, root, days_ahead=0):
         library = subprocess.check_output(["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"], text=True).strip()
         clock = f"env FAKETIME=+{days_ahead}d FAKETIME_DONT_FAKE_MONOTONIC=1 LD_PRELOAD='{library}'"
     python = folder / "python3"
-    qemu = f"qemu-{_CPUS[cpu]} -U LD_PRELOAD -L '{root}'"
+    # QEMU's -L would redirect some calls on every path and not others, so we run the loader ourselves.
+    (loader,) = root.glob("lib/ld*.so.*")
+    libraries = ":".join(str(path) for parent in ("lib", "usr/lib") for path in root.glob(f"{parent}/*-linux-gnu*"))
+    qemu = f"qemu-{_CPUS[cpu]} -U LD_PRELOAD '{loader}' --library-path '{libraries}'"
     python.write_text(f"#!/bin/sh\nexec {clock} {qemu} '{root}/usr/bin/python3' \"$@\"\n")
     python.chmod(0o755)
     return python
@@ -74,7 +77,7 @@ def fire_and_confine(installation):
         # qemu-user offers neither seccomp nor Landlock.
         assert installation.attempt("run", "confined").returncode == 1
         (cause,) = installation.json("why", "confined")["causes"]
-        assert (cause["resultCode"], list(work.iterdir())) == ("sandbox_unavailable", [])
+        assert (cause["resultCode"], list(work.iterdir())) == ("sandbox_unavailable", []), cause
         server.stop_cleanly()
     return run["createdAtMs"] // 1000
 

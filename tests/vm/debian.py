@@ -31,7 +31,10 @@ def unpack(root, architecture, packages):
     subprocess.run(["rm", "-rf", partial], check=True)
     options = ["--variant=extract", f"--architectures={architecture}", f"--include={','.join(packages)}", "--quiet"]
     subprocess.run(["mmdebstrap", *options, suite(), partial], check=True)
-    # Installing would have done this, and an emulated CPU is slow to compile.
+    # Installing would have made these links, and compiled Python's library, which an emulated CPU is slow to do.
+    for name in ("bin", "sbin", "lib", "lib64"):
+        if not (partial / name).exists():
+            (partial / name).symlink_to(f"usr/{name}")
     if (library := partial / f"usr/lib/python{PYTHON}").exists():
         compileall.compile_dir(library, quiet=2, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
     return partial.rename(root)

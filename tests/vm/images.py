@@ -40,7 +40,7 @@ class Images:
         self._packages = debian.unpack(cache / f"kernel-{cpu}", cpu, (board.kernel_package, "busybox-static"))
         (self.kernel,) = self._packages.glob("boot/vmlinuz-*")
         self.version = self.kernel.name.removeprefix("vmlinuz-")
-        (self._busybox,) = (path for path in self._packages.glob("**/bin/busybox"))
+        self._busybox = next(self._packages.glob("**/bin/busybox"))
         subprocess.run(["depmod", "--basedir", self._packages, self.version], check=True)
         self.initramfs = self._make_initramfs()
         self.root = self._make_root(debian.unpack(cache / f"root-{cpu}", cpu, _PACKAGES))
