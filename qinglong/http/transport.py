@@ -42,7 +42,7 @@ _since = attrgetter("since")
 
 _OVERLOADED = QinglongError("The server is busy. Try again shortly.", "server_overloaded")
 _TOO_MANY_WAITERS = QinglongError(
-    f"At most {MOST_WAITERS} calls may wait at once, and this token has the most.", "too_many_waiting"
+    f"At most {MOST_WAITERS} calls may wait at once, and this token has the most.", "too_many_waiters"
 )
 _WORKERS_STUCK = QinglongError(
     f"No request has finished for {READY_SECONDS:g} s. Another process may hold the store's write lock, or its disk "

@@ -236,6 +236,6 @@ def test_the_token_with_the_most_waiters_gives_way_and_those_that_left_do_not_co
         waiter(site, server, greedy).close()
     wires = [waiter(site, server, greedy) for _ in range(MOST_WAITERS)]
     modest = waiter(site, server, site.token())
-    assert wires.pop().refusal() == (503, "too_many_waiting")
+    assert wires.pop().refusal() == (503, "too_many_waiters")
     site.switch("job", False)
     assert [answer(wire)["changed"] for wire in (modest, *wires)] == [["tasks"]] * MOST_WAITERS

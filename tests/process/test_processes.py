@@ -81,7 +81,9 @@ def test_a_job_starts_in_a_clean_state_whatever_started_the_service(site):
     """)
     server = site.serve("--headless", prefix=[sys.executable, "-c", soil])
     run_id = site.execute("t")
-    assert [int(value, 16) for value in site.log(run_id, "signals").split()[1::2]] == [0x22, 0, 0]
+    umask, blocked, ignored = (int(value, 16) for value in site.log(run_id, "signals").split()[1::2])
+    # The C library keeps signals 32 and 33 for itself, and lets no program change them. Under make they arrive ignored.
+    assert (umask, blocked, ignored & ~(0b11 << 31)) == (0x22, 0, 0)
     assert site.log(run_id, "boxed") == site.log(run_id, "signals")
     assert site.log(run_id, "descriptors").split() == ["0", "1", "2", "3"]
     server.process.send_signal(signal.SIGHUP)
