@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from qinglong.control import runs
 from qinglong.model.errors import ConflictError, InputError
-from qinglong.model.limits import KIB
+from qinglong.model.limits import KIB, SUBSCRIPTIONS
 from qinglong.model.secret import NewItem
 from qinglong.model.shapes import COUNT, ID, Choice, Json, Record, Text
 from qinglong.model.subscription import (
@@ -31,7 +31,6 @@ from qinglong.store.reads import subscriptions as reads
 from qinglong.store.writes import access
 from qinglong.store.writes import subscriptions as writes
 
-_MOST_SUBSCRIPTIONS = 200
 _SETTINGS_BYTES = 16 * KIB
 # A preview keeps a process and one of the server's few threads for as long as the fetch takes.
 _PREVIEW_SECONDS = 120
@@ -73,8 +72,8 @@ def _read_request(call: Call) -> _Asked:
 
 
 def _check_room(db: Reader, project: str, name: str) -> None:
-    if len({name, *reads.names(db, project)}) > _MOST_SUBSCRIPTIONS:
-        raise InputError(f"That would pass the limit of {_MOST_SUBSCRIPTIONS} subscriptions in a project.")
+    if len({name, *reads.names(db, project)}) > SUBSCRIPTIONS:
+        raise InputError(f"That would pass the limit of {SUBSCRIPTIONS} subscriptions in a project.")
 
 
 def follow_sync_tasks(tx: Transaction, project: str, task_ids: list[str]) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 
 from qinglong.model.errors import InputError
-from qinglong.model.limits import TASKS
+from qinglong.model.limits import SUBSCRIPTIONS, TASKS
 from qinglong.model.packages import INSTALL_TASK
 from qinglong.model.shapes import Json
 from qinglong.model.text import one_line
@@ -27,7 +27,6 @@ _NO_SCRIPTS = (
     "with the script and config files ticked (System Settings, Other Settings, Backup), or give the data folder "
     "itself, and import again."
 )
-_MOST_SUBSCRIPTIONS = 1000
 
 
 class PanelPlan(Plan):
@@ -106,8 +105,8 @@ def _read_subscriptions(
         if row.text("sub_id") and (script := re.match(r"\s*task\s+(\S+)", row.text("command"))):
             scripts.setdefault(row.text("sub_id"), set()).add(script[1])
     for count, row in enumerate(database.rows("subscriptions")):
-        if count == _MOST_SUBSCRIPTIONS:
-            raise InputError(f"The panel has more than the limit of {_MOST_SUBSCRIPTIONS:,} subscriptions.")
+        if count == SUBSCRIPTIONS:
+            raise InputError(f"The panel has more than the limit of {SUBSCRIPTIONS} subscriptions.")
         if is_carried:
             maker.add(row, files.scripts, scripts.get(row.text("id"), ()))
         else:
