@@ -27,8 +27,8 @@ _BUSY_MS = 10
 _MOST_BUSY_TASKS = 16
 # Expanding a fan-out is much work. A few of them in a commit keep results and firings from waiting on that.
 _MOST_EXPANSIONS = 8
-# We read more steps than we can take, to compare tasks, and because other nodes go for the same ones.
-_LOOK_AHEAD = 8
+# We read more steps than we can take, to compare tasks. On Cluster, other nodes go for the same ones too.
+_LOOK_AHEAD, _CLUSTER_LOOK_AHEAD = 3, 8
 # Roughly what a run's rows take, less its log and outputs.
 _RESULT_BYTES = 2048
 
@@ -130,7 +130,8 @@ class Dispatcher:
         def read_page(after: TaskKey, count: int) -> list[Place]:
             return queue.claimable(batch.reader, owner, self.only, now, count, after)
 
-        page_size = max(1, self._slots.count - len(occupants)) + _LOOK_AHEAD
+        look_ahead = _CLUSTER_LOOK_AHEAD if self._store.clustered else _LOOK_AHEAD
+        page_size = max(1, self._slots.count - len(occupants)) + look_ahead
         busy: set[TaskKey] = set()
         for place in self._turns.in_order(read_page, page_size, [each.task for each in occupants]):
             if place.task not in busy and self._slots.admits(place.task, occupants):

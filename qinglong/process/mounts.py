@@ -51,9 +51,12 @@ class Mounts:
             if point not in above_needed and device not in trusted and kind not in _IN_MEMORY.split()
         }
 
-    def may_hang(self, path: str) -> bool:
+    def refresh(self) -> None:
+        """Call before each batch of questions."""
         if self._changes.poll(0):
             self._read_table()
+
+    def may_hang(self, path: str) -> bool:
         return bool(self._may_hang) and any(step in self._may_hang for step in follow(path))
 
 

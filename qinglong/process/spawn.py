@@ -69,6 +69,7 @@ class Spawner:
     def start(self, child: Child) -> None:
         """Gives the child its leader and its pipe. Raises StartError or ShortageError."""
         try:
+            self.mounts.refresh()
             command = self._command(child)
             reader, writer = os.pipe()
             try:

@@ -8,6 +8,9 @@ from typing import NamedTuple
 #: Linux ignores this limit, on file locks, but passes it on to children.
 RLIMIT_LOCKS = 10
 
+# A line of /proc/PID/stat has 52 fields of at most 20 digits.
+_STAT_BYTES = 2048
+
 
 class Identity(NamedTuple):
     """A pid alone may since have gone to a stranger."""
@@ -44,19 +47,19 @@ class _Entry(NamedTuple):
     is_zombie: bool
 
 
-def read_proc(path: str) -> bytes:
-    """Empty if the process is gone or is not ours to read."""
+def read_proc(path: str, at_most: int = -1) -> bytes:
+    """Empty if the process is gone or is not ours to read. With `at_most`, it takes half the system calls."""
     with (
         suppress(FileNotFoundError, ProcessLookupError, PermissionError),
         open(f"/proc/{path}", "rb", buffering=0) as file,
     ):
-        return file.read()
+        return file.read(at_most)
     return b""
 
 
 def _process(pid: int) -> _Entry | None:
     # The command's name comes first, and may hold spaces and brackets.
-    fields = read_proc(f"{pid}/stat").rpartition(b")")[2].split()
+    fields = read_proc(f"{pid}/stat", _STAT_BYTES).rpartition(b")")[2].split()
     if len(fields) < 20:
         return None
     # A process whose first thread has exited shows as a zombie while its other threads work on.

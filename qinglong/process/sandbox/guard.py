@@ -71,6 +71,7 @@ class Guard:
 
     def _change_mode(self, request: _Request) -> None:
         path, mode = _target_of(request)
+        self._mounts.refresh()
         if not self._mounts.may_hang(path):
             self._change_mode_of(path, mode, request, self.listener)
             return
