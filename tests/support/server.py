@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import signal
 import subprocess
@@ -78,8 +79,11 @@ class Server:
 
     def close(self):
         """Two signals cut the grace period short, and end the jobs too."""
+        if self.process.poll() is not None:
+            return
         for number in (signal.SIGCONT, signal.SIGTERM, signal.SIGINT):
-            self.process.send_signal(number)
+            # To the group, as bwrap passes no signal on to the server within it.
+            os.killpg(self.pid, number)
         try:
             self.process.wait(15)
         except subprocess.TimeoutExpired:
