@@ -24,7 +24,9 @@ _committed = WorkflowCache()
 _load_task = lru_cache(maxsize=8)(load_task)
 
 # Measured room in SQLite, indexes included.
-_RUN_BYTES, _STEP_BYTES, _ATTEMPT_BYTES, _EVENT_BYTES = 400, 100, 110, 40
+_RUN_BYTES, _STEP_BYTES, _ATTEMPT_BYTES, _EVENT_BYTES = 330, 100, 110, 26
+# A step with a result code is in one more index.
+_INDEX_ENTRY_BYTES = 40
 # A step's or attempt's row with more text than this spills into a page of its own.
 _ROW_TEXT_BYTES, _PAGE_BYTES = 110, 1024
 
@@ -196,5 +198,5 @@ def _rows_room(workflow: Workflow) -> int:
     for step in workflow.steps.values():
         needs = "" if step.is_item else " ".join(step.spec.needs)
         size += _STEP_BYTES + text_room(step.key, step.label, needs, step.spec.approval, step.cause_key)
-        size += step.attempt_count * _ATTEMPT_BYTES + (_EVENT_BYTES + len(step.key) if step.result_code else 0)
+        size += step.attempt_count * _ATTEMPT_BYTES + (_INDEX_ENTRY_BYTES + len(step.key) if step.result_code else 0)
     return size

@@ -404,10 +404,10 @@ class Transport(BaseWSGIServer):
             elif self._is_idle():
                 return
             timeout: Any = None if wake_at == inf else min(max(0.0, wake_at - monotonic()), 3600) + 0.001
-            # One more look before a batch goes: clients that have just had their replies may be back, and can join it.
-            is_batch_due = bool(self._next_pages) and not self._pages_under_way
-            wasyncore.poll2(0 if is_batch_due else timeout, self._sockets)
-            if is_batch_due:
+            # Clients that have just had their replies may be back. So a batch goes once a look has added nothing to it.
+            gathered = 0 if self._pages_under_way else len(self._next_pages)
+            wasyncore.poll2(0 if gathered else timeout, self._sockets)
+            if gathered and (len(self._next_pages) == gathered or len(self._next_pages) >= _BATCH_PAGES):
                 self._dispatch_pages()
             while self._answered:
                 self._take_back(self._answered.popleft())

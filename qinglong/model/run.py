@@ -160,7 +160,8 @@ class Journal:
 
     def __init__(self, actor: str, at_ms: int, clock_ms: int = 0) -> None:
         self.actor, self.at_ms, self.clock_ms = actor, at_ms, clock_ms
-        self.events: list[tuple[int, str]] = []
+        #: Their types, in order.
+        self.events: list[str] = []
         self.created: dict[str, Step] = {}
         # Each changed step, with the status that it had before.
         self.changed: dict[str, tuple[Step, StepStatus]] = {}

@@ -326,7 +326,7 @@ class Workflow:
 
     def _event(self, kind: str) -> None:
         self.run.event_sequence += 1
-        self.journal.events.append((self.run.event_sequence, kind))
+        self.journal.events.append(kind)
 
 
 def _blocks(need: Step) -> bool:

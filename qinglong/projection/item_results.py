@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from qinglong.model.limits import SAFE_INTEGER
 from qinglong.model.secret import SEPARATOR, Item
 from qinglong.model.shapes import Json
 from qinglong.model.task import load_task
 from qinglong.store.base import Reader
-from qinglong.store.reads import item_results, tasks
+from qinglong.store.reads import item_results, runs, tasks
 
 _TASKS = 16
 _RUNS_OF_A_TASK = 4
@@ -41,6 +42,6 @@ def _fan_outs(db: Reader, project: str, secret: str) -> Iterator[tuple[int, Json
         ]
 
     for task_id in item_results.tasks_fanning_out(db, project, secret, _TASKS):
-        for run_seq, run_id, revision in item_results.latest_runs(db, project, task_id, _RUNS_OF_A_TASK):
-            for key in step_keys(task_id, revision)[:_FAN_OUTS_OF_A_RUN]:
-                yield run_seq, {"taskId": task_id, "runId": run_id}, key
+        for run in runs.latest_first(db, project, SAFE_INTEGER, _RUNS_OF_A_TASK, task_id, within=None):
+            for key in step_keys(task_id, run.revision)[:_FAN_OUTS_OF_A_RUN]:
+                yield run.seq, {"taskId": task_id, "runId": run.id}, key

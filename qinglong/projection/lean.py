@@ -1,4 +1,4 @@
-"""The run, event and step pages, checked and written as text.
+"""The run and step pages, checked and written as text.
 
 These are the busiest replies, and making Python objects of their rows only to encode them again took most of their
 time. Their fields are all numbers and plain words, so one pattern made from the record checks the store's JSON
@@ -6,6 +6,7 @@ for a page, and its pieces are then put behind their names.
 """
 
 import re
+from collections.abc import Collection
 from functools import cached_property
 
 from qinglong.model.limits import SAFE_INTEGER
@@ -21,14 +22,16 @@ _LONG_NUMBERS = re.compile(",(9[0-9]{15})")
 
 
 class LeanRows:
-    def __init__(self, record: Record) -> None:
-        self._fields = record.fields
-        self._flags = [field.name for field in record.fields if field.shape is BOOLEAN]
-        self._optional = [field.name for field in record.fields if field.optional]
-        self._names = list(record.shapes)
+    def __init__(self, record: Record, derived: Collection[str] = ()) -> None:
+        """The store's rows lack the `derived` fields. The caller adds their columns before it writes."""
+        self._fields = [field for field in record.fields if field.name not in derived]
+        self._names = [field.name for field in self._fields]
+        self._flags = [field.name for field in self._fields if field.shape is BOOLEAN]
+        self._optional = [field.name for field in self._fields if field.optional]
+        self._written = list(record.shapes)
         # Each name is followed by a place for its value.
-        self._blank_row = [piece for name in self._names for piece in (f',"{name}":', "")]
-        self._blank_row[0] = f'}},{{"{self._names[0]}":'
+        self._blank_row = [piece for name in self._written for piece in (f',"{name}":', "")]
+        self._blank_row[0] = f'}},{{"{self._written[0]}":'
 
     @cached_property
     def _row(self) -> re.Pattern[str]:
@@ -54,8 +57,8 @@ class LeanRows:
     def write(self, columns: Columns, count: int) -> str:
         """The first `count` rows as JSON objects, with commas between."""
         pieces, stride = self._blank_row * count, len(self._blank_row)
-        for index, column in enumerate(columns.values()):
-            pieces[2 * index + 1 :: stride] = column[:count]
+        for index, name in enumerate(self._written):
+            pieces[2 * index + 1 :: stride] = columns[name][:count]
         text = "".join(pieces)
         for name in self._optional:
             if NULL in columns[name]:

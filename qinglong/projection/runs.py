@@ -1,9 +1,9 @@
-"""Runs, and the events of one. Each reply is JSON text."""
+"""Runs. Each reply is JSON text."""
 
 from qinglong.model.limits import KIB, REPLY_BYTES, SAFE_INTEGER
 from qinglong.model.moments import MOMENT, parse_period
 from qinglong.model.shapes import COUNT, ID, TIME, Choice, Json, ListOf, Record, Table, Text, Word
-from qinglong.model.states import ENDED_RUN, EVENT_TYPES, Actor, Origin, RunStatus
+from qinglong.model.states import ENDED_RUN, Origin, RunStatus
 from qinglong.projection.lean import NULL, Columns, LeanRows
 from qinglong.projection.pages import LIMIT, check_order, check_unique, encode, limit_of, page_shape, untrusted
 from qinglong.store.base import Reader
@@ -40,12 +40,9 @@ RUN_IDS_QUERY = Record({"prefix": ID})
 RUN_IDS = Record({"runIds": ListOf(ID, 2)})
 RUN_REPLY = Record({"run": Record({"projectId": ID, **RUN.declared})})
 
-EVENT = Record({"sequence": COUNT, "type": Choice(*EVENT_TYPES), "actorType": Choice(*Actor), "createdAtMs": TIME})
-EVENT_QUERY = Record({"limit?": LIMIT, "after_sequence?": COUNT})
-EVENT_PAGE = page_shape("events", EVENT, {"nextAfterSequence": COUNT})
-
-_RUNS, _EVENTS = LeanRows(RUN), LeanRows(EVENT)
-_STORED_RUNS = LeanRows(Record({**RUN.declared, "seq": COUNT}))
+_DERIVED = ("priority", "executionOwner", "queuedAtMs")
+_RUNS = LeanRows(RUN, _DERIVED)
+_STORED_RUNS = LeanRows(Record({**RUN.declared, "seq": COUNT}), _DERIVED)
 _ENDED = frozenset(f'"{status}"' for status in ENDED_RUN)
 # A run is found by its time as long as fewer than this many were stored out of order with it.
 _OUT_OF_ORDER = 256
@@ -117,12 +114,17 @@ def _cursor(args: Json) -> tuple[int, str] | None:
     return (args["after_created_at_ms"], args["after_run_id"]) if "after_run_id" in args else None
 
 
+def _write(columns: Columns, count: int) -> str:
+    derived = {"priority": ["0"] * count, "executionOwner": ['"runtime"'] * count, "queuedAtMs": columns["createdAtMs"]}
+    return _RUNS.write(columns | derived, count)
+
+
 def _run_page(columns: Columns, count: int, limit: int) -> str:
     check_unique(columns["id"])
     if count <= limit:
-        return f'{{"runs":[{_RUNS.write(columns, count)}],"hasMore":false}}'
+        return f'{{"runs":[{_write(columns, count)}],"hasMore":false}}'
     cursor = f'{{"createdAtMs":{columns["createdAtMs"][limit - 1]},"runId":{columns["id"][limit - 1]}}}'
-    return f'{{"runs":[{_RUNS.write(columns, limit)}],"hasMore":true,"next":{cursor}}}'
+    return f'{{"runs":[{_write(columns, limit)}],"hasMore":true,"next":{cursor}}}'
 
 
 def get_run(db: Reader, project: str, args: Json) -> str:
@@ -132,13 +134,4 @@ def get_run(db: Reader, project: str, args: Json) -> str:
     if columns["id"] != [f'"{args["runId"]}"']:
         raise untrusted("a foreign run")
     _check_times(columns)
-    return f'{{"run":{{"projectId":"{project}",{_RUNS.write(columns, 1)[1:]}}}'
-
-
-def list_events(db: Reader, project: str, args: Json) -> str:
-    seq, limit, after = runs.require(db, project, args["runId"]).seq, limit_of(args), args.get("after_sequence", 0)
-    columns, count = _EVENTS.check(runs.event_page(db, seq, after, limit + 1), seq, limit)
-    if list(map(int, columns["sequence"])) != list(range(after + 1, after + 1 + count)):
-        raise untrusted("events out of order, repeated or with a gap")
-    kept, more = (limit, "true") if count > limit else (count, "false")
-    return f'{{"events":[{_EVENTS.write(columns, kept)}],"hasMore":{more},"nextAfterSequence":{after + kept}}}'
+    return f'{{"run":{{"projectId":"{project}",{_write(columns, 1)[1:]}}}'

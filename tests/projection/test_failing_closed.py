@@ -111,7 +111,7 @@ def test_a_fault_in_the_extra_row_a_row_behind_the_cursor_or_outside_the_filter_
     tampered(api, "runs/{run}", with_cell(0, 1, "another"), "run_query")
     tampered(api, "runs/{run}/events", lambda rows: rows[:2] + rows[3:], "run_event_list")
     tampered(api, "runs/{run}/steps?after_step_key=x&after_step_run_id=z", with_cell(0, 3, "a"), "run_step_list")
-    tampered(api, f"runs?after_created_at_ms={2**52}&after_run_id=z", with_cell(0, 10, 2**52 + 1), "run_list")
+    tampered(api, f"runs?after_created_at_ms={2**52}&after_run_id=z", with_cell(0, 8, 2**52 + 1), "run_list")
 
 
 def test_an_id_that_repeats_in_well_ordered_rows_fails_the_page(api):
@@ -119,7 +119,7 @@ def test_an_id_that_repeats_in_well_ordered_rows_fails_the_page(api):
         return [[row[0], "same", *row[2:]] for row in rows]
 
     def at_distinct_times(rows):
-        return [[*row[:10], 9 - index, 9 - index, *row[12:]] for index, row in enumerate(rows)]
+        return [[*row[:8], 9 - index, *row[9:]] for index, row in enumerate(rows)]
 
     tampered(api, "runs", at_distinct_times, None)
     tampered(api, "runs", lambda rows: same_ids(at_distinct_times(rows)), "run_list")
@@ -130,9 +130,9 @@ def test_an_id_that_repeats_in_well_ordered_rows_fails_the_page(api):
     ("path", "column", "value"),
     [
         ("runs", 4, "running"),
-        ("runs", 12, 1),
-        ("runs", 13, 1),
-        ("runs", 13, None),
+        ("runs", 9, 1),
+        ("runs", 10, 1),
+        ("runs", 10, None),
         *(("runs/{run}/steps", 6, status) for status in ("pending", "ready", "waiting_approval", "running", "failed")),
         *(("runs/{run}/steps", column, 1) for column in (9, 10, 11, 14)),
         *(("runs/{run}/steps", column, lambda at: at - 60_000) for column in (9, 10, 11, 14)),
@@ -162,7 +162,7 @@ def test_rows_damaged_in_the_database_itself(any_site):
     api = filled(any_site)
     execute(any_site, "UPDATE runs SET origin = 'a b' WHERE id = ?", api.run_id)
     execute(any_site, "UPDATE steps SET finished_at_ms = NULL WHERE step_key = 'z'")
-    execute(any_site, "DELETE FROM events WHERE sequence = 2")
+    execute(any_site, "DELETE FROM events WHERE type LIKE 'run.created%'")
     execute(any_site, "UPDATE tasks SET recent = '[' WHERE id = 'b'")
     for path in ("runs", "runs/{run}", "runs/{run}/steps", "runs/{run}/events", "overview"):
         api.get(path.format(run=api.run_id), 503, f"{(PAGES | POINTS)[path]}_unavailable")

@@ -104,6 +104,10 @@ def test_events_page_without_gaps_and_echo_the_cursor_at_the_end(any_api):
         events += page["events"]
     assert [event["sequence"] for event in events] == list(range(1, total + 1))
     assert (events[0]["type"], events[-1]["type"]) == ("run.created", "run.succeeded")
+    # Events share rows in the store, and a page may begin and end anywhere in one.
+    for cursor in range(20):
+        page = any_api.get(f"{path}?after_sequence={cursor}&limit=3").json
+        assert page == {"events": events[cursor : cursor + 3], "hasMore": True, "nextAfterSequence": cursor + 3}
     for cursor in (total, 2**53 - 1):
         past = any_api.get(f"{path}?after_sequence={cursor}").json
         assert past == {"events": [], "hasMore": False, "nextAfterSequence": cursor}

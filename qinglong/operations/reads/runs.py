@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from qinglong.model.shapes import Json
 from qinglong.operations.operation import PROJECT, RUN, Call, Operation, projected
-from qinglong.projection import attempts, run_params, runs, steps
+from qinglong.projection import attempts, events, run_params, runs, steps
+from qinglong.projection.pages import encode
 from qinglong.store.base import Reader
 
 _RUN_CURSOR = ("after_created_at_ms", "after_run_id")
@@ -51,12 +52,12 @@ EVENTS = Operation(
     name="run.events.list",
     summary="List a run's events in order.",
     permission="run.read",
-    handler=_parsed(runs.list_events),
+    handler=projected(events.list_events),
     path=f"{RUN}/events",
     route="run_event_list",
-    output=runs.EVENT_PAGE,
-    text=projected(runs.list_events),
-    query=runs.EVENT_QUERY,
+    output=events.EVENT_PAGE,
+    text=lambda call: encode(events.list_events(call.db, call.project, call.args)),
+    query=events.EVENT_QUERY,
 )
 STEPS = Operation(
     name="run.steps.list",

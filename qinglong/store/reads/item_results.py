@@ -15,13 +15,6 @@ def tasks_fanning_out(db: Reader, project: str, secret: str, count: int) -> list
     return [task_id for (task_id,) in db.rows(sql, (project, f'"for_each":{{"secret":"{secret}"', count))]
 
 
-def latest_runs(db: Reader, project: str, task_id: str, count: int) -> Sequence[Row]:
-    """Sequence number, id and revision."""
-    sql = """SELECT seq, id, revision FROM runs WHERE project_id = ? AND task_id = ?
-        ORDER BY created_at_ms DESC, id DESC LIMIT ?"""
-    return db.rows(sql, (project, task_id, count))
-
-
 def ended_children(db: Reader, run_seq: int, step_keys: Sequence[str]) -> Sequence[Row]:
     """Key, status, start and end of those that really ran. A child that a retry took over has no attempt."""
     sql = f"""SELECT step_key, status, started_at_ms, finished_at_ms FROM steps

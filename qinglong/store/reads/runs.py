@@ -11,8 +11,8 @@ from qinglong.store.reads.tasks import TaskRow
 from qinglong.store.records import record
 from qinglong.store.sql import Row
 
-_RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, event_sequence, 0 AS priority, origin,
-    'runtime' AS execution_owner, created_at_ms, created_at_ms AS queued_at_ms, started_at_ms, finished_at_ms"""
+_RUN = """project_id, id, task_id, CAST(revision AS TEXT), status, version, event_sequence, origin,
+    created_at_ms, started_at_ms, finished_at_ms"""
 _ATTEMPT = """run_seq, number, step_key, attempt, status, exit_code, signal, result_code, detail, started_at_ms,
     finished_at_ms, cpu_ms, peak_bytes, node, scripts"""
 # The project is compared as an expression. Otherwise a planner with no statistics yet may pick an index that starts
@@ -80,7 +80,7 @@ def ids_with_prefix(db: Reader, project: str, prefix: str) -> list[str]:
 
 
 def one(db: Reader, project: str, run_id: str) -> str:
-    return db.page_text(f"SELECT {_RUN} FROM runs WHERE {_THIS_RUN}", (run_id, project), 14)
+    return db.page_text(f"SELECT {_RUN} FROM runs WHERE {_THIS_RUN}", (run_id, project), 11)
 
 
 def page(db: Reader, project: str, after: tuple[int, str] | None, count: int) -> str:
@@ -90,7 +90,7 @@ def page(db: Reader, project: str, after: tuple[int, str] | None, count: int) ->
     else:
         sql = f"""SELECT {_RUN} FROM runs WHERE project_id = ? AND (created_at_ms, id) < (?, ?)
             ORDER BY created_at_ms DESC, id DESC LIMIT ?"""
-    return db.page_text(sql, (project, *(after or ()), count), 14)
+    return db.page_text(sql, (project, *(after or ()), count), 11)
 
 
 def seq_of_cursor(db: Reader, project: str, created_at_ms: int, run_id: str) -> int:
@@ -169,13 +169,14 @@ def history_page(
     """In the order in which they were stored, latest first, with seq as the last column."""
     sql, ranges = _history_statement(_RUN, bool(task_id), status, within is not None)
     values = list(_history_values(project, before_seq, count, task_id, within))
-    return db.page_text(sql, [*values * ranges, count], 15)
+    return db.page_text(sql, [*values * ranges, count], 12)
 
 
 class ListedRun(NamedTuple):
     project_id: str
     id: str
     task_id: str
+    revision: int
     created_at_ms: int
     seq: int
 
@@ -184,7 +185,8 @@ def latest_first(
     db: Reader, project: str, before_seq: int, count: int, task_id: str | None, within: Period | None
 ) -> list[ListedRun]:
     """In the order of `history_page`."""
-    sql, ranges = _history_statement("project_id, id, task_id, created_at_ms", bool(task_id), None, within is not None)
+    columns = "project_id, id, task_id, revision, created_at_ms"
+    sql, ranges = _history_statement(columns, bool(task_id), None, within is not None)
     values = list(_history_values(project, before_seq, count, task_id, within))
     return [record(ListedRun, row) for row in db.page(sql, [*values * ranges, count], len(ListedRun._fields))]
 
@@ -212,8 +214,9 @@ def stuck(db: Reader, project: str) -> list[RunRow]:
     return [record(RunRow, row) for row in db.rows(sql, (project,))]
 
 
-def event_page(db: Reader, seq: int, after: int, count: int) -> str:
-    return db.page_text(
+def event_page(db: Reader, seq: int, after: int, count: int) -> Sequence[Row]:
+    """A row holds one or more events: their types, with spaces between, and the sequence number of the last."""
+    return db.page(
         """SELECT run_seq, sequence, type, actor, created_at_ms FROM events
         WHERE run_seq = ? AND sequence > ? ORDER BY sequence LIMIT ?""",
         (seq, after, count),

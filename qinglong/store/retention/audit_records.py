@@ -14,8 +14,8 @@ from qinglong.store.writes.retention import AuditGroup, AuditSum
 _READ_AT_ONCE = 1024
 # Lower than for runs, as each bout reads the whole audit.
 _LOW_WATER = 0.9
-# Measured room in SQLite, less the text that varies. A change is in one more index.
-_RECORD_BYTES, _CHANGE_INDEX_BYTES = 90, 20
+# Measured room in SQLite, less the text that varies.
+_RECORD_BYTES = 90
 
 
 class AuditTrimmer:
@@ -71,8 +71,7 @@ class AuditTrimmer:
             until_seq = min(each.first_seq for each in sums) - 1
 
     def _bytes(self, records: AuditSum) -> int:
-        fixed = _RECORD_BYTES + (_CHANGE_INDEX_BYTES if records.group.is_change else 0)
-        return (records.records * fixed + records.text_length * 3 // 2) * self._store.bulk
+        return (records.records * _RECORD_BYTES + records.text_length * 3 // 2) * self._store.bulk
 
 
 def _allowances(sizes: Counter[AuditGroup], room: int) -> dict[AuditGroup, int]:

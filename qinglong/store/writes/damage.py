@@ -20,8 +20,8 @@ def fail_run(tx: Transaction, project: str, task_id: str, seq: int, actor: str) 
         (at_ms, at_ms, seq),
     )
     last = tx.rows("SELECT coalesce(max(sequence), 0) FROM events WHERE run_seq = ?", (seq,))[0][0]
-    events = list(enumerate(["step.failed"] * failed_steps + ["run.failed"], last + 1))
-    insert_events(tx, seq, events, actor, at_ms)
+    events = ["step.failed"] * failed_steps + ["run.failed"]
+    insert_events(tx, seq, events, last + len(events), actor, at_ms)
     tx.execute(
         """UPDATE runs SET status = 'failed', version = version + 1, held = 0, event_sequence = ?, finished_at_ms = ?,
         updated_at_ms = ? WHERE seq = ?""",

@@ -13,6 +13,9 @@ from qinglong.store.sql import Row
 _RUN_STATUSES = {status.value: status for status in RunStatus}
 _STEP_STATUSES = {status.value: status for status in StepStatus}
 
+# A longer row would spill into a page of its own.
+_EVENTS_A_ROW = 8
+
 _INSERT_RUN = """INSERT INTO runs (
     id, project_id, task_id, revision, origin, created_at_ms, slot_ms, mutation_id, retry_of, inputs,
     status, version, event_sequence, updated_at_ms, started_at_ms, held, cancel_requested, owner_id, bytes,
@@ -136,7 +139,7 @@ def save(tx: Transaction, workflow: Workflow) -> None:
             due_at_ms = journal.clock_ms + step.delay_ms if step.delay_ms else 0
             queued.append((*queue_key, step.key, journal.clock_ms, due_at_ms, labels))
     tx.insert(_QUEUE, queued)
-    insert_events(tx, run.seq, journal.events, journal.actor, journal.at_ms)
+    insert_events(tx, run.seq, journal.events, run.event_sequence, journal.actor, journal.at_ms)
 
 
 def _run_identity(run: Run) -> Row:
@@ -169,8 +172,14 @@ def _step_state(step: Step) -> Row:
     )  # fmt: skip
 
 
-def insert_events(tx: Transaction, seq: int, events: list[tuple[int, str]], actor: str, at_ms: int) -> None:
-    rows = [(seq, sequence, kind, actor, at_ms) for sequence, kind in events]
+def insert_events(tx: Transaction, seq: int, types: list[str], last_sequence: int, actor: str, at_ms: int) -> None:
+    """The events of one change share rows, which halves their room. A row has the sequence number of its last."""
+    rows = []
+    sequence = last_sequence - len(types)
+    for start in range(0, len(types), _EVENTS_A_ROW):
+        together = types[start : start + _EVENTS_A_ROW]
+        sequence += len(together)
+        rows.append((seq, sequence, " ".join(together), actor, at_ms))
     tx.insert("events (run_seq, sequence, type, actor, created_at_ms)", rows)
 
 

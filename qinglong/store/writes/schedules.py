@@ -57,18 +57,15 @@ def awaiting_boot(db: Reader, boot: str) -> list[TaskKey]:
 
 
 def slot_was_run(db: Reader, project: str, task_id: str, slot_ms: int) -> bool:
-    """A slot's run is created at the slot or soon after, so it is among the first created since."""
-    sql = """SELECT 1 FROM (SELECT slot_ms FROM runs WHERE project_id = ? AND task_id = ? AND created_at_ms >= ?
-        ORDER BY created_at_ms LIMIT 128) AS since WHERE slot_ms = ?"""
-    return bool(db.rows(sql, (project, task_id, slot_ms, slot_ms)))
+    sql = "SELECT 1 FROM runs WHERE project_id = ? AND task_id = ? AND slot_ms = ? LIMIT 1"
+    return bool(db.rows(sql, (project, task_id, slot_ms)))
 
 
 def last_slot_run(db: Reader, project: str, task_id: str, now: int) -> int | None:
-    """The latest slot that has a run, among the last runs that were created up to now."""
-    sql = """SELECT max(slot_ms) FROM (SELECT slot_ms FROM runs
-        WHERE project_id = ? AND task_id = ? AND created_at_ms <= ? ORDER BY created_at_ms DESC LIMIT 32) AS latest"""
-    slot_ms: int | None = db.rows(sql, (project, task_id, now))[0][0]
-    return slot_ms
+    """The latest slot up to now that has a run."""
+    sql = "SELECT slot_ms FROM runs WHERE project_id = ? AND task_id = ? AND slot_ms <= ? ORDER BY slot_ms DESC LIMIT 1"
+    row = db.row(sql, (project, task_id, now))
+    return row[0] if row else None
 
 
 def running_since(db: Reader, project: str, task_id: str, moment: int) -> str | None:
