@@ -47,8 +47,9 @@ class Command(NamedTuple):
 
         check(self.workdir)
         scripts = list(self.scripts)
-        program = self._find_program(check)
-        if program and "/" not in self.argv[0]:
+        if "/" in self.argv[0]:
+            check(os.path.join(self.workdir, self.argv[0]))
+        elif program := self._find_program(check):
             scripts.insert(0, Script(program, is_executed=True))
         return inspect_scripts(scripts, self.workdir, self.variables["HOME"], check)
 

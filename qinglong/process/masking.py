@@ -25,7 +25,8 @@ class Masker:
         self._held = b""
         # How much of it belongs to a value that is already masked.
         self._covered = 0
-        self.add(values)
+        if values := list(values):
+            self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
         self._values.update(value.encode(errors="surrogateescape") for value in values)

@@ -4,16 +4,18 @@ A call on a dead NFS server or a stopped FUSE daemon never returns, and a thread
 """
 
 import os
-import re
 import select
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+
+from qinglong.store.mount_table import MOUNT_TABLE, read_mounts
 
 _IN_MEMORY = (
     "binfmt_misc bpf cgroup cgroup2 configfs debugfs devpts devtmpfs efivarfs fusectl hugetlbfs mqueue nsfs proc "
     "pstore ramfs rootfs securityfs selinuxfs sysfs tmpfs tracefs"
 )
+# The kernel's own limit on the links in one path.
 _MOST_LINKS = 40
 
 
@@ -26,7 +28,7 @@ class Mounts:
         self._changes = select.poll()
         self._table: int | None = None
         with suppress(FileNotFoundError):
-            self._table = os.open("/proc/self/mountinfo", os.O_RDONLY)
+            self._table = os.open(MOUNT_TABLE, os.O_RDONLY)
             self._changes.register(self._table, select.POLLPRI)
             self._read_table()
 
@@ -35,14 +37,8 @@ class Mounts:
             os.close(self._table)
 
     def _read_table(self) -> None:
-        mounts = []
-        with open("/proc/self/mountinfo", "rb") as table:
-            for line in table:
-                fields = line.split()
-                point = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), fields[4])
-                mounts.append((os.fsdecode(point), fields[2], os.fsdecode(fields[fields.index(b"-", 6) + 1])))
-        # A later mount on the same point covers the earlier one.
-        devices = {point: device for point, device, _ in mounts}
+        mounts = read_mounts()
+        devices = {mount.point: mount.device for mount in mounts}
         above_needed = {point for point in devices if any(is_within(path, point) for path in self._needed)}
         trusted = {devices[point] for point in above_needed}
         self._may_hang = {
@@ -51,13 +47,12 @@ class Mounts:
             if point not in above_needed and device not in trusted and kind not in _IN_MEMORY.split()
         }
 
-    def refresh(self) -> None:
-        """Call before each batch of questions."""
+    def hang_test(self) -> Callable[[str], bool]:
+        """Says whether touching a path may hang, by the mounts as they are now. It is for one piece of work."""
         if self._changes.poll(0):
             self._read_table()
-
-    def may_hang(self, path: str) -> bool:
-        return bool(self._may_hang) and any(step in self._may_hang for step in follow(path))
+        risky = self._may_hang
+        return lambda path: bool(risky) and any(step in risky for step in follow(path))
 
 
 def follow(path: str) -> Iterator[str]:

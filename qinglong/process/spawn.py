@@ -6,7 +6,7 @@ import os
 import resource
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +69,6 @@ class Spawner:
     def start(self, child: Child) -> None:
         """Gives the child its leader and its pipe. Raises StartError or ShortageError."""
         try:
-            self.mounts.refresh()
             command = self._command(child)
             reader, writer = os.pipe()
             try:
@@ -145,18 +144,28 @@ class Spawner:
             raise StartError("user_unavailable", detail) from None
 
     def _start_process(self, child: Child, command: Command, output: int) -> int:
+        may_hang = self.mounts.hang_test()
+
+        def before_touching(path: str) -> None:
+            if may_hang(path):
+                raise _MayHangError
+
+        def inspect_and_start(command: Command) -> int:
+            child.scripts = command.inspect(before_touching)
+            return self._popen(command, output, child.scripts.fault)
+
         with suppress(_MayHangError):
             if command.cell is None:
-                return self._inspect_and_start(child, command, output)
-            command.cell.prepare(self._refuse_if_it_may_hang)
+                return inspect_and_start(command)
+            command.cell.prepare(before_touching)
             if command.cell.may_be_entered_by_a_thread:
-                return self._start_from_a_thread(child, command, command.cell, output)
+                return self._start_from_a_thread(command.cell, lambda: inspect_and_start(command._replace(user=None)))
         from qinglong.process import forked
 
         pid, child.reports = forked.start(command, self._null, output)
         return pid
 
-    def _start_from_a_thread(self, child: Child, command: Command, cell: "Cell", output: int) -> int:
+    def _start_from_a_thread(self, cell: "Cell", start: Callable[[], int]) -> int:
         """A thread can confine itself alone, and its child inherits that. This costs far less than a fork."""
         outcome: list[int | Exception] = []
         running = _thread.allocate_lock()
@@ -165,7 +174,7 @@ class Spawner:
         def enter_and_start() -> None:
             try:
                 cell.enter()
-                outcome.append(self._inspect_and_start(child, command._replace(user=None), output))
+                outcome.append(start())
             except Exception as error:
                 cell.close_listener()
                 outcome.append(error)
@@ -182,33 +191,25 @@ class Spawner:
             raise outcome[0]
         return outcome[0]
 
-    def _inspect_and_start(self, child: Child, command: Command, output: int) -> int:
-        child.scripts = command.inspect(self._refuse_if_it_may_hang)
+    def _popen(self, command: Command, output: int, script_fault: str | None) -> int:
+        user = command.user
+        identity: dict[str, Any] = {"user": user.uid, "group": user.gid, "extra_groups": user.groups} if user else {}
         try:
-            return self._popen(command, output)
+            process = subprocess.Popen(
+                command.encoded_argv(),
+                stdin=self._null,
+                stdout=output,
+                stderr=output,
+                cwd=encode(command.workdir),
+                env=command.encoded_variables(),
+                start_new_session=True,
+                umask=UMASK,
+                **identity,
+            )
         except OSError as error:
             if error.errno in SHORTAGES:
                 raise
-            raise command.explain(error, child.scripts.fault) from None
-
-    def _refuse_if_it_may_hang(self, path: str) -> None:
-        if self.mounts.may_hang(path):
-            raise _MayHangError
-
-    def _popen(self, command: Command, output: int) -> int:
-        user = command.user
-        identity: dict[str, Any] = {"user": user.uid, "group": user.gid, "extra_groups": user.groups} if user else {}
-        process = subprocess.Popen(
-            command.encoded_argv(),
-            stdin=self._null,
-            stdout=output,
-            stderr=output,
-            cwd=encode(command.workdir),
-            env=command.encoded_variables(),
-            start_new_session=True,
-            umask=UMASK,
-            **identity,
-        )
+            raise command.explain(error, script_fault) from None
         # The supervisor reaps it; Popen must not try to.
         process.returncode = 0
         return process.pid

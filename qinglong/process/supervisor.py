@@ -138,7 +138,7 @@ class Supervisor:
             self._children[child.launch.name] = child
             self._watch(child)
         # One may have exited while nobody was listening.
-        self._note_exit()
+        self.order(self._reap)
 
     def run(self) -> None:
         self._take_signals()
@@ -173,8 +173,8 @@ class Supervisor:
         self._keep_time()
 
     def _note_exit(self, *_: object) -> None:
+        # The signal itself has rung the bell.
         self._child_has_exited = True
-        self._bell.ring()
 
     def _has_endings(self) -> bool:
         return bool(self._strays) or any(child.ending for child in self._children.values())

@@ -71,11 +71,13 @@ class DataFolder:
         )
 
     def _file_system(self) -> str:
-        device = os.stat(self.path).st_dev
-        with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
-            for line in mounts:
-                if line.split()[2] == f"{os.major(device)}:{os.minor(device)}":
-                    return line.partition(" - ")[2].split()[0]
+        from qinglong.store.mount_table import read_mounts
+
+        with suppress(OSError):
+            device = os.stat(self.path).st_dev
+            for mount in read_mounts():
+                if mount.device == device:
+                    return mount.kind
         return "of unknown type"
 
     def give_to_owner(self, path: str) -> None:

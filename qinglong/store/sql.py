@@ -1,12 +1,14 @@
 """Rows, parameters, and the few statements whose length depends on their values."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 Row = Sequence[Any]
 Params = Sequence[Any]
 
 
+@lru_cache(maxsize=32)
 def insert_statement(into: str, width: int, count: int) -> str:
     return f"INSERT INTO {into} VALUES " + ",".join([f"({marks(width)})"] * count)
 

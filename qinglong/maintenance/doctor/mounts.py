@@ -6,7 +6,6 @@ says which path it is about to touch. When the child falls silent we blame that 
 
 import json
 import os
-import re
 import signal
 import socket
 import traceback
@@ -15,13 +14,12 @@ from typing import NoReturn
 
 from qinglong.maintenance.doctor.findings import Finding, Severity, problem
 from qinglong.model.shapes import Json
-from qinglong.process.mounts import is_within
+from qinglong.process.mounts import follow, is_within
+from qinglong.store.mount_table import read_mounts
 
 HUNG_MOUNT = "mounts"
 # Long enough for most sleeping disks to spin up.
 PATIENCE_SECONDS = 5.0
-# The kernel's own limit on the links in one path.
-_MOST_LINKS = 40
 
 #: A check calls this with each path before it touches it.
 Visit = Callable[[str], None]
@@ -70,10 +68,8 @@ def hung_mount(mount: str) -> Finding:
 
 def _mount_of(path: str) -> str:
     """The path itself if it lies on the root filesystem, since all other paths would otherwise count as hung."""
-    with open("/proc/self/mounts", errors="surrogateescape") as file:
-        # The kernel writes a space in a name as \040.
-        mounts = [re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), line.split()[1]) for line in file]
-    return max((mount for mount in mounts if mount != "/" and is_within(path, mount)), key=len, default=path)
+    points = (mount.point for mount in read_mounts())
+    return max((point for point in points if point != "/" and is_within(path, point)), key=len, default=path)
 
 
 def _messages_of_child(checks: Sequence[Check], hung_mounts: list[str]) -> Iterator[Json]:
@@ -99,11 +95,13 @@ def _be_the_child(parent: socket.socket, checks: Sequence[Check], hung_mounts: l
     def send(**message: object) -> None:
         parent.sendall(json.dumps(message).encode() + b"\n")
 
-    def announce(path: str) -> None:
-        for mount in hung_mounts:
-            if is_within(path, mount):
-                raise _KnownToHangError(mount)
-        send(path=path)
+    def visit(path: str) -> None:
+        # One name at a time, so that a hang behind a symbolic link is blamed on the right mount.
+        for step in follow(os.path.abspath(path)):
+            for mount in hung_mounts:
+                if is_within(step, mount):
+                    raise _KnownToHangError(mount)
+            send(path=step)
 
     try:
         # If we hang, whoever reads doctor's output must still see it end.
@@ -112,25 +110,10 @@ def _be_the_child(parent: socket.socket, checks: Sequence[Check], hung_mounts: l
             os.dup2(null, standard_stream)
         for check in checks:
             try:
-                send(findings=list(check(lambda path: _walk(path, announce))))
+                send(findings=list(check(visit)))
             except _KnownToHangError as error:
                 send(findings=[hung_mount(error.args[0])])
     except Exception:
         send(fault=traceback.format_exc())
     finally:
         os._exit(0)
-
-
-def _walk(path: str, announce: Visit) -> None:
-    """Follow a path one name at a time, so that a hang behind a symbolic link is blamed on the right mount."""
-    names, reached, links = os.path.abspath(path).split("/"), "/", 0
-    while names and links < _MOST_LINKS:
-        candidate = os.path.normpath(os.path.join(reached, names.pop(0)))
-        announce(candidate)
-        if os.path.islink(candidate):
-            target = os.readlink(candidate)
-            names, reached, links = target.split("/") + names, "/" if target.startswith("/") else reached, links + 1
-        elif os.path.exists(candidate):
-            reached = candidate
-        else:
-            return

@@ -71,8 +71,8 @@ class Guard:
 
     def _change_mode(self, request: _Request) -> None:
         path, mode = _target_of(request)
-        self._mounts.refresh()
-        if not self._mounts.may_hang(path):
+        may_hang = self._mounts.hang_test()
+        if not may_hang(path):
             self._change_mode_of(path, mode, request, self.listener)
             return
         listener = os.dup(self.listener)

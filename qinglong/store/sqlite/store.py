@@ -189,8 +189,9 @@ class SqliteStore(Store):
 
     def _run(self, sql: str, params: Params = ()) -> tuple[Sequence[Row], int]:
         """The rows, and how many were changed. It waits while another process recovers or closes the WAL."""
-        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        give_up_at = None
         while (result := self._try(sql, params)) is None:
+            give_up_at = give_up_at or time.monotonic() + PATIENCE_SECONDS
             if time.monotonic() >= give_up_at:
                 raise self._busy()
             time.sleep(PAUSE_SECONDS)
