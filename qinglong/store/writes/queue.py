@@ -13,12 +13,15 @@ BEFORE_ALL_TASKS: TaskKey = ("", "")
 
 # For a row of the queue: someone is ahead of the step, or of its run, in the line for a lock. The parameter is whether
 # a server asks. A foreground `run` passes those who only wait for a server, or it would wait with them for ever.
-_IS_LOCKED_OUT = """EXISTS (SELECT 1 FROM locks AS mine CROSS JOIN locks AS ahead
-    WHERE mine.run_seq = queue.run_seq AND mine.holder IN ('', queue.step_key)
+# The OFFSET keeps PostgreSQL from hashing the answers for every run at once.
+_IS_BEHIND = """EXISTS (SELECT 1 FROM locks AS mine CROSS JOIN locks AS ahead
+    WHERE mine.run_seq = queue.run_seq AND mine.holder = {holder}
     AND ahead.project_id = mine.project_id AND ahead.name = mine.name AND ahead.scope = mine.scope
     AND (ahead.ticket, ahead.run_seq) < (mine.ticket, mine.run_seq)
     AND (? = 1 OR ahead.ticket = 0 OR EXISTS (SELECT 1 FROM runs AS other CROSS JOIN owners
-        WHERE other.seq = ahead.run_seq AND owners.id = other.owner_id)))"""
+        WHERE other.seq = ahead.run_seq AND owners.id = other.owner_id)) LIMIT 1 OFFSET 0)"""
+# Asked twice, because for an IN, SQLite would build a table at each row of the queue.
+_IS_LOCKED_OUT = "({} OR {})".format(_IS_BEHIND.format(holder="''"), _IS_BEHIND.format(holder="queue.step_key"))
 
 
 class Place(NamedTuple):
@@ -63,7 +66,7 @@ def claimable(
         AND runs.seq = run_seq AND (runs.owner_id IS NULL OR runs.owner_id = ?
             OR NOT EXISTS (SELECT 1 FROM owners WHERE owners.id = runs.owner_id AND slots > 0))
         AND NOT {_IS_LOCKED_OUT} {in_range} ORDER BY queue.project_id, queue.task_id, run_seq, position LIMIT ?""",
-        (*start, now, *labels, owner.id, owner.serves, *(only or ()), count),
+        (*start, now, *labels, owner.id, owner.serves, owner.serves, *(only or ()), count),
     )
     return [Place(*row) for row in rows]
 
@@ -71,7 +74,7 @@ def claimable(
 def is_locked_out(db: Reader, owner: Owner, place: Place) -> bool:
     sql = f"""SELECT 1 FROM queue WHERE project_id = ? AND task_id = ? AND run_seq = ? AND step_key = ?
         AND {_IS_LOCKED_OUT}"""
-    return bool(db.rows(sql, (*place.task, place.run_seq, place.step_key, owner.serves)))
+    return bool(db.rows(sql, (*place.task, place.run_seq, place.step_key, owner.serves, owner.serves)))
 
 
 def lock_if_queued(tx: Transaction, place: Place) -> bool:
