@@ -23,6 +23,8 @@ from qinglong.store.reads.definitions import TaskOrigin
 class Cause(StrEnum):
     #: The stored task was made or changed over HTTP.
     EDITED = "edited"
+    #: It was changed over HTTP, and would be deleted for having left its file.
+    EDITED_AND_GONE = "edited_and_gone"
     #: Another file still defines it.
     OTHER_FILE = "other_file"
     #: A sandboxed job may have rewritten the file.
@@ -89,8 +91,8 @@ def _differs(db: Reader, project: str, task_id: str, origin: TaskOrigin | None, 
     return origin is None or stored_text(db, project, task_id, origin.revision) != text_to_store(given.definition)
 
 
-def difference(db: Reader, project: str, task_id: str, given: Submitted) -> list[str]:
-    """The lines of a unified diff from the stored task to the file's."""
+def difference(db: Reader, project: str, task_id: str, given: Submitted | None) -> list[str]:
+    """The lines of a unified diff from the stored task to the file's, if that has it."""
     from difflib import unified_diff
 
     def lines(text: str) -> list[str]:
@@ -101,7 +103,8 @@ def difference(db: Reader, project: str, task_id: str, given: Submitted) -> list
 
     row = tasks.find(db, project, task_id)
     stored = stored_text(db, project, task_id, row.revision) if row and not row.deleted else ""
-    return list(unified_diff(lines(stored), lines(text_to_store(given.definition)), "stored", "file", n=2, lineterm=""))
+    in_file = lines(text_to_store(given.definition)) if given else []
+    return list(unified_diff(lines(stored), in_file, "stored", "file", n=2, lineterm=""))
 
 
 def check_sources(folder: DataFolder, submitted: Mapping[str, Submitted]) -> None:
@@ -146,6 +149,11 @@ def left_behind(db: Reader, project: str, files: Collection[str], submitted: Col
     """The tasks that came from these files, and are not submitted now."""
     origins = definitions.origins(db, project) if files else {}
     return [task_id for task_id, origin in origins.items() if origin.source in files and task_id not in submitted]
+
+
+def edited_among(db: Reader, project: str, to_delete: Collection[str]) -> list[Conflict]:
+    origins = definitions.origins(db, project) if to_delete else {}
+    return [Conflict(task_id, Cause.EDITED_AND_GONE) for task_id in to_delete if origins[task_id].edited]
 
 
 def stored_files(db: Reader, project: str) -> dict[str, list[str]]:

@@ -226,10 +226,10 @@ def switch(tx: Transaction, project: str, task_id: str, enabled: bool) -> Json:
     return {"status": action.value, "taskId": task_id}
 
 
-def enable(tx: Transaction, project: str, task_ids: Collection[str]) -> list[Json]:
-    """With no ids, all but those that were imported as switched off."""
+def switch_many(tx: Transaction, project: str, task_ids: Collection[str], enabled: bool) -> list[Json]:
+    """With no ids: the disabled ones, but for those that were imported as switched off."""
     access.lock_project(tx, project)
-    return [switch(tx, project, task_id, True) for task_id in task_ids or tasks.ids_to_enable(tx, project)]
+    return [switch(tx, project, task_id, enabled) for task_id in task_ids or tasks.ids_to_enable(tx, project)]
 
 
 def delete(tx: Transaction, project: str, task_id: str, by_owner: bool = True) -> None:

@@ -100,6 +100,8 @@ def test_enable_disable_and_delete(site):
     assert site.cli_json("enable", "--all") == {"tasks": [{"status": "enabled", "taskId": "one"}]}
     site.switch("two", False)
     assert site.cli("enable", "one", "two").stdout == "Enabled 1 task.\n"
+    site.cli("disable", "one", "three", code=2)
+    assert site.cli("disable", "one", "two").stdout == "Disabled 2 tasks.\n"
     assert "Did you mean 'two'?" in site.cli("delete", "Two", code=2).stderr
     assert site.cli_json("delete", "two") == {"status": "deleted", "taskId": "two"}
     assert task_ids(site) == ["one"]
@@ -154,6 +156,17 @@ def test_an_edit_in_the_console_is_not_silently_lost(any_site):
     assert changes(site, file, "--force") == {"one": "unchanged", "two": "updated"}
     site.write("a.toml", TWO.replace("true", "later"))
     assert changes(site, file) == {"two": "updated"}
+
+
+def test_prune_does_not_silently_delete_an_edit(any_site):
+    site = any_site
+    site.cli("apply", file := site.write("a.toml", ONE + TWO))
+    site.perform("task.definition.put", {"run": "edited", "workdir": str(site.root)}, taskId="two")
+    site.write("a.toml", ONE)
+    refusal = site.cli("apply", "--prune", file, code=1).stderr
+    assert "Task two has left its file" in refusal and '-run = "edited"' in refusal and "--force" in refusal
+    assert task_ids(site) == ["one", "two"]
+    assert changes(site, "--prune", "--force", file) == {"one": "unchanged", "two": "deleted"}
 
 
 def test_a_file_that_takes_up_the_edit_owns_the_task_again(site):

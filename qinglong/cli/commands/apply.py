@@ -30,6 +30,7 @@ from qinglong.settings import SETTINGS_FILE
 
 _CAUSES = {
     "edited": "was last stored from the console or over HTTP, and differs from the file's",
+    "edited_and_gone": "has left its file, but was last stored from the console or over HTTP",
     "other_file": "is already defined by {other}",
     "exposed": "would get more than the sandboxed task {other} has, and that task may have rewritten the file",
 }

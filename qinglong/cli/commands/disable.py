@@ -7,8 +7,8 @@ from qinglong.cli.context import Context
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK")
+    parser.add_argument("tasks", nargs="+", metavar="TASK")
 
 
 def run(context: Context) -> int:
-    return switch(context, context.args.task, False)
+    return switch(context, context.args.tasks, enabled=False)

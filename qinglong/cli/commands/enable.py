@@ -19,15 +19,15 @@ def run(context: Context) -> int:
     words = context.args.tasks
     if context.args.all == bool(words):
         raise InputError("Name the tasks, or give --all.")
-    if len(words) == 1:
-        return switch(context, words[0], True)
+    return switch(context, words, enabled=True)
+
+
+def switch(context: Context, words: list[str], enabled: bool) -> int:
     task_ids = [find_task(context, word) for word in words]
-    reply = context.perform(tasks.ENABLE_MANY, taskIds=task_ids, target=None if words else "*")
-    enabled = sum(each["status"] == "enabled" for each in reply["tasks"])
-    return answer(context, reply, f"Enabled {counted(enabled, 'task')}.")
-
-
-def switch(context: Context, word: str, enabled: bool) -> int:
-    task_id = find_task(context, word)
-    reply = context.perform(tasks.SWITCH, {"enabled": enabled}, taskId=task_id)
-    return answer(context, reply, f"Task {task_id} is {reply['status'].replace('_', ' ')}.")
+    if len(task_ids) == 1:
+        reply = context.perform(tasks.SWITCH, {"enabled": enabled}, taskId=task_ids[0])
+        return answer(context, reply, f"Task {task_ids[0]} is {reply['status'].replace('_', ' ')}.")
+    reply = context.perform(tasks.SWITCH_MANY, taskIds=task_ids, enabled=enabled, target=None if words else "*")
+    status = "enabled" if enabled else "disabled"
+    switched = sum(each["status"] == status for each in reply["tasks"])
+    return answer(context, reply, f"{status.capitalize()} {counted(switched, 'task')}.")

@@ -171,11 +171,11 @@ def _switch(call: Call) -> Json:
     return reply
 
 
-def _enable_many(call: Call) -> Json:
+def _switch_many(call: Call) -> Json:
     from qinglong.control import tasks
 
-    replies = tasks.enable(call.tx, call.project, call.args.get("taskIds", ()))
-    call.touch("task", *(reply["taskId"] for reply in replies if reply["status"] == tasks.Action.ENABLED))
+    replies = tasks.switch_many(call.tx, call.project, call.args["taskIds"], call.args["enabled"])
+    call.touch("task", *(reply["taskId"] for reply in replies if not reply["status"].startswith("already_")))
     return {"tasks": replies}
 
 
@@ -228,13 +228,14 @@ def _apply(call: Call) -> Json:
     submitted, moved = call.prepared
     access.lock_project(call.tx, call.project)
     task_files.check_sources(call.installation.folder, submitted)
+    prune = task_files.left_behind(call.db, call.project, set(call.args["prune"]), submitted)
     found = task_files.conflicts(call.db, call.project, submitted, moved)
+    found += task_files.edited_among(call.db, call.project, prune)
     if on_conflict == OnConflict.KEEP:
         found += task_files.escapes(call.db, call.project, submitted)
     conflicts = [_conflict_reply(call, conflict, shown=at < _DIFFERENCES) for at, conflict in enumerate(found)]
     if conflicts and on_conflict == OnConflict.REFUSE:
         raise ApplyConflictError(conflicts)
-    prune = task_files.left_behind(call.db, call.project, set(call.args["prune"]), submitted)
     if on_conflict == OnConflict.KEEP:
         kept = {conflict.task_id for conflict in found}
         submitted = {task_id: each for task_id, each in submitted.items() if task_id not in kept}
@@ -261,7 +262,7 @@ def _apply(call: Call) -> Json:
 def _conflict_reply(call: Call, conflict: "Conflict", shown: bool) -> Json:
     from qinglong.control.task_files import difference
 
-    given = call.prepared.submitted[conflict.task_id]
+    given = call.prepared.submitted.get(conflict.task_id)
     return present(
         taskId=conflict.task_id,
         cause=conflict.cause.value,
@@ -403,11 +404,11 @@ SWITCH = Operation(
     output=status_reply("taskId", "enabled", "disabled", "already_enabled", "already_disabled"),
     body=Record({"enabled": BOOLEAN}),
 )
-ENABLE_MANY = Operation(
+SWITCH_MANY = Operation(
     name="task.switch",
-    summary="Enable the tasks in taskIds, or else all but those that were imported as switched off.",
+    summary="Switch the tasks in taskIds. With none, enable all but those that were imported as switched off.",
     permission="store.manage",
-    handler=_enable_many,
+    handler=_switch_many,
     changes=True,
 )
 APPLY = Operation(
