@@ -13,15 +13,14 @@ BEFORE_ALL_TASKS: TaskKey = ("", "")
 
 # For a row of the queue: someone is ahead of the step, or of its run, in the line for a lock. The parameter is whether
 # a server asks. A foreground `run` passes those who only wait for a server, or it would wait with them for ever.
-# The OFFSET keeps PostgreSQL from hashing the answers for every run at once.
 _IS_BEHIND = """EXISTS (SELECT 1 FROM locks AS mine CROSS JOIN locks AS ahead
     WHERE mine.run_seq = queue.run_seq AND mine.holder = {holder}
     AND ahead.project_id = mine.project_id AND ahead.name = mine.name AND ahead.scope = mine.scope
     AND (ahead.ticket, ahead.run_seq) < (mine.ticket, mine.run_seq)
     AND (? = 1 OR ahead.ticket = 0 OR EXISTS (SELECT 1 FROM runs AS other CROSS JOIN owners
-        WHERE other.seq = ahead.run_seq AND owners.id = other.owner_id)) LIMIT 1 OFFSET 0)"""
+        WHERE other.seq = ahead.run_seq AND owners.id = other.owner_id)))"""
 # Asked twice, because for an IN, SQLite would build a table at each row of the queue.
-_IS_LOCKED_OUT = "({} OR {})".format(_IS_BEHIND.format(holder="''"), _IS_BEHIND.format(holder="queue.step_key"))
+_HAS_ITS_TURN = " AND ".join(f"NOT {_IS_BEHIND.format(holder=holder)}" for holder in ("''", "queue.step_key"))
 
 
 class Place(NamedTuple):
@@ -65,7 +64,7 @@ def claimable(
         WHERE (queue.project_id, queue.task_id, run_seq) > (?, ?, ?) AND due_at_ms + 0 <= ? AND {unmet_labels} = ''
         AND runs.seq = run_seq AND (runs.owner_id IS NULL OR runs.owner_id = ?
             OR NOT EXISTS (SELECT 1 FROM owners WHERE owners.id = runs.owner_id AND slots > 0))
-        AND NOT {_IS_LOCKED_OUT} {in_range} ORDER BY queue.project_id, queue.task_id, run_seq, position LIMIT ?""",
+        AND {_HAS_ITS_TURN} {in_range} ORDER BY queue.project_id, queue.task_id, run_seq, position LIMIT ?""",
         (*start, now, *labels, owner.id, owner.serves, owner.serves, *(only or ()), count),
     )
     return [Place(*row) for row in rows]
@@ -73,7 +72,7 @@ def claimable(
 
 def is_locked_out(db: Reader, owner: Owner, place: Place) -> bool:
     sql = f"""SELECT 1 FROM queue WHERE project_id = ? AND task_id = ? AND run_seq = ? AND step_key = ?
-        AND {_IS_LOCKED_OUT}"""
+        AND NOT ({_HAS_ITS_TURN})"""
     return bool(db.rows(sql, (*place.task, place.run_seq, place.step_key, owner.serves, owner.serves)))
 
 
