@@ -15,7 +15,7 @@ from qinglong.model.errors import ConflictError, NotFoundError, QinglongError
 from qinglong.model.limits import KIB, MIB
 from qinglong.model.script_path import FILE_BYTES, why_invalid
 from qinglong.scripts.replica import CLUSTER_BYTES, CLUSTER_FILES
-from qinglong.scripts.tree import Tree, entries
+from qinglong.scripts.tree import Tree, names, with_status
 from qinglong.store.base import Transaction
 from qinglong.store.folder import LOG_FLOOR, DataFolder
 from qinglong.store.reads import scripts as script_reads
@@ -63,20 +63,21 @@ def explained() -> Iterator[None]:
 
 def list_folder(tree: Tree, folder: str, after: str, count: int) -> tuple[list[tuple[str, os.stat_result]], int]:
     """The first paths past `after`, and how many the folder holds that no key can name."""
-    unnamed = 0
+    prefix, unnamed = os.path.join(folder, ""), 0
 
-    def later(descriptor: int) -> Iterator[tuple[str, os.stat_result]]:
+    def later(descriptor: int) -> Iterator[str]:
         nonlocal unnamed
-        for name, status in entries(descriptor):
-            if why_invalid(path := os.path.join(folder, name)):
+        for name in names(descriptor):
+            if why_invalid(prefix + name):
                 unnamed += 1
-            elif path > after:
-                yield path, status
+            elif prefix + name > after:
+                yield name
 
     if not folder and not os.path.isdir(tree.root):
         return [], 0
     with tree.folder(folder) as descriptor:
-        return heapq.nsmallest(count, later(descriptor)), unnamed
+        first = heapq.nsmallest(count, later(descriptor))
+        return [(prefix + name, status) for name, status in with_status(descriptor, first)], unnamed
 
 
 def _blocks(file: IO[bytes]) -> Iterator[bytes]:

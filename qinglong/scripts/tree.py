@@ -120,7 +120,7 @@ class Tree:
             folder, found = waiting.pop(), []
             try:
                 with suppress(FileNotFoundError, NotADirectoryError), self.folder(folder) as descriptor:
-                    found = sorted(entries(descriptor))
+                    found = sorted(with_status(descriptor, names(descriptor)))
             except PermissionError as error:
                 if on_refusal is None:
                     raise
@@ -132,12 +132,16 @@ class Tree:
                         waiting.append(path)
 
 
-def entries(folder: int) -> Iterator[tuple[str, os.stat_result]]:
+def names(folder: int) -> Iterator[str]:
     with os.scandir(folder) as found:
-        for entry in found:
-            with suppress(FileNotFoundError):
-                if entry.name != _PARTIAL:
-                    yield entry.name, entry.stat(follow_symlinks=False)
+        yield from (entry.name for entry in found if entry.name != _PARTIAL)
+
+
+def with_status(folder: int, wanted: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """Leaves out what has been removed meanwhile."""
+    for name in wanted:
+        with suppress(FileNotFoundError):
+            yield name, os.lstat(name, dir_fd=folder)
 
 
 def _open_file(parent: int, name: str) -> IO[bytes]:

@@ -17,6 +17,8 @@ from qinglong.model.units import rough_size
 from qinglong.operations.reads import scripts as script_reads
 from qinglong.operations.writes import scripts
 
+_ENTRIES_AT_ONCE = 8192
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(path="", subscription=None)
@@ -51,7 +53,8 @@ def _named(context: Context) -> Json:
 def _list(context: Context) -> int:
     path = _tidied(context.args.path)
     folder = None if path in ("", ".") else key_of(path)
-    listing = Listing(context, script_reads.LIST, "entries", folder=folder, subscription=context.args.subscription)
+    wanted = {"folder": folder, "subscription": context.args.subscription}
+    listing = Listing(context, script_reads.LONG_LIST, "entries", page_size=_ENTRIES_AT_ONCE, **wanted)
     if context.args.json:
         listing.print_json()
         return 0

@@ -89,7 +89,8 @@ def _list(context: Context) -> int:
 
 
 def _items(context: Context) -> int:
-    listing = Listing(context, reads.ITEMS, "items", name=context.args.name)
+    # Each page decrypts the whole secret.
+    listing = Listing(context, reads.ITEMS, "items", page_size=1024, name=context.args.name)
     if context.args.json:
         listing.print_json()
     else:

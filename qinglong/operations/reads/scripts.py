@@ -3,6 +3,7 @@
 import os
 import stat
 from binascii import b2a_base64
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from qinglong.model.errors import ConflictError, QinglongError
@@ -10,7 +11,7 @@ from qinglong.model.limits import KIB
 from qinglong.model.script_path import FILE_BYTES, SCRIPT_KEY, SCRIPT_PATH, key_of, path_of
 from qinglong.model.shapes import BOOLEAN, COUNT, ID, TIME, Choice, Integer, Json, Record, Text
 from qinglong.operations.operation import PROJECT, Call, Operation
-from qinglong.projection.pages import LIMIT, cut_to_fit, limit_of, page_shape, present
+from qinglong.projection.pages import LIMIT, cut, cut_to_fit, limit_of, page_shape, present
 from qinglong.store.places import script_folder
 
 if TYPE_CHECKING:
@@ -75,14 +76,14 @@ def _entry(path: str, status: os.stat_result) -> Json:
     }
 
 
-def _list(call: Call) -> Json:
+def _list(call: Call, cut_page: Callable[[list[Json], int], tuple[list[Json], bool]] = cut_to_fit) -> Json:
     from qinglong.scripts import files
 
     limit = limit_of(call.args)
     folder, after = (path_of(call.args[name]) if name in call.args else "" for name in ("folder", "after_key"))
     with files.explained():
         found, unnamed = files.list_folder(tree_of(call), folder, after, limit + 1)
-    items, more = cut_to_fit([_entry(*each) for each in found], limit)
+    items, more = cut_page([_entry(*each) for each in found], limit)
     return present(entries=items, hasMore=more, next={"key": items[-1]["key"]} if more else None, unlisted=unnamed)
 
 
@@ -112,6 +113,12 @@ LIST = Operation(
     output=page_shape("entries", Record(_ENTRY), {"next?": Record({"key": SCRIPT_KEY}), "unlisted": COUNT}),
     query=Record({**WHOSE.declared, "folder?": SCRIPT_KEY, "limit?": LIMIT, "after_key?": SCRIPT_KEY}),
     statuses=(409,),
+)
+LONG_LIST = Operation(
+    name="script.list.long",
+    summary="Like script.list, with pages of any size. Each page reads all the names in the folder.",
+    permission="store.manage",
+    handler=lambda call: _list(call, cut),
 )
 READ = Operation(
     name="script.read",
