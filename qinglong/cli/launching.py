@@ -64,7 +64,7 @@ def _report(context: Context, ended: Json) -> int:
     elapsed = rough_duration(ended["finishedAtMs"] - ended.get("startedAtMs", ended["createdAtMs"]))
     note(f"{ended['taskId']} {status.replace('_', ' ')} after {elapsed}.", colour_of(status))
     diagnosis = context.perform(DIAGNOSE_RUN, runId=run_id)
-    if status != "succeeded" or diagnosis["causes"]:
+    if status != "succeeded" or diagnosis["causes"] or "emptyFanOuts" in diagnosis:
         explain(diagnosis["summary"])
     if status in FAILURES:
         why, again = (command(f"{verb} {run_id}", context.project()) for verb in ("why", "retry"))

@@ -12,7 +12,7 @@ from qinglong.model.run import Step
 from qinglong.model.shapes import Json
 from qinglong.model.states import FAILURES, RunStatus, attempt_id
 from qinglong.model.text import command, counted, one_line, plain
-from qinglong.model.units import HOUR, MINUTE, exact_duration
+from qinglong.model.units import HOUR, MINUTE, SECOND, exact_duration
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
 from qinglong.store.reads import access
@@ -145,13 +145,6 @@ def run_abandoned(tx: Transaction, project: str, task_id: str, run_id: str) -> N
         _failed(outbox, text, {"runId": run_id, "status": RunStatus.FAILED}, None)
 
 
-def keeps_ending(tx: Transaction, project: str, task_id: str, run_id: str, count: int) -> None:
-    """For a task with keep_alive whose command exits with 0."""
-    if outbox := _outbox(tx, project, task_id):
-        text = f"It is to be kept alive, but has ended {count} times in a row, soon after its start."
-        _failed(outbox, text, {"runId": run_id, "status": RunStatus.SUCCEEDED}, None)
-
-
 def runs_steadily(tx: Transaction, project: str, task_id: str, run_id: str, lasted_ms: int) -> None:
     """For a task with keep_alive, this stands for a success."""
     if (outbox := _outbox(tx, project, task_id)) is None:
@@ -234,7 +227,7 @@ def _warn(tx: Transaction, project: str, task_id: str, event: Event, text: str, 
 
 
 def _roughly(ms: int) -> str:
-    return exact_duration(ms - ms % MINUTE or ms)
+    return exact_duration(ms - ms % MINUTE or ms - ms % SECOND or ms)
 
 
 def message(tx: Transaction, workflow: Workflow, step: Step, text: str) -> None:

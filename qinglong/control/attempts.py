@@ -5,7 +5,7 @@ from enum import Enum, auto
 from time import monotonic
 from typing import NamedTuple
 
-from qinglong.control import alerts, fan_outs, locks, workflows
+from qinglong.control import alerts, fan_outs, locks, restarts, workflows
 from qinglong.control.inputs import StoredInputs, encode_outputs
 from qinglong.control.payloads import payload_of
 from qinglong.keys.ring import KeyRing, KeyRingError
@@ -229,11 +229,9 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         except KeyRingError as error:
             detail = f"Its outputs cannot be encrypted. {error.message}"
             outcome = Outcome(AttemptStatus.FAILED, "secret_unreadable", detail)
-    if workflow.task.keep_alive and result.ended_by_stop and not workflow.run.cancel_requested:
-        # That is how such a job is meant to end, so it is no failure.
-        workflow.cancel("server_stopped")
-        outcome = outcome._replace(status=CANCELLED.status, code=CANCELLED.code)
     _discount_clock_jump(tx, result, workflow, step)
+    if workflow.task.keep_alive and not workflow.run.cancel_requested:
+        outcome = _outcome_of_daemon(tx, workflow, outcome, result.ended_by_stop)
     _end_attempt(tx, result, outcome, log_bytes, workflow.journal.at_ms)
     workflow.end_attempt(step, outcome)
     workflow.run.bytes += workflows.text_room(place.step_key, _detail(outcome), outcome.code, _scripts(result))
@@ -246,6 +244,16 @@ def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor
         alerts.message(tx, workflow, step, result.message)
     workflows.save(tx, workflow)
     return True
+
+
+def _outcome_of_daemon(tx: Transaction, workflow: Workflow, outcome: Outcome, ended_by_stop: bool) -> Outcome:
+    if ended_by_stop:
+        # That is how such a job is meant to end, so it is no failure.
+        workflow.cancel("server_stopped")
+        return outcome._replace(status=CANCELLED.status, code=CANCELLED.code)
+    if outcome.status == AttemptStatus.SUCCEEDED and restarts.is_in_a_loop(tx, workflow.run, workflow.journal.at_ms):
+        return outcome._replace(status=AttemptStatus.FAILED, code="keeps_ending")
+    return outcome
 
 
 def _discount_clock_jump(tx: Transaction, result: Result, workflow: Workflow, step: Step) -> None:

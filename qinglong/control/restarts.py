@@ -28,14 +28,13 @@ def plan(tx: Transaction, project: str, task_id: str, delay_ms: int) -> None:
         tx.wake(SCHEDULES)
 
 
-def back_off(tx: Transaction, project: str, task_id: str, has_lasted: bool = False) -> int:
-    """Plan the restart after a run that ended by itself. Returns its place in the row: 0 if there is no keep_alive."""
+def back_off(tx: Transaction, project: str, task_id: str, has_lasted: bool = False) -> None:
+    """Plan the restart after a run that ended by itself, if its task has keep_alive."""
     if (before := kept.restarts(tx, project, task_id)) is None:
-        return 0
+        return
     restarts = 1 if has_lasted else before + 1
     keep_alive.put(tx, project, task_id, restarts)
     plan(tx, project, task_id, min(FIRST_DELAY_MS << min(restarts - 1, 16), LONGEST_DELAY_MS))
-    return restarts
 
 
 def run_cancelled(tx: Transaction, run: Run) -> None:
@@ -43,15 +42,21 @@ def run_cancelled(tx: Transaction, run: Run) -> None:
         plan(tx, run.project_id, run.task_id, FIRST_DELAY_MS)
 
 
+def is_in_a_loop(tx: Transaction, run: Run, ended_at_ms: int) -> bool:
+    """Whether ending now makes it one too many in a row that ended early. That is a failure, whatever it exits with."""
+    ends_in_a_row = (kept.restarts(tx, run.project_id, run.task_id) or 0) + 1
+    return ends_in_a_row >= _ENDS_IN_A_LOOP and not _has_lasted(run, ended_at_ms)
+
+
 def run_ended(tx: Transaction, run: Run, ended_at_ms: int) -> bool:
-    """True for a success that came too soon to be good news. If those go on, they are alerted like a failure."""
-    has_lasted = ended_at_ms - (run.started_at_ms or ended_at_ms) >= _LASTING_MS
-    restarts = back_off(tx, run.project_id, run.task_id, has_lasted)
-    if has_lasted or run.status != RunStatus.SUCCEEDED:
-        return False
-    if restarts >= _ENDS_IN_A_LOOP:
-        alerts.keeps_ending(tx, run.project_id, run.task_id, run.id, restarts)
-    return True
+    """True for a success that came too soon to be good news."""
+    has_lasted = _has_lasted(run, ended_at_ms)
+    back_off(tx, run.project_id, run.task_id, has_lasted)
+    return run.status == RunStatus.SUCCEEDED and not has_lasted
+
+
+def _has_lasted(run: Run, ended_at_ms: int) -> bool:
+    return ended_at_ms - (run.started_at_ms or ended_at_ms) >= _LASTING_MS
 
 
 def note_steady(tx: Transaction, project: str, task_id: str, run_id: str) -> None:

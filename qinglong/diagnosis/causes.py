@@ -17,7 +17,7 @@ from qinglong.model import reasons
 from qinglong.model.errors import StoreError
 from qinglong.model.limits import KIB, REPLY_BYTES
 from qinglong.model.shapes import Json, Table
-from qinglong.model.states import FAILURES, attempt_id
+from qinglong.model.states import FAILURES, RunStatus, attempt_id
 from qinglong.projection.attempts import EXCERPT_BYTES, tail_reply
 from qinglong.projection.faults import steps_at_fault
 from qinglong.projection.log_tail import last_lines, read_tail
@@ -135,6 +135,7 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, w
         cancelReason=run.cancel_requested,
         waiting=waiting_for(db, run, with_details),
         runningSteps=running_steps(db, run)[:LISTED] or None,
+        emptyFanOuts=(run.status == RunStatus.SUCCEEDED and runs.empty_fan_outs(db, run.seq, LISTED)) or None,
         stuck=True if run.stuck_at_ms is not None and run.finished_at_ms is None else None,
         editedSince=True if task and task.revision > run.revision else None,
         **since_last_success(db, run, task, with_details),

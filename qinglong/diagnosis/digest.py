@@ -22,11 +22,12 @@ from qinglong.projection.log_tail import last_line
 from qinglong.projection.pages import encode, parse_stored, present, untrusted
 from qinglong.projection.tasks import STORED_SKIPS, flaky_fields, slow_fields
 from qinglong.store.base import Reader
-from qinglong.store.reads import access, alerts, digest, runs, tasks, trends
+from qinglong.store.reads import access, alerts, digest, owners, runs, tasks, trends
 from qinglong.store.reads.digest import HeldUpRun, SkippedTask
 from qinglong.store.reads.trends import Failure
 
 _DEFAULT_SINCE, _DEFAULT_AHEAD, _DEFAULT_LIMIT = "24h", "1h", 20
+_NO_SERVER = f"No server is running, so no schedule fires. {words.START_A_SERVER}"
 
 #: The first items of a list by their task's id, and the length of the whole list.
 _Part = tuple[Mapping[str, Json], int]
@@ -72,6 +73,7 @@ def make_digest(db: Reader, project: str, args: Json, with_details: bool) -> Jso
         taskCount=totals.tasks,
         unschedulable=totals.unschedulable or None,
         stalled=stall and (f"{stall.message} {stall.fix}" if with_details else stall.message),
+        noServer=None if stall or owners.servers(db) else _NO_SERVER,
         undeliveredAlerts=sum(each.waiting + each.given_up for each in alerts.undelivered(db, project)) or None,
     )
     for name, (items, _) in parts.items():

@@ -64,6 +64,7 @@ DIGEST = Record(
         "taskCount": COUNT,
         "unschedulable?": COUNT,
         "stalled?": MESSAGE,
+        "noServer?": MESSAGE,
         "undeliveredAlerts?": COUNT,
         **{name: ListOf(Record({"taskId": ID, "name?": NAME, **item}), LARGEST_PAGE) for name, item in _ITEMS.items()},
         # How many items each list leaves out, if any.

@@ -104,6 +104,7 @@ DIAGNOSIS = Record(
         "cancelReason?": CODE,
         "waiting?": WAITING,
         "runningSteps?": ListOf(ID, LISTED),
+        "emptyFanOuts?": ListOf(ID, LISTED),
         "stuck?": BOOLEAN,
         "lastSuccess?": _LAST_SUCCESS,
         "definitionChanged": BOOLEAN,

@@ -21,6 +21,8 @@ def of_run(diagnosis: Json, subject: str, project: str) -> str:
         sentences.append(f"{subject} was cancelled {words.cancellation(diagnosis.get('cancelReason'))}.")
     elif status in FAILURES and not causes:
         sentences.append(f"{subject} failed because its records in the store were damaged. Run 'qinglong doctor'.")
+    if empty := diagnosis.get("emptyFanOuts"):
+        sentences.append(f"Nothing ran for {words.listed(empty)}, as for_each gave no items, or only disabled ones.")
     if causes:
         sentences += _cause(causes[0])
     if others := [words.step_name(cause) + ("" if cause["required"] else " (optional)") for cause in causes[1:]]:

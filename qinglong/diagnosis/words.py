@@ -12,6 +12,7 @@ ADVICE = {
     "out_of_memory": "Make the job use less, or run fewer at once (--max-jobs).",
     "out_of_pids": "Run fewer jobs at once (--max-jobs), or raise the limit.",
     "timeout": "If it is slow and not stuck, raise its timeout.",
+    "keeps_ending": "Keep the program in the foreground: leave out a final & and any option that makes it a daemon.",
     "lost": "If it is safe to repeat, give it retries.",
     "sandbox_unavailable": "'qinglong doctor' says what this host can enforce. For code that you trust, the machine's "
     "owner can set sandbox = false.",

@@ -218,6 +218,8 @@ class Executor:
             masks=claim.masks,
             log=job.log,
             marker=_marker_of(AttemptKey(claim.place.run_id, claim.place.step_key, claim.attempt)),
+            # Or each restart of a daemon that goes into the background would add a copy.
+            ends_leftovers=not claim.takes_slot,
             files=(_OUTPUT, secrets_file, _NOTIFY, *given),
             scripts=named_scripts(spec.run or []),
         )

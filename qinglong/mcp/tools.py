@@ -100,7 +100,7 @@ class Tool:
         try:
             result = self.reshape(reader.read(operation, args))
         except QinglongError as error:
-            if error.status == 404:
+            if error.status == 404 and self._ids:
                 return {"found": False}
             raise
         return {"found": True, **result} if self._ids else result

@@ -9,6 +9,7 @@ CAUSES = {
     "out_of_memory": "its process was killed, most likely because memory ran out",
     "out_of_pids": "it could not start another process, because the limit on processes was reached",
     "timeout": "it ran past its time limit",
+    "keeps_ending": "it is to be kept alive, but keeps exiting soon after its start",
     "lost": "the service or machine that ran it stopped before it finished, so its result is unknown",
     "missing_secret": "a secret that it needs is not set",
     "secret_unreadable": "a secret that it needs cannot be decrypted with the keys at hand",

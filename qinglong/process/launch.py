@@ -91,6 +91,8 @@ class Launch(NamedTuple):
     log: LogWriter | None = None
     #: With one, its processes are found wherever they move, also after we have crashed.
     marker: Marker | None = None
+    #: What it leaves in the background is ended with it. In a sandbox that is always so.
+    ends_leftovers: bool = False
     files: Sequence[ReturnFile] = ()
     #: Looked at just before it starts.
     scripts: Sequence[Script] = ()

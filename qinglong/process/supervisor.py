@@ -309,8 +309,8 @@ class Supervisor:
         if child.reports is not None:
             self._read_reports(child)
         self._serve_sandbox(child)
-        if child.cell and not child.cell.is_empty and not child.ending:
-            # Nothing of a sandboxed child stays behind.
+        must_clear_up = not child.cell.is_empty if child.cell else child.launch.ends_leftovers
+        if must_clear_up and not child.ending:
             child.ending = Ending(child.launch.marker, child.leader, is_our_child=True, patience=_LEFTOVER_SECONDS)
         if child.ending:
             self._sweep_at = 0

@@ -153,7 +153,8 @@ def read_excerpt(db: Reader, project: str, args: Json) -> Json:
     run = runs.require(db, project, args["runId"])
     if "step_key" in args:
         step = runs.step(db, run.seq, args["step_key"])
-        found = runs.attempt(db, run.seq, step.last_attempt) if step else None
+        number = step and (step.last_attempt or runs.last_attempt_within(db, run.seq, step.step_key))
+        found = runs.attempt(db, run.seq, number)
     else:
         faulty = [step.last_attempt for step in steps_at_fault(db, run, 1)]
         found = (runs.attempt(db, run.seq, faulty[0]) if faulty else None) or runs.latest_attempt(db, run.seq)

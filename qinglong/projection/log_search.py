@@ -14,7 +14,7 @@ from qinglong.model.states import attempt_id
 from qinglong.model.text import plain
 from qinglong.projection.attempts import FOUND_LINE_LENGTH, LOG_SEARCH, UNTRUSTED_NOTICE
 from qinglong.projection.pages import encode, limit_of, present, untrusted
-from qinglong.projection.runs import period_of
+from qinglong.projection.runs import check_task_filter, period_of
 from qinglong.store.base import Reader
 from qinglong.store.logs.base import Logs
 from qinglong.store.reads import runs, tasks
@@ -69,6 +69,7 @@ def search_logs(db: Reader, project: str, args: Json) -> Json:
 
 def _search(db: Reader, project: str, args: Json) -> Iterator[_Progress]:
     """Each item lies further on than the one before, so a search that stops at any of them has made progress."""
+    check_task_filter(db, project, args)
     wanted = args["text"].casefold()
     start = _read_position(args["after_position"]) if "after_position" in args else None
     for run in _runs(db, project, args, start):

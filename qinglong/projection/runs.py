@@ -78,6 +78,8 @@ def list_history(db: Reader, project: str, args: Json) -> str:
         db, project, before_seq, limit + 1, args.get("task_id"), status, period_of(db, project, args)
     )
     columns, count = _STORED_RUNS.check(rows, project, limit)
+    if not count:
+        check_task_filter(db, project, args)
     check_order(list(map(int, columns.pop("seq"))), before_seq, descending=True)
     _check_times(columns)
     for name, field in (("task_id", "taskId"), ("status", "status")):
@@ -85,6 +87,12 @@ def list_history(db: Reader, project: str, args: Json) -> str:
             raise untrusted("a run outside the filter")
     page = _run_page(columns, count, limit)
     return _with_names(db, project, page, columns["taskId"][:limit]) if "names" in args else page
+
+
+def check_task_filter(db: Reader, project: str, args: Json) -> None:
+    """A mistyped id must not read as "nothing found". A deleted task is known for as long as it has history."""
+    if "task_id" in args and tasks.find(db, project, args["task_id"]) is None:
+        raise tasks.task_not_found()
 
 
 def period_of(db: Reader, project: str, args: Json) -> runs.Period | None:

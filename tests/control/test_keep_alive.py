@@ -43,6 +43,9 @@ def test_a_crash_loop_backs_off_and_is_alerted_once(stepper, outcome):
     assert [delay // SECOND for delay in delays[:12]] == [0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
     assert [run["executionOrigin"] for run in site.runs()] == ["keep_alive"] * 21
     assert alerts(site) == ["run_failed"]
+    diagnosis = site.read("task.diagnose", taskId="d")
+    assert diagnosis["task"]["failing"] and diagnosis["causes"][0]["resultCode"] == (outcome.code or "keeps_ending")
+    assert [run["status"] for run in site.runs()].count("succeeded") == (0 if outcome.code else 2)
 
     _, claim = restart(stepper)
     stepper.wait(MINUTE)

@@ -256,3 +256,10 @@ def test_why_an_overdue_heartbeat_points_to_rejected_calls(site):
     history.now += 2 * HOUR
     site.change(alerts.success_overdue, "default", "beat")
     assert "shows calls that were rejected" in site.perform("task.diagnose", taskId="beat")["summary"]
+
+
+def test_it_says_that_no_server_is_running_before_any_firing_is_overdue(any_site):
+    any_site.apply('[tasks.a]\nrun = "true"\nschedule = "@yearly"')
+    assert "qinglong serve" in any_site.read("digest")["noServer"]
+    any_site.serve("--headless")
+    assert "noServer" not in any_site.read("digest")

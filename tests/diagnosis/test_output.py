@@ -97,3 +97,28 @@ def test_a_missing_node_module(site, name, source, advice):
 def test_only_a_well_formed_name_is_taken(output, advice):
     module = find_missing_module(output)
     assert advice in advice_for(module) if advice else module is None
+
+
+def test_the_excerpt_of_a_fan_out_is_that_of_a_child_that_failed(any_api):
+    site = any_api.site
+    site.apply('[tasks.job.steps]\npack = { run = "x", for_each = [1,2,3] }\npack2 = { run = "x", for_each = [1, 2] }')
+    run = site.start("job")
+    play(site, logs={"pack.2": b"no room"}, **{"pack.2": FAILED})
+    excerpt = any_api.get(f"runs/{run}/excerpt?step_key=pack").json
+    assert (excerpt["stepKey"], excerpt["text"]) == ("pack.2", "no room")
+    assert any_api.get(f"runs/{run}/excerpt?step_key=pack2").json["stepKey"] == "pack2.2"
+
+
+def test_a_fan_out_that_ran_nothing_says_so(any_site):
+    site = any_site
+    site.secret("CK", "first-cookie")
+    site.apply("""
+        [tasks.job.steps]
+        sign = { run = "true", for_each = { secret = "CK" } }
+        sign-off = { run = "true", for_each = [1] }
+    """)
+    site.serve("--headless")
+    assert "Nothing ran" not in site.cli("run", "job").stderr
+    site.cli("secret", "disable", "CK", 1)
+    assert "Nothing ran for sign, as" in site.cli("run", "job").stderr
+    assert site.read("task.diagnose", taskId="job")["emptyFanOuts"] == ["sign"]

@@ -46,3 +46,9 @@ def test_its_log_is_bounded_and_shows_the_latest_output_while_it_runs(site):
     run_id = wait_for(lambda: site.runs(status="running"))[0]["id"]
     wait_for(lambda: site.log(run_id).endswith("300000\nlatest\n"))
     assert sum(entry.stat().st_size for entry in os.scandir(site.folder.logs)) <= 65 * 1024
+
+
+def test_a_program_that_goes_into_the_background_does_not_pile_up(site):
+    site.apply('[tasks.daemon]\nkeep_alive = true\nrun = "setsid sleep 600 & echo $! >> pids"')
+    site.serve("--headless")
+    assert not is_running(pids_in(site.root / "pids", 2)[0])

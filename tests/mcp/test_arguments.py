@@ -63,3 +63,10 @@ def test_a_host_that_sends_every_argument_as_text_can_page_and_diagnose(site):
         second = host.call("run.list", limit="1", after=json.dumps(first["next"]))
         assert {run["id"] for run in first["runs"] + second["runs"]} == started
         assert host.call("run.diagnose", runId="", taskId="job")["runId"] in started
+
+
+def test_a_mistyped_task_does_not_read_as_no_failures(site):
+    site.apply('[tasks.job]\nrun = "true"')
+    with host_of(site, site.token("observer")) as host:
+        assert host.call("run.history", taskId="job", status="failed")["runs"] == []
+        assert host.call("run.history", taskId="jbo", status="failed")["code"] == "task_not_found"

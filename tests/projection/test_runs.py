@@ -84,7 +84,9 @@ def test_history_filters_by_task_and_status_and_keeps_to_its_project(any_api):
     assert sorted(history("status=failed")) == sorted(failed + others)
     assert history("status=succeeded") == succeeded
     assert sorted(history("status=queued")) == sorted(queued)
-    assert history("task_id=nothing") == []
+    assert history("task_id=job&status=timed_out") == []
+    any_api.get("history?task_id=nothing", 404, "task_not_found")
+    any_api.get("logs/search?text=a&task_id=nothing", 404, "task_not_found")
 
 
 def test_events_page_without_gaps_and_echo_the_cursor_at_the_end(any_api):

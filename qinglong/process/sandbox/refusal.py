@@ -13,6 +13,10 @@ _OFFLINE = r"(?i)resolv|getaddrinfo|EAI_AGAIN|connect|socket|network|bad address
 _PYENV = r"pyenv:\scannot\srehash"
 # A path with a slash in it, but not the tail of a URL, nor the program that starts a line such as "/bin/sh: 1: ...".
 _PATH = r"""(?<=[\s'"`‘(=])[\w.~-]*/[^\s'"`’:,()]+"""
+_NO_SHARED_MEMORY = (
+    "Its sandbox refused Python's multiprocessing its shared memory. "
+    'The owner can allow that with sandbox = { write = ["/dev/shm"] }.'
+)
 
 
 class View(NamedTuple):
@@ -34,6 +38,9 @@ def explain(output: str, view: View) -> str | None:
     # No grant can help here: the shims run outside the sandbox too.
     if re.search(_PYENV, output[-300:]):
         return "pip succeeded, but its sandbox does not let pyenv renew its shims. Write 'python3 -mpip' for pip."
+    # Python names no path for this one.
+    if "SemLock(" in output and "/dev/shm" not in view.usable:
+        return _NO_SHARED_MEMORY
     for line in reversed(output.splitlines()):
         is_refused = bool(re.search(_REFUSED, line))
         if is_refused or (view.hides_files and re.search(_MISSING, line)):

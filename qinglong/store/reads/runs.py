@@ -329,6 +329,23 @@ def skipped_steps(db: Reader, seq: int, count: int) -> list[StepRow]:
     return [record(StepRow, row) for row in db.page(sql, (seq, count), len(StepRow._fields))]
 
 
+def empty_fan_outs(db: Reader, seq: int, count: int) -> list[str]:
+    """Only a step that was expanded has a width. Its children's keys go on with ".", which sorts just before "/"."""
+    sql = """SELECT step_key FROM steps WHERE run_seq = ? AND width > 0 AND NOT EXISTS (
+            SELECT 1 FROM steps AS child WHERE child.run_seq = steps.run_seq
+            AND child.step_key > steps.step_key || '.' AND child.step_key < steps.step_key || '/'
+        ) ORDER BY step_key LIMIT ?"""
+    return [key for (key,) in db.rows(sql, (seq, count))]
+
+
+def last_attempt_within(db: Reader, seq: int, key: str) -> int | None:
+    """Of the steps in a fan-out or sub-workflow: the one that started last, among those that failed if any did."""
+    sql = """SELECT last_attempt FROM steps WHERE run_seq = ? AND step_key > ? AND step_key < ? AND last_attempt > 0
+        ORDER BY status IN ('failed', 'timed_out') DESC, last_attempt DESC LIMIT 1"""
+    row = db.row(sql, (seq, f"{key}.", f"{key}/"))
+    return row[0] if row else None
+
+
 def steps_awaiting_approval(db: Reader, seq: int, count: int) -> list[StepRow]:
     sql = f"{_STEP_ROW} AND status = 'waiting_approval' ORDER BY step_key LIMIT ?"
     return [record(StepRow, row) for row in db.rows(sql, (seq, count))]
