@@ -180,6 +180,8 @@ class Versions:
         """Gives a version the current one's files, and makes it durable. It is then ready to be used."""
         current_name, carryover = self.folders.current(), None
         if current_name and current_name != name and (current := self.load(current_name)):
+            # A version that we go back to never got the files that were written in the ones after it.
+            current.handed = dict(current.handed.items() & version.handed.items())
             carryover = Carryover(current, version, is_first=is_new)
             carryover.run()
             self._save(current_name, current)

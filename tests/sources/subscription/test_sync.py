@@ -110,6 +110,20 @@ def test_a_running_job_keeps_its_version_and_loses_nothing_that_it_writes(tea):
     assert len(tea.versions()) == 1
 
 
+def test_going_back_to_a_version_that_a_job_still_holds_loses_no_file(tea):
+    first = tea.upstream.commit({"a.sh": script("A", "echo old > renewed; until [ -e go ]; do sleep 0.02; done")})
+    tea.subscribe()
+    old_tree, run_id = tea.tree, tea.site.start("tea.a")
+    wait_for((old_tree / "renewed").exists)
+    tea.sync({"b.sh": script("B", "echo token > token; rm renewed; echo new > renewed")})
+    tea.output("tea.b")
+    tea.sync({"part": ""})
+    tea.sync(to=first)
+    (old_tree / "go").touch()
+    tea.site.wait(run_id)
+    assert [(tea.tree / name).read_text() for name in ("renewed", "token")] == ["new\n", "token\n"]
+
+
 def test_an_edit_is_kept_and_named_until_the_user_gives_it_up(tea):
     tea.subscribe({"a.sh": script("A", "echo 1"), "same.txt": "1", "gone.txt": "1", "lost.txt": "1"})
     (tea.tree / "a.sh").write_text("echo mine")
