@@ -53,11 +53,16 @@ def read_source(text: str) -> Pasted:
     text = text.replace("\ufeff", "").replace("\u200b", "").strip()
     fields = _panel_fields(text) if is_panel_line(text) else {"url": text}
     url, login = fields["url"], ""
-    if match := re.fullmatch(r"(?i)(https?)://(?:([^/]*)@)?(.*)", url):
+    # What follows the first colon is a password unless it is a port, and a password may hold a slash.
+    if match := re.fullmatch(r"(?i)(https?)://(?:([^/]*|[^/:@\[]*:(?![0-9]*/)[^@]*)@)?(.*)", url):
         url, login = f"{match[1].lower()}://{match[3]}", match[2] or ""
     if "%" in login:
-        login = re.sub(b"%([0-9A-Fa-f]{2})", lambda code: bytes([int(code[1], 16)]), login.encode()).decode("latin-1")
+        login = re.sub("(?:%[0-9A-Fa-f]{2})+", _unescaped, login)
     return Pasted(fields={"kind": _kind_of(url)} | fields | {"url": url}, login=login)
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    return bytes.fromhex(escapes[0].replace("%", "")).decode(errors="replace")
 
 
 def _kind_of(url: str) -> Kind:

@@ -63,6 +63,14 @@ def test_a_login_reaches_no_command_line_log_file_or_job(tea, forge):
     assert tea.site.read("secret.list")["secrets"] == []
 
 
+@pytest.mark.parametrize(("written", "password"), [("pass/7f3a", "pass/7f3a"), ("p%C3%A4ss%40", "päss@")])
+def test_any_password_is_taken_out_of_the_url(tea, forge, written, password):
+    # The user's name is an address on loopback, in case it is ever taken for the host.
+    forge.login, url = f"127.0.0.1:{password}", f"{forge.url}/someone/tea"
+    tea.subscribe({"a.sh": script("A")}, url=url.replace("//", f"//127.0.0.1:{written}@"))
+    assert tea.get()["url"] == url
+
+
 def test_git_goes_through_the_proxy(tea, forge):
     tea.site.env = {name: value for name, value in tea.site.env.items() if name.lower() != "no_proxy"}
     tea.subscribe({"a.sh": script("A")}, url=f"{forge.url}/someone/tea", proxy=forge.url)

@@ -66,6 +66,12 @@ def test_a_login_is_taken_out_of_the_url():
     assert (pasted.fields["url"], pasted.login) == ("https://forge.invalid/a/tea.git", "me:p@ss")
 
 
+@pytest.mark.parametrize("host", ["forge.invalid", "forge.invalid:8443", "[::1]:8443"])
+def test_an_at_sign_in_the_path_is_no_login(host):
+    pasted = read_source(url := f"https://{host}/gh/tea@main/a.js")
+    assert (pasted.fields["url"], pasted.login) == (url, "")
+
+
 def test_what_is_left_out_stays_and_a_plus_adds():
     earlier = settings(URL, secrets=["A"], pip=["one==1", "two"], include="x")
     later = settings(None, earlier, secrets=["+B_*"], pip=["+one==2"])
