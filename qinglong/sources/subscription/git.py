@@ -172,8 +172,16 @@ class Repository:
     def _resolve(self, name: str) -> str:
         return self._run("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}").stdout.strip()
 
+    def _fetch_ref(self, depth: int) -> None:
+        """A branch wins over a tag of its name, as in `latest`. Git by itself would take the tag."""
+        branch = self._settings.branch
+        done = self._fetch(f"refs/heads/{branch}", depth) if branch else None
+        if done is None or "find remote ref" in done.stderr:
+            done = self._fetch(self._ref(), depth)
+        self._checked(done)
+
     def _fetch_latest(self) -> str:
-        self._checked(self._fetch(self._ref(), depth=1))
+        self._fetch_ref(depth=1)
         if not (commit := self._resolve("refs/fetched")):
             raise FetchError(f"{self._ref()} is not a commit.")
         return commit
@@ -181,7 +189,7 @@ class Repository:
     def _fetch_commit(self, commit: str) -> str:
         if not self._resolve(commit) and self._fetch(commit, depth=1).returncode:
             # No server gives a commit by a short hash, and some give none by its full one.
-            self._checked(self._fetch(self._ref(), depth=_WHOLE_HISTORY))
+            self._fetch_ref(depth=_WHOLE_HISTORY)
         if not (found := self._resolve(commit)).startswith(commit):
             raise CommitGoneError(f"{shown_url(self._url)} has no commit {commit[:12]}.")
         return found

@@ -71,6 +71,17 @@ def test_any_password_is_taken_out_of_the_url(tea, forge, written, password):
     assert tea.get()["url"] == url
 
 
+def test_a_branch_is_followed_past_a_tag_of_its_name(tea):
+    tagged = tea.upstream.commit({"a.sh": script("A")})
+    tea.upstream.git("tag", "main")
+    tea.upstream.git("tag", "v1")
+    latest = tea.upstream.commit({"b.sh": script("B")})
+    tea.subscribe(branch="main")
+    assert tea.get()["commit"] == latest and "no news" in tea.sync()
+    tea.subscribe(branch="v1")
+    assert tea.get()["commit"] == tagged and "no news" in tea.sync()
+
+
 def test_git_goes_through_the_proxy(tea, forge):
     tea.site.env = {name: value for name, value in tea.site.env.items() if name.lower() != "no_proxy"}
     tea.subscribe({"a.sh": script("A")}, url=f"{forge.url}/someone/tea", proxy=forge.url)
