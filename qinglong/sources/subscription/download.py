@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from base64 import b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from http.client import HTTPException
 from urllib import request
@@ -22,6 +23,7 @@ from qinglong.sources.subscription.failures import CommitGoneError, FetchError
 from qinglong.sources.subscription.unpacking import CHUNK_BYTES, Unpacker, check_limits
 
 _STALL_SECONDS = 60
+_ZIP_UTF8_FLAG = 0x800
 
 
 class Download:
@@ -109,12 +111,20 @@ def _unpack_zip(path: str, unpacker: Unpacker) -> None:
         members = [member for member in archive.infolist() if not (member.is_dir() or _is_litter(member.filename))]
         check_limits(len(members), sum(member.file_size for member in members))
         for member in members:
-            mode = member.external_attr >> 16
+            name, mode = _name_in_zip(member), member.external_attr >> 16
             with archive.open(member) as source:
                 if stat.S_ISLNK(mode):
-                    unpacker.read_link(member.filename, source, member.file_size)
+                    unpacker.read_link(name, source, member.file_size)
                 else:
-                    unpacker.add_file(member.filename, source, member.file_size, bool(mode & stat.S_IXUSR))
+                    unpacker.add_file(name, source, member.file_size, bool(mode & stat.S_IXUSR))
+
+
+def _name_in_zip(member: zipfile.ZipInfo) -> str:
+    """Some programs write UTF-8 without the flag that says so, and zipfile then reads it as code page 437."""
+    if not member.flag_bits & _ZIP_UTF8_FLAG:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 def _unpack_tar(path: str, unpacker: Unpacker) -> None:

@@ -147,3 +147,10 @@ def test_a_bad_download_is_named(forge, tmp_path, name, content, claimed, words)
     forge.claimed_length = claimed
     with pytest.raises(QinglongError, match=words):
         download(forge, tmp_path, name, content)
+
+
+def test_a_zip_keeps_names_that_it_does_not_mark_as_utf8(tea, forge):
+    archive = zip_of({"a.sh": script("A", "cat 数据 茶"), "XXXXXX": "unmarked ", "茶": "marked"})
+    forge.files["tea.zip"] = archive.replace(b"XXXXXX", "数据".encode())
+    tea.subscribe(url=f"{forge.url}/tea.zip")
+    assert tea.output("tea.a").strip() == "unmarked marked"
