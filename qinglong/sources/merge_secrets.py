@@ -28,7 +28,11 @@ class SecretMerge:
     def share(self, variable: Variable, may_update: bool) -> ReportEntry:
         """For a variable that all the source's tasks get, under its own name."""
         outcome, notes = self._decide(variable, may_update)
-        self._ledger.secrets[variable.name] = SourceSecret(digest=self._last_digest(variable.name), is_granted=True)
+        if known := self._ledger.secrets.get(variable.name):
+            self._ledger.secrets[variable.name] = known._replace(is_granted=True)
+        else:
+            # The user's own secret, which only shares its name with the variable.
+            notes += (f"{self._ledger.name}:* does not match it. To give it to a task, add it to the task's secrets.",)
         return _entry(EntryKind.VARIABLE, variable, variable.name, outcome, notes)
 
     def keep_private(self, variable: Variable, may_update: bool) -> ReportEntry:
@@ -55,6 +59,8 @@ class SecretMerge:
             self._note(variable.name, variable)
             return EntryOutcome.KEPT, variable.notes
         if last_digest != self._digest(items, stored.value(0)):
+            if stored.value(0) == variable.value:
+                self._ledger.secrets.setdefault(variable.name, SourceSecret(digest="", is_granted=False))
             what = "your labels and switches" if stored.value(0) == variable.value else "another value"
             return EntryOutcome.KEPT, (f"the secret has {what} here, and stays as it is.",)
         if not may_update:

@@ -320,6 +320,17 @@ def test_a_panels_tasks_get_its_variables_and_no_others(site, tmp_path):
     assert output(site, "show") == "a unset unset p unset\n"
 
 
+def test_a_secret_of_the_owners_is_not_granted_for_sharing_a_variables_name(site, tmp_path):
+    for name, value in {"OWN": "the-owners", "SAME": "the-panels"}.items():
+        site.cli("secret", "set", name, input=value)
+    variables = [{"name": name, "value": "the-panels", "remarks": "mine"} for name in ("OWN", "SAME")]
+    tables = {"Crontabs": [{"command": "task a.sh"}], "Envs": variables}
+    source = make_folder(tmp_path, tables, {"scripts/a.sh": "echo ${OWN+own} ${SAME+same}"})
+    for _ in range(2):
+        assert "does not match it" in import_panel(site, source)["OWN"]["notes"][-1]
+        assert output(site, "a") == "same\n"
+
+
 def test_accounts_keep_their_remarks_and_switches_and_then_the_users(site, tmp_path):
     def items():
         return [(item["label"], item["enabled"]) for item in site.cli_json("secret", "items", "TEA_CK")["items"]]
