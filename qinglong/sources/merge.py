@@ -24,12 +24,14 @@ from qinglong.store.reads import sources as source_reads
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.reads.sources import SourceTask
 from qinglong.store.writes import access
+from qinglong.store.writes import tasks as task_writes
 
 _OTHER_PANEL = (
     "Another panel was imported into this project before, so only what is new was added. To keep two panels' tasks "
     "and variables apart, import each into a project of its own with --project."
 )
 _EDITED_HERE = "it has changed in the source, but you have edited it here. Your version stays."
+_STAYS_OFF = "it was off, and stays off."
 
 
 class Merged(NamedTuple):
@@ -67,6 +69,8 @@ class Merge:
         self._with_edits: dict[str, tasks.Submitted] = {}
         # Tasks that are off, and that nobody but this source has changed.
         self._untouched: set[str] = set()
+        # Of the tasks that an earlier import brought and that are still off: whether the source now has them on.
+        self._is_on_in_source: dict[str, bool] = {}
         #: After `decide`: the tasks that an earlier plan had, that this one lacks, and that are still stored.
         self.vanished: list[str] = []
 
@@ -85,7 +89,10 @@ class Merge:
             planned = plan.tasks.pop(0)
             try:
                 planned = _without_boot(planned) if self._store.clustered else planned
-                entries.append(self._decide_task(planned, known_id, may_update=is_same_origin and plan.is_complete))
+                entry = self._decide_task(planned, known_id, may_update=is_same_origin and plan.is_complete)
+                # A subscription's scripts have no switches.
+                is_import_again = known_id and is_same_origin and self._file
+                entries.append(self._follow_switch(entry, planned.was_on) if is_import_again else entry)
             except InputError as error:
                 entries.append(_entry(planned, "", EntryOutcome.NOT_CARRIED, error.message))
         entries += [self._secrets.share(variable, is_same_origin) for variable in plan.variables]
@@ -105,6 +112,10 @@ class Merge:
         if self._with_edits:
             # Stored apart from the file's version, so that applying the file knows that there are edits to lose.
             changes += tasks.apply(tx, project, self._with_edits)
+        to_enable = source_reads.tasks_to_enable(tx, project)
+        for task_id, is_on in self._is_on_in_source.items():
+            if is_on != (task_id in to_enable):
+                task_writes.update(tx, project, task_id, stays_off=int(not is_on))
         off = self._revisions_seen.keys() & source_reads.tasks_to_enable(tx, project)
         turned_on = off & self._untouched if enable else set()
         for task_id in sorted(self._untouched):
@@ -147,7 +158,7 @@ class Merge:
                 return _entry(planned, task_id, EntryOutcome.KEPT, str(keep))
         else:
             self._create(task_id, last, definition, text, planned.was_on)
-            notes = [] if planned.was_on else ["it was off, and stays off."]
+            notes = [] if planned.was_on else [_STAYS_OFF]
         text_digest = plain_digest(text) if text else ""
         # Escaped to ASCII, as one Chinese character would double the memory that the whole text takes.
         as_json = json.dumps(definition, separators=(",", ":"))
@@ -155,6 +166,14 @@ class Merge:
         self._secrets.provide(planned.variables)
         outcome = EntryOutcome.DIFFERENT if planned.differences else EntryOutcome.CARRIED
         return _entry(planned, task_id, outcome, *planned.differences, *notes)
+
+    def _follow_switch(self, entry: ReportEntry, was_on: bool) -> ReportEntry:
+        """The old scheduler stays in use between two imports, and a task may have been switched there."""
+        row = task_reads.find(self._store, self._project, entry.target)
+        if row is None or row.deleted or row.enabled or not (was_on or entry.target in self._untouched):
+            return entry
+        self._is_on_in_source[entry.target] = was_on
+        return entry if was_on else entry._replace(notes=(*entry.notes, _STAYS_OFF))
 
     def _create(self, task_id: str, last: SourceTask, definition: Json, text: str, was_on: bool) -> None:
         definition = {"enabled": False, **definition}

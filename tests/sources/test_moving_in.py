@@ -83,6 +83,19 @@ def test_only_tasks_that_were_on_are_turned_on(site, tmp_path):
     assert enabled(site) == WERE_ON
 
 
+def test_a_later_enable_goes_by_the_panels_present_switches(site, tmp_path):
+    def panel_with(off):
+        rows = [{"command": f"task {name}.sh", "isDisabled": int(name == off)} for name in "ab"]
+        return make_folder(tmp_path, {"Crontabs": rows}, {"scripts/a.sh": "", "scripts/b.sh": ""})
+
+    import_panel(site, panel_with(off="b"))
+    entries = import_panel(site, panel_with(off="a"), "--enable")
+    assert enabled(site) == {"b"} and "it was off, and stays off." in entries["task 1"]["notes"]
+    site.cli("enable", "--all")
+    import_panel(site, panel_with(off="b"), "--enable")
+    assert enabled(site) == {"a", "b"}
+
+
 def test_importing_again_brings_the_sources_changes_and_keeps_the_users(site, tmp_path):
     import_panel(site, make_folder(tmp_path), "--enable")
     assert enabled(site) == WERE_ON
