@@ -45,8 +45,8 @@ _ES_MODULE = _NODE % ('import fs from "fs";', "export { sendNotify };\nexport de
 _NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts")
 
 
-def add_notifiers(tree: str, keep: Callable[[str], object] = lambda path: False) -> list[str]:
-    """For a folder that no job can reach yet. Returns the paths of the files that ours have replaced.
+def add_notifiers(tree: str, keep: Callable[[str], object] = lambda path: False) -> None:
+    """For a folder that no job can reach yet.
 
     Scripts name them by a relative path, so each folder with such scripts in or below it gets a copy. A file that is
     there already stays if `keep` accepts its path.
@@ -62,17 +62,14 @@ def add_notifiers(tree: str, keep: Callable[[str], object] = lambda path: False)
             while (place, name) not in wanted:
                 wanted.add((place, name))
                 place = os.path.dirname(place)
-    replaced = []
     for folder, name in sorted(wanted):
         path = os.path.join(folder, name)
         if os.path.lexists(path):
             if os.path.isdir(path) or keep(os.path.relpath(path, tree)):
                 continue
             os.unlink(path)
-            replaced.append(os.path.relpath(path, tree))
         with open(path, "x") as file:
             file.write(_PYTHON if name == PYTHON_NAME else _ES_MODULE if is_module[folder] else _COMMON_JS)
-    return replaced
 
 
 def _declares_modules(folder: str) -> bool:

@@ -19,8 +19,6 @@ from qinglong.scripts.installer import Installer
 from qinglong.scripts.programs import require_programs
 from qinglong.scripts.tree import Tree
 
-__all__ = ["discard", "install", "read_list", "require_programs"]
-
 _LIST_BYTES = MIB
 _MOST_LISTS = 16
 _PARTIAL = "partial"

@@ -41,6 +41,9 @@ class SourceLedger:
         """For marks and values, which may hold a password."""
         return self._salted(plain_digest(text))
 
+    def marks_of(self, planned: PlannedTask) -> str:
+        return " ".join(map(self.digest, planned.marks))
+
     def add_salt(self) -> None:
         """Call it before taking the digest of a secret. A source that brings none has no salt, and needs no keys."""
         if self._salt:

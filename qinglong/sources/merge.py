@@ -143,7 +143,7 @@ class Merge:
         task_id = known_id or self._find_again(table, definition) or self._free_id(planned.stem, table)
         text = render_task(task_id, {"enabled": False, **table}) if self._file else ""
         last = self._ledger.tasks.get(task_id) or self._new_entry(None, text)
-        last = self._ledger.tasks[task_id] = last._replace(marks=" ".join(map(self._ledger.digest, planned.marks)))
+        last = self._ledger.tasks[task_id] = last._replace(marks=self._ledger.marks_of(planned))
         row = task_reads.find(self._store, self._project, task_id)
         self._revisions_seen[task_id] = row.revision if row and not row.deleted else 0
         if source_reads.changed_at(self._store, self._project, task_id) == last.off_since_ms:

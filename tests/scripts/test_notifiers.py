@@ -33,7 +33,7 @@ def tree_of(tmp_path, files):
 )
 def test_a_script_reaches_the_notify_file(tmp_path, script, text, others):
     tree = tree_of(tmp_path, {script: text, **others})
-    assert add_notifiers(str(tree)) == [name for name in others if "otify" in name]
+    add_notifiers(str(tree))
     program = sys.executable if script.endswith(".py") else "node"
     variables = {"PATH": os.environ["PATH"], "QINGLONG_NOTIFY": str(tmp_path / "sent"), "SKIP_PUSH_TITLE": "muted"}
     subprocess.run([program, tree / script], env=variables, check=True)

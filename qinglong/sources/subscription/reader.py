@@ -11,6 +11,7 @@ from qinglong.model.limits import MIB
 from qinglong.model.shapes import Json
 from qinglong.model.subscription import MOST_TASKS, Kind, SubscriptionSettings
 from qinglong.model.task import SUBSCRIPTION_FOLDER
+from qinglong.scripts.notifiers import NODE_NAME, PYTHON_NAME
 from qinglong.sources.plan import PlannedTask
 from qinglong.sources.qinglong2.command import INTERPRETERS
 from qinglong.sources.subscription.failures import TooLargeError
@@ -18,7 +19,7 @@ from qinglong.sources.subscription.headers import Header, mentioned_variables, r
 from qinglong.sources.subscription.request import expression
 
 _INTERPRETERS = INTERPRETERS | {".cjs": "node", ".lua": "lua", ".php": "php", ".pl": "perl", ".rb": "ruby"}
-_NOTIFIERS = ("notify.py", "sendNotify.js")
+_NOTIFIERS = (PYTHON_NAME, NODE_NAME)
 _READ_BYTES = 4 * MIB
 _MOST_VARIABLES = 1000
 _STEM_LENGTH = 70

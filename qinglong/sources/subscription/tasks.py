@@ -105,9 +105,6 @@ class TaskUpdate:
             )
         )
 
-    def _marks(self, planned: PlannedTask) -> str:
-        return " ".join(map(self._ledger.digest, planned.marks))
-
     def _adopt(self, planned: list[PlannedTask]) -> bool:
         """Tasks that an import or an applied export brought. Whatever differs in them counts as the user's edit.
 
@@ -126,7 +123,7 @@ class TaskUpdate:
                 continue
             self._ledger.tasks[task_id] = SourceTask(
                 position=len(self._ledger.tasks),
-                marks=self._marks(match),
+                marks=self._ledger.marks_of(match),
                 definition=definition,
                 text_digest="",
                 off_since_ms=0,
@@ -147,7 +144,8 @@ class TaskUpdate:
             matches = [task for task in new.values() if files[task.source] == earlier_files.get(script)]
             matches = matches or [task for task in new.values() if task.table["name"] == name]
             if len(matches) == 1:
-                ledger.tasks[task_id] = ledger.tasks[task_id]._replace(marks=self._marks(new.pop(matches[0].source)))
+                marks = ledger.marks_of(new.pop(matches[0].source))
+                ledger.tasks[task_id] = ledger.tasks[task_id]._replace(marks=marks)
 
     def _script_of(self, task_id: str) -> str:
         """As its source last gave it."""

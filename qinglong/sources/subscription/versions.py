@@ -237,7 +237,7 @@ class Versions:
 def _flush(tree: Tree) -> None:
     """After a power cut, the store must not name a version whose files are empty."""
     folders = [""]
-    for path, status in tree.walk(lambda _: False):
+    for path, status in tree.walk():
         if stat.S_ISDIR(status.st_mode):
             folders.append(path)
         elif stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
