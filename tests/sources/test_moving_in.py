@@ -222,6 +222,16 @@ def test_an_edited_crontab_updates_its_tasks_and_another_file_adds_its_own(site)
     assert (now["job"]["secrets"], now["job-3"]["env"]) == (["KEY"], {"KEY": {"secret": "KEY_2"}})
 
 
+def test_a_variable_that_is_commented_out_names_no_task(site):
+    report = site.cli("import", "crontab", "-", input="# export TOKEN=hunter2\n0 1 * * * /bin/echo a\n").stdout
+    assert "hunter2" not in report + task_file(site, "crontab").read_text()
+
+
+def test_the_report_hides_the_login_of_a_url_with_no_path(site, tmp_path):
+    tables = {"Crontabs": [{"command": "task a.sh"}], "Subscriptions": [{"url": "ftp://me:hunter2@127.0.0.1"}]}
+    assert "(ftp://127.0.0.1)" in site.cli("import", "qinglong2", make_folder(tmp_path, tables)).stdout
+
+
 def test_names_cannot_drive_the_terminal(site, tmp_path):
     tables = {"Crontabs": [{"name": "a\x1b[2Jb", "command": "task 'x\x1b[2J.py'"}]}
     source = make_folder(tmp_path, tables, {**SAMPLE_FILES, "scripts/\x1b[2J.py": "QLAPI"})

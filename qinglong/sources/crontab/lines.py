@@ -9,7 +9,8 @@ from qinglong.model.text import one_line
 _ASSIGNMENT = re.compile(r"([^\s=#*@~0-9-][^\s=]*+)\s*+=\s*(.*)")
 # A ruler, the column headings, or a job or variable that was switched off.
 _NOT_A_NAME = re.compile(
-    r"([0-9*?~][0-9*?~/,-]*+\s+){3}|@\w+\s|\w+\s*=|m(in(ute)?)?\s+h(our)?\s+(dom|day)|[\W_]*$", re.IGNORECASE
+    r"([0-9*?~][0-9*?~/,-]*+\s+){3}|@\w+\s|(export\s+)?\w+\s*=|m(in(ute)?)?\s+h(our)?\s+(dom|day)|[\W_]*$",
+    re.IGNORECASE,
 )
 _MOST_COMMENT_LINES = 3
 

@@ -14,6 +14,7 @@ from qinglong.sources.qinglong2.layout import PanelLayout
 _NODE, _PYTHON = 0, 1
 # The panel's statuses for a failed install, a removal, and a cancelled install.
 _NOT_INSTALLED = (2, 3, 4, 7)
+_LOGIN = re.compile("//(?:.*@(?=.*/)|[^/]*@)", re.DOTALL)
 
 
 def read_dependencies(rows: Iterable[PanelRow], plan: Plan) -> PackageList:
@@ -50,7 +51,7 @@ def read_dependencies(rows: Iterable[PanelRow], plan: Plan) -> PackageList:
 
 def shown(address: str) -> str:
     """Without its login. Looking for one in a very long address is slow, and cutting it could leave part of one."""
-    return one_line(re.sub("//.*@(?=.*/)", "//", address, flags=re.DOTALL), 200) if len(address) <= 2000 else "…"
+    return one_line(_LOGIN.sub("//", address), 200) if len(address) <= 2000 else "…"
 
 
 def plan_own_install(wanted: PackageList, layout: PanelLayout, is_id_free: bool, plan: Plan) -> None:
