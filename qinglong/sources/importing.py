@@ -153,6 +153,8 @@ def read_panel_source(
         if has_our_notifiers:
             note = "ours take their place, and send to the project's alert URLs."
             plan.report(EntryKind.FILES, "notify.py and sendNotify.js", EntryOutcome.DIFFERENT, note)
+        if destination.store:
+            seeding.report_unused_copies(destination.store, destination.project, plan.subscriptions, plan)
         moves = None
         if not is_dry_run:
             scripts = os.path.join(staging, "data", "scripts")

@@ -130,6 +130,15 @@ def test_importing_again_brings_the_sources_changes_and_keeps_the_users(site, tm
     assert (script.read_text(), report["scripts/tea.py"]["outcome"]) == ("mine", "kept")
 
 
+def test_importing_again_says_that_a_subscription_takes_no_more_files(site, tmp_path):
+    subscription = {"url": "https://forge.invalid/someone/tea.git"}
+    tables = {"Crontabs": [{"command": "task someone_tea/a.sh"}], "Subscriptions": [subscription]}
+    source = make_folder(tmp_path, tables, {"scripts/someone_tea/a.sh": ""})
+    assert "scripts/someone_tea" not in import_panel(site, source)
+    (source / "scripts/someone_tea/token").write_text("new")
+    assert "gets none of these" in import_panel(site, source)["scripts/someone_tea"]["notes"][0]
+
+
 def test_a_full_backup_completes_a_default_one_but_not_the_reverse(site, tmp_path):
     bare, full = make_backup(tmp_path / "bare", files={}), make_backup(tmp_path / "full")
     assert "has no scripts" in site.cli("import", "qinglong2", bare).stdout

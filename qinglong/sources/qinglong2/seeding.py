@@ -7,9 +7,10 @@ from collections.abc import Collection, Sequence
 from qinglong.control.subscriptions import sync_definition
 from qinglong.model.subscription import from_words
 from qinglong.scripts.notifiers import add_notifiers
+from qinglong.sources.plan import EntryKind, EntryOutcome, Plan
 from qinglong.sources.qinglong2.subscriptions import PanelSubscription
 from qinglong.sources.subscription import request, versions
-from qinglong.store.base import Transaction
+from qinglong.store.base import Reader, Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.reads import subscriptions as subscription_reads
 from qinglong.store.writes import subscriptions as subscription_writes
@@ -29,6 +30,18 @@ def take_copies(subscriptions: Sequence[PanelSubscription], still_used: Collecti
             shutil.move(source, target)
         helpers = request.expression(subscription.settings.helpers)
         add_notifiers(target, keep=helpers.search if helpers.pattern else lambda path: False)
+
+
+def report_unused_copies(db: Reader, project: str, subscriptions: Sequence[PanelSubscription], plan: Plan) -> None:
+    """Only a subscription with no version yet takes its copy, and the panel's scripts may have written there since."""
+    for subscription in subscriptions:
+        stored = subscription_reads.find(db, project, subscription.name)
+        if subscription.copy and stored and stored.release:
+            note = (
+                f"the subscription {subscription.name} has its own files by now, and gets none of these. "
+                "Copy over any that the panel's scripts have written since."
+            )
+            plan.report(EntryKind.FILES, f"scripts/{subscription.copy}", EntryOutcome.KEPT, note)
 
 
 def store(tx: Transaction, folder: DataFolder, project: str, names: Sequence[str], copies: str) -> list[str]:
