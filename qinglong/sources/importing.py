@@ -213,9 +213,13 @@ class Import:
         if plan.commands:
             commands = "".join(f"\n  {command(words, destination.project)}" for words in plan.commands)
             self.advice.append(f"An import uses no network. To fetch the packages and the latest scripts:{commands}")
-        # Several crontabs share one ledger, so a task that one of them lacks may well be another's.
-        if self._merge.vanished and destination.kind == PANEL and ledger.origin == plan.origin:
-            self.advice.append(f"No longer in the panel, and still here: {', '.join(self._merge.vanished)}.")
+        if (vanished := self._merge.vanished) and ledger.origin == plan.origin:
+            where = "the panel" if destination.kind == PANEL else "this crontab"
+            disable = command(f"disable {' '.join(vanished)}", destination.project)
+            self.advice.append(
+                f"No longer in {where}, and still here: {', '.join(vanished)}. If a job was removed, or has just come "
+                f"again under a new id, switch the old task off:\n  {disable}"
+            )
 
     def commit(self, tx: Transaction, enable: bool) -> tuple[Merged, bool]:
         """Also returns whether any scripts were added."""

@@ -41,8 +41,12 @@ class SourceLedger:
         """For marks and values, which may hold a password."""
         return self._salted(plain_digest(text))
 
-    def marks_of(self, planned: PlannedTask) -> str:
-        return " ".join(map(self.digest, planned.marks))
+    def marks_of(self, planned: PlannedTask, place: str = "") -> str:
+        """The place comes last, where `recognise` does not look."""
+        return " ".join(map(self.digest, (*planned.marks, place) if place else planned.marks))
+
+    def came_from(self, task_id: str, place: str) -> bool:
+        return not place or self.tasks[task_id].marks.endswith(f" {self.digest(place)}")
 
     def add_salt(self) -> None:
         """Call it before taking the digest of a secret. A source that brings none has no salt, and needs no keys."""

@@ -63,6 +63,7 @@ class Merge:
         self._project = ledger.project
         self._folder = os.path.dirname(task_file.path) if task_file else PROJECT_FOLDER
         self._secrets = SecretMerge(store, keys, ledger)
+        self._place = ""
         self._suffixes: dict[str, Iterator[int]] = {}
         self._revisions_seen: dict[str, int] = {}
         self._from_source: dict[str, tasks.Submitted] = {}
@@ -71,7 +72,7 @@ class Merge:
         self._untouched: set[str] = set()
         # Of the tasks that an earlier import brought and that are still off: whether the source now has them on.
         self._is_on_in_source: dict[str, bool] = {}
-        #: After `decide`: the tasks that an earlier plan had, that this one lacks, and that are still stored.
+        #: After `decide`: the tasks that an earlier plan of this place had, that this one lacks, and that are stored.
         self.vanished: list[str] = []
 
     def decide(self, plan: Plan) -> list[ReportEntry]:
@@ -83,7 +84,8 @@ class Merge:
         if not (is_same_origin := ledger.origin == plan.origin):
             plan.advice.append(_OTHER_PANEL)
         known_ids = ledger.recognise(plan.tasks)
-        self.vanished = sorted(filter(self._exists, ledger.tasks.keys() - set(known_ids)))
+        self._place, missing = plan.place, ledger.tasks.keys() - set(known_ids)
+        self.vanished = sorted(each for each in missing if ledger.came_from(each, plan.place) and self._exists(each))
         entries = []
         for known_id in known_ids:
             planned = plan.tasks.pop(0)
@@ -143,7 +145,7 @@ class Merge:
         task_id = known_id or self._find_again(table, definition) or self._free_id(planned.stem, table)
         text = render_task(task_id, {"enabled": False, **table}) if self._file else ""
         last = self._ledger.tasks.get(task_id) or self._new_entry(None, text)
-        last = self._ledger.tasks[task_id] = last._replace(marks=self._ledger.marks_of(planned))
+        last = self._ledger.tasks[task_id] = last._replace(marks=self._ledger.marks_of(planned, self._place))
         row = task_reads.find(self._store, self._project, task_id)
         self._revisions_seen[task_id] = row.revision if row and not row.deleted else 0
         if source_reads.changed_at(self._store, self._project, task_id) == last.off_since_ms:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from itertools import chain, count
 
 from qinglong.control import receivers, secrets
 from qinglong.control.sealed_secrets import SealedSecret
@@ -24,6 +24,9 @@ class SecretMerge:
         # For the variables that tasks declare themselves: the secret for each, and the value that each secret holds.
         self._names: dict[Variable, str] = {}
         self._claimed: dict[str, str] = {}
+        # By a variable's name: the next suffix to try, and with a value's digest, the names that may hold that value.
+        self._suffixes: dict[str, Iterator[int]] = {}
+        self._tried: dict[tuple[str, str], list[str]] = {}
 
     def share(self, variable: Variable, may_update: bool) -> ReportEntry:
         """For a variable that all the source's tasks get, under its own name."""
@@ -71,10 +74,22 @@ class SecretMerge:
     def name_for(self, variable: Variable) -> str:
         """For a task's own variable: its name, unless that stands for another value. Then NAME_2, and so on."""
         if variable not in self._names:
-            names = (f"{variable.name[:120]}_{suffix}" if suffix > 1 else variable.name for suffix in count(1))
+            tried = self._tried.setdefault((variable.name, self._ledger.digest(variable.value)), [])
+            names = chain(tried, self._untried_names(variable.name))
             self._names[variable] = name = next(name for name in names if self._may_hold(name, variable.value))
             self._claimed[name] = variable.value
+            tried.append(name)
         return self._names[variable]
+
+    def _untried_names(self, variable_name: str) -> Iterator[str]:
+        """Each comes once, and is then noted under the values that it may hold."""
+        for suffix in self._suffixes.setdefault(variable_name, count(1)):
+            name = f"{variable_name[:120]}_{suffix}" if suffix > 1 else variable_name
+            yield name
+            stored = self._stored(name)
+            values = filter(None, (self._claimed.get(name), stored and stored.value(0)))
+            for digest in (self._last_digest(name), *map(self._ledger.digest, values)):
+                self._tried.setdefault((variable_name, digest), []).append(name)
 
     def provide(self, variables: Iterable[Variable]) -> None:
         """A task that is being stored needs these, which `name_for` has named."""

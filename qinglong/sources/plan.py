@@ -78,6 +78,8 @@ class Plan:
         self.commands: list[str] = []
         #: Tells one panel from another, which must not overwrite what the first one brought.
         self.origin = ""
+        #: Which crontab it is, as several share one ledger.
+        self.place = ""
         #: False if its tasks lack settings that an earlier plan may have had.
         self.is_complete = True
 

@@ -217,6 +217,33 @@ def test_a_crontabs_jobs_run_as_they_did(site, tmp_path):
     assert "a  b" not in task_file(site, "crontab").read_text()
 
 
+def test_a_job_that_comes_again_under_a_new_id_does_not_run_twice_in_silence(site):
+    site.cli("import", "crontab", site.write("other", "@daily /bin/other\n"))
+    site.cli("import", "crontab", site.write("one", "0 4 * * * /bin/backup /srv/b\n"), "--enable")
+    edited = site.write("one", "KEY=1\n0 4 * * * /bin/backup /srv/c\n")
+    report = site.cli("import", "crontab", edited, "--enable").stdout
+    assert "No longer in this crontab, and still here: backup." in report and "qinglong disable backup\n" in report
+
+
+def test_each_value_of_a_crontabs_variable_keeps_its_secret(site):
+    def names(values):
+        lines = "".join(f"KEY={value}\n@daily /bin/job-{value} {at}\n" for at, value in enumerate(values))
+        site.cli("import", "crontab", site.write("one", lines))
+        return [secret(site, name) for name in ("KEY", "KEY_2", "KEY_3", "KEY_4", "KEY_5")]
+
+    assert names("abcab") == ["a", "b", "c", None, None]
+    assert names("cdbac") == ["a", "b", "c", "d", None]
+
+
+def test_a_new_variable_is_told_how_to_reach_a_panels_tasks(site, tmp_path):
+    hint = "get only the panel's variables"
+    assert hint not in site.cli("secret", "set", "BEFORE", input="value").stdout
+    import_panel(site, make_folder(tmp_path))
+    assert hint in site.cli("secret", "add", "NEW_CK", input="value").stdout
+    for name in ("NEW_CK", "CITY"):
+        assert hint not in site.cli("secret", "set", name, input="other").stdout
+
+
 def test_an_edited_crontab_updates_its_tasks_and_another_file_adds_its_own(site):
     site.cli("import", "crontab", site.write("one", "KEY=1\n@daily /bin/job\n@weekly /bin/job\n"))
     site.cli("import", "crontab", site.write("one", "KEY=1\n@hourly /bin/job\n@daily /bin/job\n"))

@@ -121,6 +121,8 @@ def _change(context: Context, operation: Operation, body: Json | None = None, it
     for name in reply.get("notGrantedTo", ()):
         grant = command(f"subscribe {name} --secrets +{reply['name']}", context.project())
         sentence += f"\nThe scripts of {name} mention it. To let them have it, run '{grant}'."
+    if "newBesidePanel" in reply:
+        sentence += "\nTasks from QingLong 2 get only the panel's variables. To give one this, add it to its secrets."
     return answer(context, reply, sentence)
 
 

@@ -23,6 +23,7 @@ function setButton(page, wanted = "") {
       field(t("Name"), input("secret", { value: wanted, required: true, placeholder: "JD_COOKIE" })),
       valueField(),
       help(t("Join several accounts with &.")),
+      help(t("Then add its name to the secrets of each task that needs it.")),
     ],
     action: t("Save"),
     async submit(fields) {

@@ -10,7 +10,9 @@ from qinglong.model.shapes import BOOLEAN, VARIABLE, Choice, Integer, Json, List
 from qinglong.model.units import parse_duration
 from qinglong.model.variables import LABEL_LENGTH
 from qinglong.operations.operation import PATH_SHAPES, PROJECT, Call, Operation, status_reply
+from qinglong.projection.pages import present
 from qinglong.store.grants import subscriptions_lacking
+from qinglong.store.reads import secrets, sources
 
 if TYPE_CHECKING:
     from qinglong.control.secrets import SecretEditor
@@ -18,8 +20,12 @@ if TYPE_CHECKING:
 _SECRET = PROJECT + "/secrets/{name}"
 _ITEM = _SECRET + "/items/{item}"
 _VALUE, _NUMBER, _LABEL = Text(BODY_BYTES), Integer(1), Text(LABEL_LENGTH)
-# The subscriptions whose scripts mention the secret, and do not get it.
-_NOT_GRANTED = {"notGrantedTo?": ListOf(PATH_SHAPES["subscription"], 200)}
+_NOT_GRANTED = {
+    # The subscriptions whose scripts mention the secret, and do not get it.
+    "notGrantedTo?": ListOf(PATH_SHAPES["subscription"], 200),
+    # It is new, and the project has a panel's variables. There a new variable reached every script, and here none.
+    "newBesidePanel?": BOOLEAN,
+}
 
 
 class _NumberOrLabel(Shape):
@@ -49,16 +55,22 @@ def _item_shape(*statuses: str) -> Record:
     return Record({"status": Choice(*statuses), "name": VARIABLE, "number": _NUMBER, "label?": _LABEL})
 
 
-def _with_grants(call: Call, reply: Json) -> Json:
-    names = subscriptions_lacking(call.db, call.project, call.args["name"])
-    return reply | ({"notGrantedTo": names} if names else {})
+def _not_granted(call: Call) -> Json:
+    """Call it before the secret is stored."""
+    project, name = call.project, call.args["name"]
+    is_new = secrets.secret(call.db, project, name) is None
+    from_panel = sources.granted_secrets(call.db, project, "qinglong2") if is_new else []
+    return present(
+        notGrantedTo=subscriptions_lacking(call.db, project, name) or None,
+        newBesidePanel=True if from_panel and name not in from_panel else None,
+    )
 
 
 def _put(call: Call) -> Json:
     if "item" in call.body:
         return _item_reply(call, "stored", _editor(call).set_item(call.body["item"], call.body["value"]))
+    reply = {"status": "stored", "name": call.args["name"]} | _not_granted(call)
     lost_labels = _editor(call).set_whole(call.body["value"])
-    reply = _with_grants(call, {"status": "stored", "name": call.args["name"]})
     return reply | ({"lostLabels": len(lost_labels)} if lost_labels else {})
 
 
@@ -72,8 +84,9 @@ def _undo(call: Call) -> Json:
 
 
 def _add(call: Call) -> Json:
+    not_granted = _not_granted(call)
     item = _editor(call).add(call.body["value"], call.body.get("label") or None)
-    return _with_grants(call, _item_reply(call, "added", item))
+    return _item_reply(call, "added", item) | not_granted
 
 
 def _delete_item(call: Call) -> Json:

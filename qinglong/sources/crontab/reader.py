@@ -81,6 +81,7 @@ def _bounded(lines: list[str]) -> list[Assignment | JobLine]:
 
 def _plan(lines: list[Assignment | JobLine], origin: _Origin) -> Plan:
     plan = Plan()
+    plan.place = origin.place
     variables: dict[str, Variable] = {}
     for line in lines:
         try:
