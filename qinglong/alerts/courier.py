@@ -8,8 +8,9 @@ import os
 import re
 import sys
 from base64 import b64encode
+from contextlib import suppress
 from http.client import HTTPResponse
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, quote_plus, unquote, unquote_plus, urlsplit
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from qinglong.alerts import kinds, wording
@@ -29,13 +30,18 @@ _REASON_FIELDS = ("errcode", "code", "errmsg", "msg", "message", "description", 
 _COMMON_WORDS = ("message", "webhook", "webhooks", "services")
 
 
+def _credentials(url: SplitResult) -> str:
+    """For Basic authentication. Empty if the URL has none."""
+    pair = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
+    return "" if pair == ":" else b64encode(pair.encode()).decode()
+
+
 def _request(url: SplitResult, content: Json | str) -> Request:
     headers = {"Content-Type": "text/plain; charset=utf-8", "User-Agent": "qinglong"}
     if not isinstance(content, str):
         headers["Content-Type"], content = "application/json", json.dumps(content, ensure_ascii=False)
-    if url.username or url.password:
-        pair = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
-        headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
+    if credentials := _credentials(url):
+        headers["Authorization"] = f"Basic {credentials}"
     host = url.netloc.rpartition("@")[2]
     if not host.isascii():
         name, colon, port = host.partition(":")
@@ -86,7 +92,16 @@ def without_url(text: str, url: str) -> str:
     rest = url.strip().partition("://")[2]
     parts = {rest, *re.findall(r"/[^?]+", rest), *re.split(r"[/?&=:@#]", rest), *re.split(r"[/?&=:@#.]", rest)}
     parts -= {*re.findall(r"[?&]([^=&]*)=", rest), *_COMMON_WORDS}
-    forms = {form for part in parts for form in (part, unquote(part), quote(part, _URL_SIGNS)) if len(part) >= 6}
+    # Apprise takes URLs that urlsplit refuses.
+    with suppress(ValueError):
+        parts.add(_credentials(urlsplit(url)))
+    # A kind that changes the query encodes all of it anew.
+    forms = {
+        form
+        for part in parts
+        for form in (part, unquote(part), quote(part, _URL_SIGNS), quote_plus(unquote_plus(part)))
+        if len(part) >= 6
+    }
     for form in sorted(forms, key=len, reverse=True):
         text = re.sub(re.escape(form), "***", text, flags=re.IGNORECASE)
     return text

@@ -1,7 +1,7 @@
 """Each built-in kind against a stand-in for its service."""
 
 import socket
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 from hypothesis import given
@@ -113,6 +113,12 @@ def test_a_receiver_that_is_down_or_quotes_the_request_does_not_show_the_url(rec
         unheard.bind(("127.0.0.1", 0))
         failure = deliver(f"http://127.0.0.1:{unheard.getsockname()[1]}/{TOKEN}", alert())["failure"]
     assert "Connection refused" in failure and TOKEN not in failure
+
+
+def test_a_reason_shows_no_secret_in_the_form_in_which_it_was_sent(receiver):
+    receiver.answer = lambda posted: (401, f"Bad {posted.headers['Authorization']} {urlencode(posted.query)}")
+    failure = deliver(f"ntfy+http://:{TOKEN}@{receiver.host}/jobs?auth=s3cr3t!s3cr3t", alert())["failure"]
+    assert failure.startswith("401 Unauthorized: Bad Basic *** auth=***&")
 
 
 @given(st.text("abcXYZ019-_", min_size=6), st.sampled_from(["/{}", "/a/{}.send", "/?k={}&b=1", "/bot1:{}/x"]))
