@@ -14,7 +14,7 @@ from qinglong.model.states import FAILURES, RunStatus, attempt_id
 from qinglong.model.text import command, counted, one_line, plain
 from qinglong.model.units import HOUR, MINUTE, SECOND, exact_duration
 from qinglong.model.workflow import Workflow
-from qinglong.store.base import Transaction
+from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import access
 from qinglong.store.reads import alerts as alert_reads
 from qinglong.store.wakeups import ALERTS
@@ -39,11 +39,10 @@ class _Outbox:
         self.now = tx.now()
 
     def receivers(self) -> list[str]:
-        notify = self.rules.notify
-        return alert_reads.defaults(self._tx, self._project) if notify is None else notify.split()
+        return _receivers(self._tx, self._project, self.rules)
 
     def is_news(self, event: Event) -> bool:
-        return event not in self.state or not 0 <= self.now - self.state[event] < REPEAT_AFTER_MS
+        return not is_too_soon(self.state.get(event), self.now)
 
     def count_in_hour(self, counter: str, began: str) -> tuple[int, int]:
         """Count one more. Returns how many this hour has had, and when it ends."""
@@ -79,6 +78,10 @@ class _Outbox:
 
     def save(self) -> None:
         tasks.update(self._tx, self._project, self._task_id, alert_state=json.dumps(self.state))
+
+
+def _receivers(db: Reader, project: str, rules: Rules) -> list[str]:
+    return alert_reads.defaults(db, project) if rules.notify is None else rules.notify.split()
 
 
 def _outbox(tx: Transaction, project: str, task_id: str) -> _Outbox | None:
@@ -218,6 +221,21 @@ def run_stuck(tx: Transaction, project: str, task_id: str, run_id: str, lasted_m
     activity = "waits for an approval" if awaits_approval else "has not ended"
     text = f"Run {run_id} began {_roughly(lasted_ms)} ago and {activity}. It is left to go on."
     _warn(tx, project, task_id, Event.RUN_STUCK, text, {"runId": run_id})
+
+
+def run_still_stuck(tx: Transaction, project: str, task_id: str, run_id: str, stuck_at_ms: int) -> None:
+    text = f"Run {run_id} has seemed stuck for {_roughly(tx.now() - stuck_at_ms)}. It is left to go on."
+    _warn(tx, project, task_id, Event.RUN_STUCK, text, {"runId": run_id})
+
+
+def last_sent_ms(db: Reader, project: str, task_id: str, event: Event) -> int | None:
+    """None if it never was, or the task's alerts now have nowhere to go."""
+    rules = alerts.rules(db, project, task_id)
+    return json.loads(rules.state).get(event) if rules and rules.state and _receivers(db, project, rules) else None
+
+
+def is_too_soon(sent_ms: int | None, now: int) -> bool:
+    return sent_ms is not None and 0 <= now - sent_ms < REPEAT_AFTER_MS
 
 
 def _warn(tx: Transaction, project: str, task_id: str, event: Event, text: str, fields: Json) -> None:

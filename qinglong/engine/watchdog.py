@@ -6,7 +6,7 @@ from qinglong.engine.batch import Batch
 from qinglong.engine.clock import ClockWatch
 from qinglong.store.base import Store
 from qinglong.store.reads import keep_alive
-from qinglong.store.writes.waits import long_runs, tasks_waiting_since
+from qinglong.store.writes.waits import long_runs
 
 
 def check_runs(store: Store, clock: ClockWatch, wait_ms: int) -> None:
@@ -15,7 +15,8 @@ def check_runs(store: Store, clock: ClockWatch, wait_ms: int) -> None:
     # Just after a jump forward, every run looks old.
     if now - jumped_at_ms <= wait_ms:
         return
-    waiting = tasks_waiting_since(store, now - wait_ms)
+    waiting = waits.waiting_to_report(store, now, wait_ms)
+    still_stuck = list(waits.stuck_in_silence(store, now))
     stuck = []
     for run in long_runs(store, now - wait_ms, now + LARGE_STEP_MS):
         if keep_alive.restarts(store, run.project_id, run.task_id) is not None:
@@ -25,9 +26,11 @@ def check_runs(store: Store, clock: ClockWatch, wait_ms: int) -> None:
         limit_ms = waits.stuck_after_ms(store, run, wait_ms)
         if limit_ms is not None and now - began_ms > limit_ms:
             stuck.append((run, now - began_ms, limit_ms))
-    if waiting or stuck:
+    if waiting or stuck or still_stuck:
         with Batch(store) as batch:
             for project, task_id in waiting:
                 batch.do(waits.report_waiting, project, task_id, wait_ms)
             for run, lasted_ms, limit_ms in stuck:
                 batch.do(waits.report_stuck, run, lasted_ms, limit_ms)
+            for each in still_stuck:
+                batch.do(waits.report_still_stuck, *each)

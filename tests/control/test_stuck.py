@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from qinglong.control.alerts import REPEAT_AFTER_MS
 from qinglong.engine.watchdog import check_runs
+from qinglong.model.states import Outcome
 from qinglong.model.units import DAY, HOUR, MINUTE
 from tests.support.stepper import NEW_YEAR
 
@@ -12,11 +14,11 @@ WAIT = 10 * MINUTE
 HOURLY = '[tasks.t]\nnotify = ["HOOK"]\nschedule = "0 * * * *"\n'
 
 
-def check(stepper):
-    """The runs that have been alerted as stuck."""
+def check(stepper, event="run_stuck"):
+    """The runs that have been alerted."""
     check_runs(stepper.site.store, stepper.clock, WAIT)
     sent = [json.loads(payload) for (payload,) in stepper.site.store.rows("SELECT payload FROM alerts")]
-    return [alert["runId"] for alert in sent if alert["event"] == "run_stuck"]
+    return [alert["runId"] for alert in sent if alert["event"] == event]
 
 
 def succeed(stepper, lasts):
@@ -82,3 +84,20 @@ def test_a_run_from_a_clock_that_was_years_ahead_can_still_be_stuck(stepper):
     assert check(stepper) == []
     stepper.wait(WAIT + 1)
     assert check(stepper) == [run_id]
+
+
+@pytest.mark.parametrize("event", ["run_stuck", "run_waiting"])
+def test_an_alert_that_would_come_too_soon_is_put_off_and_not_lost(stepper, event):
+    stepper.site.apply(HOURLY + 'run = "x"')
+    succeed(stepper, 1000)
+    run_ids = []
+    for _ in range(2):
+        run_ids.append(stepper.site.start("t"))
+        claim = stepper.claim() if event == "run_stuck" else None
+        stepper.wait(WAIT + 1)
+        assert check(stepper, event) == run_ids[:1]
+        if len(run_ids) == 1:
+            stepper.finish(claim or stepper.claim(), Outcome("failed", "exit_nonzero"))
+    for _ in range(2):
+        stepper.wait(REPEAT_AFTER_MS)
+        assert check(stepper, event) == run_ids
