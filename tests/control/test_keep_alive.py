@@ -122,3 +122,15 @@ def test_what_is_refused(site):
         site.apply(DAEMON + 'schedule = "@boot"')
     with pytest.raises(InputError, match=f"limit of {KEPT_ALIVE_TASKS}"):
         site.apply("".join(DAEMON.replace(".d]", f".d{number}]") for number in range(KEPT_ALIVE_TASKS + 1)))
+
+
+def test_a_failing_task_that_gets_keep_alive_is_seen_to_recover(stepper):
+    site = stepper.site
+    site.apply(DAEMON.replace("keep_alive = true", ""))
+    site.start("d")
+    stepper.finish(stepper.claim(), FAILED)
+    site.apply(DAEMON)
+    restart(stepper)
+    stepper.wait(STEADY_MS + 1)
+    notice_steady_runs(site.store)
+    assert (alerts(site), site.read("overview")["tasks"][0]["failing"]) == (["run_failed", "run_recovered"], False)
