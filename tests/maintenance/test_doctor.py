@@ -6,6 +6,7 @@ import pytest
 from qinglong.alerts import kinds
 from qinglong.maintenance.doctor import programs, sandbox
 from qinglong.maintenance.doctor import tasks as doctor_tasks
+from qinglong.maintenance.doctor.mounts import Prober
 from qinglong.model.task import Task
 from tests.support.filled import damage, files, let_go
 
@@ -89,13 +90,26 @@ def test_a_node_is_not_blamed_for_the_tasks_of_others(cluster_site):
     assert "no-such-tool" in examine(cluster_site, "--label", "gpu", code=1)[0]
 
 
+def problems_of_tasks(site):
+    return [each for each in doctor_tasks.check(site.store, Prober(), site.installation) if each.status == "problem"]
+
+
+def test_a_secret_is_decrypted_once_however_many_tasks_name_it(site, monkeypatch):
+    site.secret("COOKIE", "a&b")
+    site.apply("".join(f'tasks.t{number} = {{run = "true", secrets = ["COOKIE"]}}\n' for number in range(20)))
+    opened, unseal = [], site.keys.unseal
+    monkeypatch.setattr(site.keys, "unseal", lambda *args: opened.append(args) or unseal(*args))
+    assert (problems_of_tasks(site), len(opened)) == ([], 1)
+
+
 def test_the_notify_extra_and_zone_data(site, monkeypatch):
     site.secret("BARK", "bark://device")
     site.secret("HOOK", " HTTPS://example.invalid/hook")
-    task = Task({"run": "true", "workdir": "/", "notify": ["BARK", "HOOK"], "timezone": "Mars/Olympus"})
-    assert list(doctor_tasks.missing_secrets(site.store, site.keys, "default", task)) == []
+    task = Task({"run": "true", "workdir": "/", "timezone": "Mars/Olympus"})
+    site.apply('tasks.t = {run = "true", notify = ["BARK", "HOOK"]}')
+    assert problems_of_tasks(site) == []
     monkeypatch.setattr(kinds, "find_spec", lambda name: None)
-    ((check, _, message, fix),) = doctor_tasks.missing_secrets(site.store, site.keys, "default", task)
+    ((check, _, message, fix),) = problems_of_tasks(site)
     assert (check, "BARK" in message, "[notify]" in fix) == ("notify", True, True)
     ((check, _, message, fix),) = doctor_tasks.missing_zone(task)
     assert (check, "Mars/Olympus" in message, "tzdata" in fix) == ("zones", True, True)

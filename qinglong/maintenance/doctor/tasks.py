@@ -1,8 +1,8 @@
 """What tasks need and do not have. Each missing thing is one finding, however many tasks need it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from qinglong.alerts.kinds import url_problem
@@ -77,17 +77,19 @@ def _stored_tasks(store: Store, current_project: str) -> Iterator[_StoredTask]:
 
 
 def _needs_of_store(store: Store, keys: KeyRing, stored: list[_StoredTask]) -> Iterator[_Need]:
+    # Many tasks name one secret, and each of its items is decrypted by itself.
+    check_secret = cache(partial(_check_secret, store, keys))
     # No pattern matches these secrets, because they change how programs load.
     withheld = {}
     for project in active_projects(store):
         withheld[project] = list(filter(variables.changes_loading, secret_reads.secret_names(store, project)))
         for receiver in alerts.defaults(store, project):
-            if finding := _check_secret(store, keys, project, receiver, is_alert_url=True):
+            if finding := check_secret(project, receiver, is_alert_url=True):
                 yield _Need(finding, needed_by=f"the default alerts of project {project}", is_certain=True)
     for project, name, enabled, task in stored:
         findings = [_DAMAGED]
         if task:
-            findings = [*missing_zone(task), *missing_secrets(store, keys, project, task)]
+            findings = [*missing_zone(task), *_missing_secrets(task, partial(check_secret, project))]
             findings += _withheld(task, withheld.get(project, []))
         yield from (_Need(finding, needed_by=name, is_certain=enabled) for finding in findings)
 
@@ -130,10 +132,10 @@ def _withheld(task: Task, names: list[str]) -> Iterator[Finding]:
             yield warning("secrets", message, "If the job needs it, name it in full.")
 
 
-def missing_secrets(db: Reader, keys: KeyRing, project: str, task: Task) -> Iterator[Finding]:
+def _missing_secrets(task: Task, check_secret: Callable[[str, bool], Finding | None]) -> Iterator[Finding]:
     receivers = task.notify or []
     for name in sorted({*task.secret_names(), *receivers, *filter(None, [task.webhook])}):
-        if not variables.is_pattern(name) and (finding := _check_secret(db, keys, project, name, name in receivers)):
+        if not variables.is_pattern(name) and (finding := check_secret(name, name in receivers)):
             yield finding
 
 
