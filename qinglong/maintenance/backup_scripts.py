@@ -123,5 +123,6 @@ def extract(member: tarfile.TarInfo, content: IO[bytes] | None, into: DataFolder
     elif member.issym():
         tree.link(path, member.linkname)
     else:
-        with tree.folder(path, create=True):
-            pass
+        with tree.folder(path, create=True) as descriptor:
+            # Its files are still to be written.
+            os.fchmod(descriptor, member.mode & 0o777 | 0o700)

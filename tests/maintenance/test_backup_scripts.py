@@ -139,3 +139,11 @@ def test_without_history_it_keeps_tasks_and_own_scripts(site, make_site):
     new.cli("restore", backup)
     assert new.runs() == []
     assert new.log(new.execute("a")) == "fine\n"
+
+
+def test_a_private_folder_stays_private(site, make_site):
+    put(site, "private/key", "")
+    (site.data / SCRIPTS / "private").chmod(0o700)
+    new = make_site()
+    new.cli("restore", back_up(site)[0])
+    assert (new.data / SCRIPTS / "private").stat().st_mode & 0o777 == 0o700
