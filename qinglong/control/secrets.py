@@ -177,10 +177,6 @@ def _is_same(before: Secret, after: Secret) -> bool:
     return is_same_value and before._replace(text=after.text, revision=after.revision) == after
 
 
-def put(tx: Transaction, keys: KeyRing, project: str, name: str, value: str, by_owner: bool = True) -> None:
-    SecretEditor(tx, keys, project, name, by_owner).set_whole(value)
-
-
 def put_items(
     tx: Transaction, keys: KeyRing, project: str, name: str, items: Sequence[NewItem], by_owner: bool = True
 ) -> None:

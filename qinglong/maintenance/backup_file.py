@@ -45,6 +45,8 @@ def write(path: str, store: SqliteStore, keys: KeyRing | None, with_logs: bool, 
     target = os.path.realpath(path)
     folder, name = os.path.split(target)
     partial, copy = (os.path.join(folder, f".{name}.{suffix}") for suffix in ("partial", "partial-db"))
+    if target.startswith(f"{os.path.realpath(store.folder.database)}-"):
+        raise InputError(f"SQLite keeps its own files under names like {path}. Choose another.")
     try:
         _refuse_to_clobber(path)
         with _scratch(partial) as output, _scratch(copy) as reserved:

@@ -30,7 +30,8 @@ def test_a_named_secret_loads_programs_only_as_the_owner_set_it(stepper, keys):
     site = stepper.site
     site.secret("PYTHONPATH", "/owner")
     assert claim_of(stepper, keys).fault is None
-    site.change(secrets.put, site.keys, "default", "PYTHONPATH", "/admin", by_owner=False)
+    with site.store.transaction() as tx:
+        secrets.SecretEditor(tx, site.keys, "default", "PYTHONPATH", by_owner=False).set_whole("/admin")
     assert claim_of(stepper, keys).fault.code == "unsafe_variable"
     assert claim_of(stepper, f"{keys}\nsandbox = true\nworkdir = '@project'").fault is None
     site.perform("secret.undo", name="PYTHONPATH")

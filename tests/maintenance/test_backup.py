@@ -142,3 +142,9 @@ def test_memory_does_not_grow_with_the_logs(make_site, logs, size):
     # The libraries' own buffers differ between versions of Python, and half a mebibyte fills them.
     floor = peak_of_a_round_trip(make_site(), 1, 512 << 10)
     assert peak_of_a_round_trip(make_site(), logs, size) < floor + 200_000
+
+
+def test_a_name_that_sqlite_would_delete_is_refused(site):
+    site.apply('[tasks.a]\nrun = "true"')
+    site.let_go()
+    assert "Choose another" in site.cli("backup", site.data / "qinglong.db-wal", code=2).stderr

@@ -65,7 +65,7 @@ def play(store, keys, folder):
             queue.register(tx, OWNER)
             apply(tx, TASKS)
             for name in SECRETS:
-                secrets.put(tx, keys, PROJECT, name, "value")
+                secrets.SecretEditor(tx, keys, PROJECT, name, by_owner=True).set_whole("value")
             started = [*KEYS, "a", "a", "wide", "Asks.first", "Asks.first", "elsewhere"]
             run_ids = [runs.start(tx, PROJECT, task_id, {})["runId"] for task_id in started]
         _execute(store, keys, folder)
