@@ -21,7 +21,8 @@ AUDIT_RECORD = Record(
         "subject|null": Text(300),
         "outcome": Choice(*OUTCOMES),
         "reasons": ListOf(CODE, 4),
-        "target?": Text(400),
+        # The longest is a subscription's name with a script's key.
+        "target?": Text(512),
         "occurredAtMs": TIME,
         "result?": CODE,
         "touched?": ListOf(Text(300), _LISTED),

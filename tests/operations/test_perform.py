@@ -4,6 +4,7 @@ import pytest
 
 from qinglong.control import runs
 from qinglong.model.errors import QinglongError
+from qinglong.model.script_path import PATH_BYTES, key_of
 from qinglong.operations.table import READS, WRITES
 from qinglong.projection import audit
 from tests.support.site import all_operations
@@ -69,6 +70,12 @@ def test_a_filter_looks_at_a_bounded_stretch_and_the_cursor_goes_on_from_there(a
     assert [record["requestId"] for page in pages for record in page["records"]] == sent[::-1]
     assert len(pages) > 5
     assert [each["requestId"] for each in any_api.site.cli_json("audit", "--subject", "rare")["records"]] == sent[::-1]
+
+
+def test_a_refused_call_with_the_longest_names_leaves_the_audit_readable(any_api):
+    subscription, key = "s" * 128, key_of("folder/".ljust(PATH_BYTES - 20, "a") + "/" + "b" * 19)
+    any_api.get(f"scripts/{key}?subscription={subscription}", 403, token=any_api.site.token("observer"))
+    assert any_api.get("audit").json["records"][1]["target"] == f"{subscription} {key}"
 
 
 def test_the_command_line_and_a_token_give_the_same_reply_and_record(api):
