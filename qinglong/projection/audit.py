@@ -46,8 +46,8 @@ def _record(row: Row) -> Row:
         case [*admission, str(reasons), target, at_ms, result, None, None]:
             return *admission, reasons.split(), target, at_ms, result, None, None
         case [*admission, str(reasons), target, at_ms, result, str(start_of_touched), int(touched_count)]:
-            # The last word may have been cut short.
-            touched = start_of_touched.rpartition(" ")[0].split()[:_LISTED]
+            # The last word may have been cut short. Only ASCII's space separates them: a path may hold any other.
+            touched = start_of_touched.split(" ")[1:-1][:_LISTED]
             return *admission, reasons.split(), target, at_ms, result, touched, touched_count - len(touched) or None
     raise untrusted("a malformed audit record")
 

@@ -78,6 +78,12 @@ def test_a_refused_call_with_the_longest_names_leaves_the_audit_readable(any_api
     assert any_api.get("audit").json["records"][1]["target"] == f"{subscription} {key}"
 
 
+def test_a_wide_space_in_a_path_does_not_split_what_was_touched(any_api):
+    path = "签到\N{IDEOGRAPHIC SPACE}1.py"
+    any_api.put(f"scripts/{key_of(path)}", {"text": "pass"})
+    assert endings(any_api.site)[-1] == ("script.put", "created", [f"script:{path}"])
+
+
 def test_the_command_line_and_a_token_give_the_same_reply_and_record(api):
     site = api.site
     site.apply(JOB + JOB.replace("job", "twin"))
