@@ -35,7 +35,9 @@ AUDIT_QUERY = Record(
         "after_sequence?": Integer(1),
         "changes?": Choice("true", "false"),
         "task_id?": ID,
-        "subject?": Word("(?:token|owner):[A-Za-z0-9._:-]{1,128}", "a subject like token:NAME or owner:UID"),
+        "subject?": Word(
+            "(?:token|owner|webhook):[A-Za-z0-9._:-]{1,128}", "a subject like token:NAME, owner:UID or webhook:TASK"
+        ),
     }
 )
 AUDIT_PAGE = page_shape("records", AUDIT_RECORD, {"next?": Record({"sequence": Integer(1)})})

@@ -53,7 +53,8 @@ def test_each_kind_of_proof_starts_a_run_and_none_reaches_the_audit(any_api):
     seen = {(each["operation_id"], each["subject"], each["outcome"], each["target"]) for each in any_api.audit()}
     assert seen == {("webhook.call", "webhook:deploy", "allowed", "deploy")}
     assert "0123456789" not in str(site.store.rows("SELECT * FROM audit"))
-    assert site.read("audit.list", limit=1)["records"][0]["result"] == "accepted"
+    records = any_api.get("audit?subject=webhook:deploy").json["records"]
+    assert [record["result"] for record in records] == ["accepted"] * 6
     has_webhook = {task["taskId"]: task.get("hasWebhook") for task in any_api.get("overview").json["tasks"]}
     assert (has_webhook["deploy"], has_webhook["plain"]) == (True, None)
 
