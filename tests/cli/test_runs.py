@@ -139,6 +139,13 @@ def test_a_reader_that_leaves_does_not_end_the_run(site):
     assert (done.returncode, site.runs()[0]["status"]) == (0, "succeeded")
 
 
+def test_output_that_cannot_be_written_is_reported_and_the_run_goes_on(site):
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([*QINGLONG, "run", "greet"], env=site.env, stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, site.runs()[0]["status"]) == (0, "succeeded")
+    assert done.stderr.count(b"No space left on device") == 1
+
+
 def test_without_a_server_an_interrupt_cancels_the_run(site):
     with terminal(site, "run", "hold") as session:
         session.expect("waiting\n")

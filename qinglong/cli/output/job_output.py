@@ -3,7 +3,7 @@
 import os
 import sys
 
-from qinglong.cli.output.terminal import DIM, PROGRESS, discard_output, note, paint
+from qinglong.cli.output.terminal import DIM, PROGRESS, YELLOW, discard_output, note, paint
 from qinglong.model.limits import KIB
 from qinglong.model.screen import HEIGHT, Screen
 from qinglong.model.shapes import Json
@@ -72,10 +72,12 @@ class JobOutput:
         try:
             self._write(log, content)
             sys.stdout.flush()
-        except OSError:
+        except OSError as error:
             if not self._outlive_stdout:
                 raise
             discard_output()
+            if not isinstance(error, BrokenPipeError):
+                note(f"[The output stops here, and the run's log keeps it: {error.strerror}.]", YELLOW)
 
     def _write(self, log: AttemptLog, content: bytes) -> None:
         labelled = self._on_terminal and self.several_steps
