@@ -1,6 +1,9 @@
 import json
+import os
+import signal
 import subprocess
 import tomllib
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -156,6 +159,16 @@ def test_an_edit_in_the_console_is_not_silently_lost(any_site):
     assert changes(site, file, "--force") == {"one": "unchanged", "two": "updated"}
     site.write("a.toml", TWO.replace("true", "later"))
     assert changes(site, file) == {"two": "updated"}
+
+
+def test_a_server_whose_apply_is_killed_says_so(site):
+    os.mkfifo(pipe := site.root / "tasks.toml")
+    server = site.serve("--apply", pipe, wait=False)
+    # This opens once the child is reading.
+    with open(pipe, "w"):
+        os.kill(int(Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text()), signal.SIGKILL)
+        assert server.process.wait(60) == 1
+    assert "--apply was killed by signal 9" in server.log
 
 
 def test_prune_does_not_silently_delete_an_edit(any_site):

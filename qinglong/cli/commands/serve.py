@@ -9,6 +9,7 @@ from qinglong.cli import serving
 from qinglong.cli.context import Context
 from qinglong.footprint import leave_out_openssl
 from qinglong.installation import Installation
+from qinglong.model.errors import QinglongError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,9 @@ def _prepare(installation: Installation) -> None:
 def _apply_in_child(context: Context) -> int:
     """Parsing a large task file leaves memory behind that a long-lived process would never give back."""
     if pid := os.fork():
-        return abs(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        if (code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])) < 0:
+            raise QinglongError(f"--apply was killed by signal {-code}, so the server did not start. Is memory short?")
+        return code
     from qinglong.cli.commands.apply import run as apply
     from qinglong.cli.main import exit_code_of
 
