@@ -65,6 +65,10 @@ class Call:
     def may(self, permission: str) -> bool:
         return permission in PERMISSIONS[self.role]
 
+    def foreground_executor(self) -> str | None:
+        """A command that will execute the run itself passes `join`, which registers it and returns its id."""
+        return self.args["join"](self.tx) if "join" in self.args else None
+
     def touch(self, kind: str, *names: str) -> None:
         """Name in the audit record the things of one kind, such as "task", that this call really changed."""
         self.touched.update(dict.fromkeys(f"{kind}:{name}" for name in names))

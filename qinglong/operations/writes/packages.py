@@ -32,9 +32,7 @@ def _install(call: Call) -> Json:
     for specs in (changed(kept.pip, added.pip, ()), changed(kept.npm, added.npm, ())):
         check_specs(specs, by_owner=True)
     packages.save(call.tx, project, kept, added, call.installation.timezone)
-    # A command that will execute the run itself passes `join`.
-    owner_id = call.args["join"](call.tx) if "join" in call.args else None
-    reply = runs.start(call.tx, project, INSTALL_TASK, params={}, owner_id=owner_id)
+    reply = runs.start(call.tx, project, INSTALL_TASK, params={}, owner_id=call.foreground_executor())
     call.touch("task", INSTALL_TASK)
     call.touch("run", reply["runId"])
     return reply

@@ -25,11 +25,6 @@ class _Revision(Shape):
         return any(form.accepts(value) for form in self._forms)
 
 
-def _foreground_executor(call: Call) -> str | None:
-    """A command that will execute the run itself passes `join`, which registers it and returns its id."""
-    return call.args["join"](call.tx) if "join" in call.args else None
-
-
 def _touching_run(call: Call, reply: Json) -> Json:
     if reply["status"] == "accepted":
         call.touch("task", call.args.get("taskId") or run_reads.require(call.db, call.project, reply["runId"]).task_id)
@@ -46,7 +41,7 @@ def _start(call: Call) -> Json:
         params=body.get("params", {}),
         mutation_id=body.get("mutationId"),
         expected_revision=int(body["expectedRevision"]) if "expectedRevision" in body else None,
-        owner_id=_foreground_executor(call),
+        owner_id=call.foreground_executor(),
     )
     return _touching_run(call, reply)
 
@@ -61,7 +56,7 @@ def _retry(call: Call) -> Json:
         call.project,
         call.args["runId"],
         mutation_id=call.body.get("mutationId"),
-        owner_id=_foreground_executor(call),
+        owner_id=call.foreground_executor(),
     )
     return _touching_run(call, reply)
 

@@ -134,8 +134,7 @@ def _check_request(call: Call) -> None:
 
 
 def _start_sync(call: Call, name: str) -> str:
-    executor = call.args["join"](call.tx) if "join" in call.args else None
-    run_id: str = runs.start(call.tx, call.project, name, params={}, owner_id=executor)["runId"]
+    run_id: str = runs.start(call.tx, call.project, name, params={}, owner_id=call.foreground_executor())["runId"]
     call.touch("subscription", name)
     call.touch("run", run_id)
     return run_id
