@@ -65,6 +65,10 @@ def _read_request(call: Call) -> _Asked:
     _check_room(call.db, call.project, name)
     if pasted and pasted.login:
         body = body | {"credential": own_credential(name)}
+        # "a-b" and "a__b" give one secret, and this login must not go to the other's host.
+        for other in reads.readable(call.db, call.project):
+            if other.name != name and own_credential(other.name) == other.settings.credential == body["credential"]:
+                raise _name_taken(other.name)
     settings = settings_for(body, pasted, earlier, by_owner=call.may(UNCONFINE))
     if len(json.dumps(as_words(settings))) > _SETTINGS_BYTES:
         raise InputError("The settings pass the limit of 16 KiB. Shorten the patterns or the lists.")
@@ -114,8 +118,12 @@ def _name_for(call: Call, wanted: SubscriptionSettings) -> str:
     # One that has never synced is most likely this one, with a mistake in its URL.
     other = others.get(name)
     if other and name not in same and (other.release or other.settings.secrets or other.settings.credential):
-        raise ConflictError(f"The subscription {name} follows another URL. Choose a name with --name.", "name_taken")
+        raise _name_taken(name)
     return name
+
+
+def _name_taken(name: str) -> ConflictError:
+    return ConflictError(f"The subscription {name} follows another URL. Choose a name with --name.", "name_taken")
 
 
 def _is_same_url(one: str, other: str) -> bool:

@@ -63,6 +63,13 @@ def test_a_login_reaches_no_command_line_log_file_or_job(tea, forge):
     assert tea.site.read("secret.list")["secrets"] == []
 
 
+def test_a_login_never_replaces_that_of_a_subscription_with_a_like_name(site, forge):
+    site.cli("subscribe", forge.url.replace("//", "//me:one@") + "/me/tea", "--name", "a-b", "--detach")
+    other = forge.url.replace("//", "//me:two@") + "/me/coffee"
+    assert "a-b follows another URL" in site.cli("subscribe", other, "--name", "a__b", "--detach", code=1).stderr
+    site.cli("subscribe", other, "--name", "a-b", "--detach")
+
+
 @pytest.mark.parametrize(("written", "password"), [("pass/7f3a", "pass/7f3a"), ("p%C3%A4ss%40", "päss@")])
 def test_any_password_is_taken_out_of_the_url(tea, forge, written, password):
     # The user's name is an address on loopback, in case it is ever taken for the host.
