@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from qinglong.admission.owner import record_owner_change
 from qinglong.installation import Installation
 from qinglong.model.access import OWNER, Request, denial
-from qinglong.model.errors import ConflictError, QinglongError, StoreError
+from qinglong.model.errors import ConflictError, InputError, QinglongError, StoreError
 from qinglong.model.shapes import Json
 from qinglong.operations.operation import PATH_SHAPES, Call, Operation
 from qinglong.store.audit import complete_audit, touched_text
@@ -119,6 +119,9 @@ class OwnerCaller:
 
     def admit(self, operation: Operation, args: Json) -> Call:
         installation, project = self._installation, self.project()
+        # A word from the command line may hold bytes that no database takes.
+        if (target := _target(args)) and not target.isprintable():
+            raise InputError(f"{target[:64]!a} is not a name: it holds a control character, or is not UTF-8.")
         if operation.needs_key:
             installation.require_shared_key()
         elif operation.creates_store:

@@ -82,6 +82,7 @@ def test_every_rejection_looks_alike_and_only_the_audit_says_why(any_api):
     ]
     assert len({call(any_api, headers, path=path, status=401).text for path, headers, _ in cases}) == 1
     assert [each["reasons"] for each in any_api.audit()] == [reason for _, _, reason in cases]
+    assert "proof_wrong" in [each["reasons"][0] for each in any_api.get("audit?task_id=deploy").json["records"]]
     assert site.runs() == []
     any_api.get("runs", 401, token=SECRET)
 

@@ -54,9 +54,10 @@ def run(context: Context) -> int:
     body = _body(context)
     if context.args.dry_run:
         return _preview(context, body)
-    if code := launch(context, subscriptions.SUBSCRIBE, body):
+    # After Ctrl-C, a server goes on with the sync.
+    if (code := launch(context, subscriptions.SUBSCRIBE, body)) == 1:
         explain("The settings are stored, and the sync has changed nothing. See 'qinglong subscriptions'.", DIM)
-    elif not context.args.detach:
+    elif not (code or context.args.detach):
         note_if_unserved(context)
     return code
 

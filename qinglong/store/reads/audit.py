@@ -35,7 +35,8 @@ def page(db: Reader, project: str, wanted: AuditFilter, before: int, oldest: int
     subject, task_id = wanted.subject or "", wanted.task_id or ""
     condition = """project_id = ? AND seq < ? AND seq >= ? AND (? = '' OR subject = ?)
         AND (? = '' OR replace(touched, ?, '') <> touched
-            OR (target = ? AND (operation_id = 'run.start' OR substr(operation_id, 1, 5) = 'task.')))"""
+            OR (target = ? AND (operation_id IN ('run.start', 'webhook.call')
+                OR substr(operation_id, 1, 5) = 'task.')))"""
     values = (project, before, oldest, subject, subject, task_id, f" task:{task_id} ", task_id)
     newest, params = _newest(wanted, condition, values, count)
     return db.page(

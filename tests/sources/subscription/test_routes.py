@@ -65,3 +65,9 @@ def test_a_name_that_is_taken_is_never_taken_over(api):
     api.post("subscriptions", {"url": URL, "secrets": ["A"]})
     api.post("subscriptions", {"url": URL.replace("someone", "other")}, status=409, code="name_taken")
     api.post("subscriptions", {"url": URL, "name": "qinglong2"}, status=400)
+
+
+def test_a_name_that_is_not_text_is_refused_by_name(site):
+    site.apply('[tasks.a]\nrun = "true"')
+    for words in (["unsubscribe"], ["sync"], ["subscriptions"], ["script", "list", "--subscription"]):
+        assert "is not UTF-8" in site.cli(*words, "\udcff", code=2).stderr
