@@ -62,3 +62,12 @@ def test_a_heartbeat_has_a_run_with_no_steps(site, open_tab):
     tab = open_tab(f"runs/{site.execute('beat')}")
     tab.shows("Succeeded", "h1")
     expect(tab.main).not_to_contain_text("Loading")
+
+
+def test_a_run_whose_accounts_were_all_disabled_says_that_nothing_ran(site, open_tab):
+    site.secret("CK", "first-cookie")
+    site.cli("secret", "disable", "CK", 1)
+    site.apply("tasks.job.steps.sign = { run = 'true', for_each = { secret = 'CK' } }")
+    path = f"runs/{site.execute('job')}"
+    open_tab(path).shows("Nothing ran for sign: there were no items, or only disabled ones.", ".diagnosis")
+    open_tab(path, locale="zh-CN").shows("步骤 sign 没有执行任何命令", ".diagnosis")

@@ -8,8 +8,8 @@ const LINK = "\0";
 
 /** On the run's own page, `choose` opens a step and `approval` gives what an approver needs. */
 export function diagnosisView(diagnosis, { choose, approval } = {}) {
-  const { status, causes, waiting, skipped, stuck, retriedBy } = diagnosis;
-  if (!causes.length && !waiting && !stuck && ["succeeded", "running", "queued"].includes(status)) return null;
+  const { status, causes, waiting, skipped, stuck, retriedBy, emptyFanOuts: empty } = diagnosis;
+  if (!(causes.length || waiting || stuck || empty) && ["succeeded", "running", "queued"].includes(status)) return null;
   const step = (each) => (choose
     ? h("button.link.mono", { onclick: () => choose(each.stepKey) }, stepName(each))
     : h("a.mono", { href: runHref(diagnosis.runId, each.stepKey) }, stepName(each)));
@@ -19,6 +19,7 @@ export function diagnosisView(diagnosis, { choose, approval } = {}) {
   return h("section.card.diagnosis", { class: failed ? "bad" : "wait", "aria-label": t("Diagnosis") },
     status === "cancelled" && h("h2", translated(`cancel.${diagnosis.cancelReason}`, diagnosis.summary)),
     stuck && h("h2", t("This run seems stuck. If it is, cancel it and give the task a timeout.")),
+    empty && h("h2", t("Nothing ran for {0}: there were no items, or only disabled ones.", empty.join(", "))),
     waiting && waitingView(waiting, approval),
     causes.length
       ? causeView(causes[0], waiting, step(causes[0]))
