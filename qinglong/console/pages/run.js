@@ -45,11 +45,11 @@ export default async function (page, shortOrWholeId, query) {
     document.querySelector(".step")?.scrollIntoView({ block: "nearest" });
   }
 
-  const post = (action, body) => request("POST", `${data.path}/${action}`, { body });
+  const post = (action, body) => request("POST", `${data.path}/${action}`, { body }).then(reload);
 
   const cancel = askButton(page, t("Cancel run"), {
     content: h("p", t("Every process of its running steps is ended.")),
-    submit: () => post("cancellation").then(reload),
+    submit: () => post("cancellation"),
   }, "danger");
 
   const retry = askButton(page, t("Retry"), {
@@ -67,7 +67,7 @@ export default async function (page, shortOrWholeId, query) {
     const offer = (decision, action, kind) => askButton(page, action, {
       title: `${action} ${stepKey}`,
       content: [h("p", question), subject()],
-      submit: () => post(`steps/${stepKey}/decision`, { decision }).then(reload),
+      submit: () => post(`steps/${stepKey}/decision`, { decision }),
     }, kind);
     // Nobody is asked to decide before the page can show them what about.
     return params && [subject(), mayChange("approval.decide")

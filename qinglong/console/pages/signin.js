@@ -1,11 +1,12 @@
 // Signing in with a pasted link or token.
 
-import { checkbox, errorView, field, form, h, parseLink, render, session, signIn, t } from "../parts/basics.js";
+import {
+  checkbox, errorView, field, form, h, parseLink, refusal, render, session, signIn, t,
+} from "../parts/basics.js";
 
 export default function (page) {
-  const expired = session.expired && t("That token has expired, or is not valid for this project.");
   const box = Object.assign(document.createElement("div"), { className: "card signin" });
-  drawForm(box, expired);
+  drawForm(box, session.expired && refusal().message);
   page.show(t("Sign in"), () => box);
 }
 

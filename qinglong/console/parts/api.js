@@ -86,7 +86,7 @@ export function request(method, path, { signal, ...options } = {}) {
 }
 
 const failure = (message, details) => Object.assign(new Error(message), details);
-const refusal = () => failure(t("That token has expired, or is not valid for this project."), { status: 401 });
+export const refusal = () => failure(t("That token has expired, or is not valid for this project."), { status: 401 });
 
 /** One request, outside the queue. An error has the reply's `status` and `code`, or `unreachable`. */
 export async function exchange({ token, project }, method, path, options = {}) {

@@ -28,8 +28,7 @@ export class Page {
     // Keeps ages and durations moving without asking the server.
     const ticker = setInterval(() => document.hidden || this.draw(), 1000);
     this.signal.onabort = () => clearInterval(ticker);
-    this.on("changed", () => this.draw());
-    this.on("changed", ({ detail }) => detail.isBack && this.#forget((error) => error.unreachable));
+    this.on("changed", ({ detail }) => this.#forget((error) => detail.isBack && error.unreachable));
     this.on("signedin", () => this.#forget((error) => error.status === 401));
     this.on("click", () => this.#noteScroll(), true);
     let pause;

@@ -4,7 +4,7 @@ import { checkbox, field, h, may, select, t, translated } from "./basics.js";
 import { area, help, input, words } from "./forms.js";
 
 const FIRST = ["name", "run", "schedule", "secrets", "for_each", "sandbox"];
-const FOR_WORKFLOWS = ["steps", "task", "approval", "required"];
+const NOT_PLAIN = ["steps", "task", "approval"];
 const isText = (value) => typeof value !== "object";
 const lines = (text) => text.split("\n").filter((line) => line.trim());
 const isOneLine = (value) => isText(value) && !/[\r\n]/.test(value);
@@ -42,7 +42,7 @@ function kindOf(key, { type, anyOf }) {
   return KINDS[key] ?? { integer: NUMBER, object: VARIABLES, array: LIST }[type ?? anyOf?.[0].type] ?? LINE;
 }
 
-export const isPlain = (written) => !["steps", "task", "approval"].some((key) => key in written);
+export const isPlain = (written) => !NOT_PLAIN.some((key) => key in written);
 export const titleOf = (key, schema) => translated(`key.${key}`, schema.properties[key].title);
 
 // In place of the schema's descriptions, where those are about TOML.
@@ -89,7 +89,7 @@ export function taskForm({ schema, written, faultyKey, set, inWords }) {
     key === "schedule" && h("div.in-words", inWords),
     help(about(key === "sandbox" && !isOwner ? "confined" : key, schema.properties[key].description)),
   );
-  const isOffered = (key) => ![...FIRST, ...FOR_WORKFLOWS].includes(key) && (key !== "user" || isOwner);
+  const isOffered = (key) => ![...FIRST, ...NOT_PLAIN, "required"].includes(key) && (key !== "user" || isOwner);
   const more = Object.keys(schema.properties).filter(isOffered);
   return h("div.card.fields",
     FIRST.map(row),
