@@ -93,3 +93,17 @@ def test_an_alert_url_is_tested_first_and_shows_what_has_not_arrived(site, open_
         expect(tab.page.locator(".list small")).to_have_count(0)
     tab.confirm("删除")
     tab.shows("还不会通知任何人")
+
+
+def test_an_account_shows_as_enabled_once_its_pause_is_over(site, open_tab):
+    site.secret("CK", "paused&off")
+    site.cli("secret", "disable", "CK", 1, "--for", "1d")
+    site.cli("secret", "disable", "CK", 2)
+    tab = open_tab("accounts/CK")
+    tab.shows("Until", ".list")
+    # The end of a pause is no change in the store, so the server says nothing of it.
+    tab.page.context.set_offline(True)
+    tab.page.evaluate("{ const later = Date.now() + 2 * 86_400_000; Date.now = () => later }")
+    expect(tab.button("Disable", "tbody tr:first-child")).to_be_visible()
+    expect(tab.page.locator("tbody tr:first-child")).not_to_contain_text("Until")
+    expect(tab.page.locator(".list .tag")).to_have_text(["Disabled"])

@@ -1,7 +1,7 @@
 // Secrets, and the accounts in each. No value is ever read back.
 
 import {
-  PAGE_SIZE, Trail, askButton, button, checkbox, clock, deleteButton, field, find, get, h, heading, mayChange,
+  PAGE_SIZE, Trail, askButton, button, checkbox, clock, deleteButton, field, find, get, h, heading, mayChange, now,
   relative, request, resultLink, select, t, table,
 } from "../parts/basics.js";
 import { area, help, input, secretName } from "../parts/forms.js";
@@ -62,13 +62,15 @@ function showAccounts(page, name) {
 
   function row({ number, label, enabled, disabledUntilMs, updatedAtMs, lastResult: last }) {
     const [path, called] = [`/items/${number}`, `${name} #${number} ${label ?? ""}`];
+    // The server reports no change when a pause ends.
+    enabled ||= disabledUntilMs <= now();
     const periods = [["", t("Until I enable it")], ["1d", t("For a day")], ["7d", t("For a week")]];
     return [
       number,
       [
         h("span.name", `#${number} ${label ?? ""}`),
         !enabled && h("span.tag", t("Disabled")),
-        disabledUntilMs && h("small", t("Until {0}", clock(disabledUntilMs))),
+        !enabled && disabledUntilMs && h("small", t("Until {0}", clock(disabledUntilMs))),
         h("small.quiet", t("Updated"), " ", relative(updatedAtMs)),
       ],
       last ? resultLink(last) : h("span.quiet", t("No result")),
