@@ -165,3 +165,17 @@ def test_a_cancelled_run_leaves_its_task_failing(site, open_tab):
     site.apply("tasks.broken.steps.ask.approval = 'Go on?'")
     site.cancel(site.start("broken"))
     expect(open_tab("tasks?filter=failing").page.locator(".tasks a.name")).to_have_text(["broken"])
+
+
+def test_long_names_of_parameters_fan_outs_and_tokens_fit_a_phone(site, server, open_tab):
+    name = "W" * 60
+    site.apply(f"tasks.job = {{ params.{name} = 'x', steps.{name.lower()} = {{ run = 'true', for_each = [1] }} }}")
+    server.get("tasks", site.token(name=name.lower()))
+    tab = open_tab(viewport={"width": 390, "height": 640})
+    for path, within, wanted in (
+        (f"runs/{site.execute('job')}", "main > .facts", name),
+        ("audit", ".audit", f"token:{name.lower()}"),
+    ):
+        tab.go(path)
+        tab.shows(wanted, within)
+        assert tab.page.evaluate("document.documentElement.scrollWidth") <= 390, path
