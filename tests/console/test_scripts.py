@@ -8,7 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from qinglong.store.places import script_folder
+from tests.support.importing import import_panel
 from tests.support.packages import make_wheel, use_local_packages
+from tests.support.panel import make_folder
 from tests.support.upstream import Upstream, script, serving
 
 
@@ -153,3 +155,10 @@ def test_subscribe_from_a_pasted_line_on_a_phone_in_chinese(site, open_tab):
     tab.confirm("删除")
     expect(tab.button("预览")).to_be_visible()
     assert site.read("task.list")["tasks"] == []
+
+
+def test_save_and_run_starts_an_imported_task_that_has_a_hook(site, open_tab):
+    import_panel(site, make_folder(site.root / "panel"))
+    tab = open_tab("scripts?file=clean.sh")
+    tab.button("Save and run").click()
+    tab.shows("mode=deep", ".log")

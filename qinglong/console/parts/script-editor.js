@@ -93,7 +93,8 @@ async function run(page, subscription, path) {
 
   async function runsIt(id) {
     const { run = "", workdir = "" } = (await find(`tasks/${id}/definition`)) ?? {};
-    return wordsOfCommand(run).some((word) => `${workdir}/${word}` === `${root}/${path}`);
+    // An imported task with hooks runs its script within bash -c.
+    return wordsOfCommand(run[1] === "-c" ? run[2] : run).some((word) => `${workdir}/${word}` === `${root}/${path}`);
   }
 
   if (await runsIt(usualId)) return start(usualId);
