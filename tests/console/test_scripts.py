@@ -162,3 +162,28 @@ def test_save_and_run_starts_an_imported_task_that_has_a_hook(site, open_tab):
     tab = open_tab("scripts?file=clean.sh")
     tab.button("Save and run").click()
     tab.shows("mode=deep", ".log")
+
+
+def test_a_preview_goes_when_other_scripts_are_asked_for(site, open_tab):
+    Upstream(site.root / "forge" / "tea").commit({"sign.py": script("Sign"), "other.py": script("Other")})
+    tab = open_tab("subscriptions")
+    label, names = tab.page.get_by_label, tab.page.locator(".report b")
+    with serving(site.root / "forge") as forge:
+        label("ql repo").fill(f"{forge.url}/tea")
+        tab.button("Preview").click()
+        tab.page.get_by_text("More settings").click()
+        expect(names).to_have_count(2)
+        label("Sync schedule").fill("0 4 * * *")
+        expect(names).to_have_count(2)
+        label("No paths that match").fill("sign")
+        expect(names).to_have_count(0)
+
+        held = tab.hold("**/subscription-preview")
+        tab.button("Preview").click()
+        route = held()
+        label("No paths that match").fill("other")
+        route.continue_()
+        expect(tab.button("Preview")).to_be_visible()
+        expect(names).to_have_count(0)
+        tab.button("Preview").click()
+        expect(names).to_have_text(["Sign"])

@@ -37,7 +37,7 @@ function changedSettings(fields, before = {}) {
 export default (page, name) => (name ? showOne(page, name) : showAll(page));
 
 function showAll(page) {
-  let all, report, fetching;
+  let all, report, fetching, isStale;
 
   function asked(sent) {
     const { secrets = [], ...settings } = changedSettings(sent.elements);
@@ -47,19 +47,20 @@ function showAll(page) {
 
   const preview = (sent) => page.act(async () => {
     const body = asked(sent);
-    [report, fetching] = [null, true];
+    [report, fetching, isStale] = [null, true, false];
     page.draw();
     // A fetch can take minutes, so it does not hold the queue of requests.
     const reply = exchange(session, "POST", "subscription-preview", { body, timeoutMs: PREVIEW_MS });
     const { body: found } = await reply.finally(() => (fetching = false));
-    if (sent.elements.url.value === body.url) report = found;
+    if (!isStale) report = found;
   });
 
   const subscribe = ({ target }) =>
     page.act(async () => page.leadTo(`/subscriptions/${(await put(asked(target.form))).body.name}`));
 
-  function forgetReport() {
-    report = null;
+  function oninput({ target }) {
+    if (!["url", "branch", "include", "exclude"].includes(target.name)) return;
+    [report, isStale] = [null, true];
     page.draw();
   }
 
@@ -72,8 +73,9 @@ function showAll(page) {
     heading(t("Subscriptions")),
     all.length && table("list", [t("Name"), t("Updated")], all.map(row)),
     mayChange("task.write") && form("card", preview,
-      field(t("A repository's URL, or a ql repo line"), area("url", { required: true, oninput: forgetReport })),
-      h("details", h("summary", t("More settings")), h("div.fields", settingFields(Object.keys(SETTINGS)))),
+      field(t("A repository's URL, or a ql repo line"), area("url", { required: true, oninput })),
+      h("details", { oninput },
+        h("summary", t("More settings")), h("div.fields", settingFields(Object.keys(SETTINGS)))),
       report && [reportView(report), grants(report)],
       h("div.actions",
         h("button", { class: !report && "primary" }, fetching ? t("Fetching…") : t("Preview")),
