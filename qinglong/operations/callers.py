@@ -8,6 +8,7 @@ from qinglong.installation import Installation
 from qinglong.model.access import OWNER, Request, denial
 from qinglong.model.errors import ConflictError, InputError, QinglongError, StoreError
 from qinglong.model.shapes import Json
+from qinglong.model.text import plain
 from qinglong.operations.operation import PATH_SHAPES, Call, Operation
 from qinglong.store.audit import complete_audit, touched_text
 from qinglong.store.base import Transaction
@@ -120,7 +121,7 @@ class OwnerCaller:
     def admit(self, operation: Operation, args: Json) -> Call:
         installation, project = self._installation, self.project()
         # A word from the command line may hold bytes that no database takes.
-        if (target := _target(args)) and not target.isprintable():
+        if (target := _target(args)) and plain(target) != target:
             raise InputError(f"{target[:64]!a} is not a name: it holds a control character, or is not UTF-8.")
         if operation.needs_key:
             installation.require_shared_key()
