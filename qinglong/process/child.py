@@ -85,13 +85,14 @@ class Child:
         refusal = None
         if self.cell and code:
             refusal = self.cell.explain_refusal(self._last_output.decode(errors="replace"))
+        was_killed = code in _SIGKILL_CODES and not self.ended_by
         return Exit(
             ended_by=self.ended_by,
             start_error=self.start_error,
             code=code,
             cpu_ms=cpu_ms,
             peak_bytes=peak_bytes,
-            out_of_memory=code in _SIGKILL_CODES and not self.ended_by and oom_kills() > self.oom_kills_before,
+            out_of_memory=was_killed and oom_kills(self.oom_kills_before) > self.oom_kills_before,
             last_output=self._last_output,
             files=self.files.take(),
             scripts=self.scripts._replace(digests={**self.scripts.digests, **self.launch.digests}),

@@ -68,7 +68,12 @@ def _free_pids() -> Iterator[int]:
 
 def has_room_for_a_job() -> bool:
     """Any thread. Whether one more job would leave memory and PIDs to spare."""
-    return all(free >= _SPARE_BYTES for free in _free_memory()) and all(free >= _SPARE_PIDS for free in _free_pids())
+    try:
+        has_memory = all(free >= _SPARE_BYTES for free in _free_memory())
+        return has_memory and all(free >= _SPARE_PIDS for free in _free_pids())
+    except OSError:
+        # With no descriptor to look with, there is none for a job either.
+        return False
 
 
 def allow_descriptors(children: int) -> bool:
@@ -82,7 +87,15 @@ def allow_descriptors(children: int) -> bool:
     return True
 
 
-def oom_kills() -> int:
+def oom_kills(last_known: int) -> int:
+    """`last_known` stands in while we have no descriptor to look with."""
+    try:
+        return _count_oom_kills()
+    except OSError:
+        return last_known
+
+
+def _count_oom_kills() -> int:
     """Our cgroup's own count where there is one: the machine's also counts strangers, and OpenWrt lacks it."""
     for folder in _cgroups("memory"):
         for name in ("memory.events", "memory.oom_control"):

@@ -220,7 +220,7 @@ class Supervisor:
     def _spawn(self, child: Child) -> None:
         # Reading the count for each of many short children would cost more than it tells.
         if monotonic() >= self._count_oom_kills_at:
-            self._oom_kills, self._count_oom_kills_at = oom_kills(), monotonic() + 1
+            self._oom_kills, self._count_oom_kills_at = oom_kills(self._oom_kills), monotonic() + 1
         child.oom_kills_before = self._oom_kills
         try:
             self._spawner.start(child)

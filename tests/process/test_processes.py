@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -227,6 +228,18 @@ def test_a_step_runs_as_its_user_and_cannot_read_the_store(site):
     assert site.log(run_id, "b") == "nobody:nobody\n"
     codes = [site.steps(run_id)[key]["resultCode"] for key in "acdef"]
     assert codes == [None, "user_unavailable", None, "invalid_output", "user_unavailable"]
+
+
+def test_a_start_waits_while_the_server_has_no_descriptor_left(site):
+    site.apply('[tasks.t]\nrun = "echo ran"')
+    server = site.serve("--headless")
+    limits = resource.prlimit(server.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    run_id = site.start("t")
+    wait_for(lambda: "waits to start" in server.log or server.process.poll() is not None)
+    assert server.process.poll() is None, server.log
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, limits)
+    assert (site.wait(run_id)["status"], site.log(run_id)) == ("succeeded", "ran\n")
 
 
 def test_more_jobs_than_descriptors_allow_are_refused_or_made_room_for(site):
