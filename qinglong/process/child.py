@@ -38,6 +38,8 @@ class Child:
         self.times_out_at: float | None = None
         #: While the machine is too short of something to start it: when to try again.
         self.retry_at: float | None = None
+        #: Once its command has exited: until when we wait for the end of its output.
+        self.read_until: float | None = None
         self.oom_kills_before = 0
         #: Our own peak before we started again in place, if it dates from then.
         self.earlier_peak_kib = 0

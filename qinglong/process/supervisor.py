@@ -34,6 +34,8 @@ _READ_BYTES = 64 * KIB
 _SPAWN_RETRY_SECONDS = 0.25
 _SWEEP_SECONDS = 0.05
 _LEFTOVER_SECONDS = 2
+# After `exec > >(tee FILE)`, a command's last lines are still in the filter when it exits.
+_LAST_OUTPUT_SECONDS = 0.5
 # Linux's __WNOTHREAD: wait only for this thread's own children, and for the orphans that it has inherited.
 _THIS_THREAD_ONLY = 0x20000000
 
@@ -182,7 +184,8 @@ class Supervisor:
     def _timeout(self) -> float | None:
         moments = [self._sweep_at if self._has_endings() else None]
         for child in self._children.values():
-            moments += (child.times_out_at, child.retry_at, child.launch.log.save_at if child.launch.log else None)
+            log = child.launch.log
+            moments += (child.times_out_at, child.retry_at, child.read_until, log.save_at if log else None)
         if not all(child.ending for child in self._children.values()):
             moments += (self._stop_at, self.fence_at)
         soonest = min((moment for moment in moments if moment is not None), default=None)
@@ -202,6 +205,8 @@ class Supervisor:
                 self._end(child, EndedBy.TIMEOUT)
             elif child.retry_at and now >= child.retry_at:
                 self._spawn(child)
+            elif child.read_until and (child.pipe is None or now >= child.read_until):
+                self._wind_up(child)
         if now >= self._sweep_at and self._has_endings():
             # Short of descriptors or memory, we cannot tell what is left. The next sweep may.
             with suppress(OSError):
@@ -308,6 +313,16 @@ class Supervisor:
         child.reaped, child.times_out_at = (status, usage), None
         if child.reports is not None:
             self._read_reports(child)
+        if child.pipe is not None:
+            self._read_output(child, _READ_BYTES)
+        if child.pipe is None or child.ending:
+            self._wind_up(child)
+        else:
+            child.read_until = monotonic() + _LAST_OUTPUT_SECONDS
+
+    def _wind_up(self, child: Child) -> None:
+        """Its command has exited."""
+        child.read_until = None
         self._serve_sandbox(child)
         must_clear_up = not child.cell.is_empty if child.cell else child.launch.ends_leftovers
         if must_clear_up and not child.ending:
@@ -318,8 +333,12 @@ class Supervisor:
             self._finish(child)
 
     def _end(self, child: Child, reason: EndedBy, patience: float = KILL_AFTER_SECONDS) -> None:
+        if child.read_until:
+            self._wind_up(child)
         if child.ending:
             child.ending.kill_at = min(child.ending.kill_at, monotonic() + patience)
+        # A command that has exited by itself keeps its own result.
+        if child.ending or child.reaped:
             return
         child.ended_by, child.times_out_at = reason, None
         if child.leader is None:

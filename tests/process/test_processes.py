@@ -11,6 +11,7 @@ import pytest
 
 from qinglong.model.errors import InputError
 from qinglong.process.ending import Ending
+from qinglong.process.sandbox.host import this_host
 from qinglong.process.table import identify, kernel_boot
 from tests.support.site import QINGLONG
 from tests.support.waiting import is_running, pids_in, wait_for
@@ -180,6 +181,16 @@ def test_a_background_process_lives_on_and_holds_nothing_up(site, executor):
         assert "started" in site.cli("run", "t").stdout
     site.write("go", "")
     wait_for((site.root / "wrote").exists)
+
+
+@pytest.mark.parametrize("keys", ["", 'sandbox = true\nworkdir = "@project"'], ids=["plain", "sandboxed"])
+def test_output_that_is_still_in_a_filter_when_the_command_exits_is_kept(site, keys):
+    if keys and this_host().obstacle:
+        pytest.skip("needs a sandbox")
+    # As after `exec > >(tee FILE)`, but this filter is always the slower one.
+    script = "exec > >(while kill -0 $$ 2>&-; do :; done; cat); echo last words"
+    site.apply(f'[tasks.t]\nrun = ["bash", "-c", "{script}"]\n{keys}')
+    assert site.log(site.execute("t")) == "last words\n"
 
 
 @pytest.mark.parametrize("size", [65_536, 65_537, 1_000_000])
