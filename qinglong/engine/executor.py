@@ -185,7 +185,10 @@ class Executor:
         written = b""
         for is_confined in (False, True):
             stem = return_file_stem(self._folder, attempt_id, is_confined)
-            secrets = ReturnFiles((_OUTPUT, _SECRETS, _NOTIFY, _PAYLOAD), stem).take()[_SECRETS.variable]
+            files = ReturnFiles((_OUTPUT, _SECRETS, _NOTIFY, _PAYLOAD), stem)
+            if not is_confined:
+                files.find_shared()
+            secrets = files.take()[_SECRETS.variable]
             if not secrets.fault:
                 written += secrets.content[: secrets.content.rfind(b"\n") + 1]
         remove_temporary_folder(self._folder, attempt_id)

@@ -12,6 +12,8 @@ from qinglong.process.temporary import temporary_folder
 from qinglong.process.users import User
 from qinglong.store.folder import DataFolder, private
 
+_READ_AS_IT_IS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
 
 def return_file_stem(folder: DataFolder, name: str, is_confined: bool) -> str:
     """Where the files of the launch of that name are, but for their suffixes."""
@@ -26,6 +28,8 @@ class ReturnFiles:
         self._files = files
         #: By variable.
         self.paths = {file.variable: stem + file.suffix for file in files}
+        # A link whose text says whose the shared files are, and where, for whoever comes after a crash.
+        self._pointer = f"{stem}.shared"
         self._kept_open: dict[str, int] = {}
         self._last_seen: dict[str, tuple[int, int]] = {}
 
@@ -39,6 +43,23 @@ class ReturnFiles:
             path = self.paths[file.variable] = stem + file.suffix
             descriptor = self._kept_open[file.variable] = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
             os.fchown(descriptor, user.uid, user.gid)
+        with suppress(OSError):
+            os.symlink(f"{user.uid}:{stem}", self._pointer)
+
+    def find_shared(self) -> None:
+        """After a crash. Never for a sandbox's stem, where the child could have made the link."""
+        try:
+            uid, _, stem = os.readlink(self._pointer).partition(":")
+        except OSError:
+            return
+        for file in self._files:
+            with suppress(OSError):
+                descriptor = os.open(stem + file.suffix, _READ_AS_IT_IS)
+                # Once a reboot has emptied /tmp, anyone can make a file of that name.
+                if str(os.fstat(descriptor).st_uid) == uid:
+                    self.paths[file.variable], self._kept_open[file.variable] = stem + file.suffix, descriptor
+                else:
+                    os.close(descriptor)
 
     def fill(self, user: User | None) -> None:
         """Write those that start with content. `user` is the child's, if that is not ours."""
@@ -81,6 +102,9 @@ class ReturnFiles:
                 taken[file.variable] = Returned(fault=f"${file.variable} cannot be read: {cause}.")
             with suppress(OSError):
                 os.unlink(self.paths[file.variable])
+        if self._kept_open:
+            with suppress(OSError):
+                os.unlink(self._pointer)
         while self._kept_open:
             os.close(self._kept_open.popitem()[1])
         return taken
@@ -88,7 +112,7 @@ class ReturnFiles:
     def _read(self, file: ReturnFile) -> Returned:
         if (descriptor := self._kept_open.get(file.variable)) is not None:
             return _read_back(file, descriptor, made_by_us=True)
-        descriptor = os.open(self.paths[file.variable], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
+        descriptor = os.open(self.paths[file.variable], _READ_AS_IT_IS)
         try:
             return _read_back(file, descriptor, made_by_us=False)
         finally:

@@ -1,5 +1,6 @@
 """What a job is given, and how its processes end."""
 
+import glob
 import json
 import os
 import resource
@@ -239,6 +240,31 @@ def test_a_step_runs_as_its_user_and_cannot_read_the_store(site):
     assert site.log(run_id, "b") == "nobody:nobody\n"
     codes = [site.steps(run_id)[key]["resultCode"] for key in "acdef"]
     assert codes == [None, "user_unavailable", None, "invalid_output", "user_unavailable"]
+
+
+@needs_root
+def test_a_secret_that_another_user_wrote_before_a_crash_is_stored_and_its_files_go(site):
+    site.secret("S", "old")
+    site.apply("""
+        [tasks.renew]
+        workdir = "/"
+        user = "nobody"
+        writes = ["S"]
+        run = 'echo S=renewed >> $QINGLONG_SECRETS; echo ${QINGLONG_SECRETS%.*}; exec sleep 600'
+        [tasks.check]
+        secrets = ["S"]
+        run = 'test $S = renewed'
+    """)
+    server = site.serve("--headless")
+    run_id = site.start("renew")
+    wait_for(lambda: site.attempts(run_id) and site.log(run_id).endswith("\n"))
+    stem = site.log(run_id).strip()
+    server.kill()
+    site.serve("--headless")
+    site.wait(run_id)
+    assert glob.glob(f"{stem}.*") == []
+    assert site.run(site.execute("check"))["status"] == "succeeded"
+    assert glob.glob(f"{site.folder.run}/*-a*") == []
 
 
 def test_a_start_waits_while_the_server_has_no_descriptor_left(site):
