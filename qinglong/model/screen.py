@@ -1,4 +1,4 @@
-"""What a terminal would show of a job's output. console/log-text.js follows the same rule.
+"""What a terminal would show of a job's output. console/parts/log-text.js follows the same rule.
 
 Progress bars draw over themselves. A carriage return, a backspace, and the sequences that move the cursor by rows
 and columns or erase from it are obeyed. All other control sequences are dropped, so nothing clears earlier output.
@@ -12,6 +12,8 @@ from qinglong.model.text import plain
 HEIGHT = 100
 #: A row that grows longer is settled, so that one endless line costs no more than many short ones.
 LONGEST_ROW = 8192
+# The cursor moves no further into an empty stretch, or a few bytes of output would become thousands of spaces.
+_WIDTH = 256
 
 _CONTROL = r"(\r(?!\n)|\x08|\x1b\[[0-9]{0,4}[A-GJK])"
 # East Asian text and most emoji take two cells. The second one holds this filler, which no plain text contains.
@@ -103,8 +105,9 @@ class Screen:
                 self._rows[row:] = [self._rows[row][:column]]
 
     def _move(self, row: int, column: int) -> None:
-        self._row, self._column = max(row, 0), max(0, min(column, LONGEST_ROW))
+        self._row = max(row, 0)
         self._rows += [""] * (self._row + 1 - len(self._rows))
+        self._column = max(0, min(column, max(len(self._rows[self._row]), _WIDTH)))
         self._settle(len(self._rows) - HEIGHT - 1)
 
     def _settle(self, count: int) -> None:

@@ -1,6 +1,7 @@
 // What a terminal would show of a job's bytes. model/screen.py has the same rule, and explains it.
 
 const HEIGHT = 100;
+const WIDTH = 256;
 const LONGEST_ROW = 8192;
 const CONTROL = /(\r(?!\n)|\x08|\x1b\[\d{0,4}[A-GJK])/;
 const ESCAPES = /(\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(\x07|\x1b\\)?|\x1b[ -/]*[0-~]/g;
@@ -69,8 +70,9 @@ export class LogText {
   }
 
   #move(row, column) {
-    [this.#row, this.#column] = [Math.max(row, 0), Math.max(0, Math.min(column, LONGEST_ROW))];
+    this.#row = Math.max(row, 0);
     while (this.#rows.length <= this.#row) this.#rows.push([]);
+    this.#column = Math.max(0, Math.min(column, Math.max(this.#rows[this.#row].length, WIDTH)));
     for (; this.#rows.length > HEIGHT + 1; this.#row -= 1) this.#settled += `${textOf(this.#rows.shift())}\n`;
   }
 }
