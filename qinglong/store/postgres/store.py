@@ -124,6 +124,9 @@ class PostgresStore(Store):
                 tx.execute("LOCK TABLE owners")
                 check_no_older_owner(tx)
                 tx.execute("DELETE FROM owners")
+            # A migration joins whole tables, and ones that have no index. By nested loops, that would be quadratic.
+            for setting in ("enable_seqscan = on", "enable_hashjoin = on", "enable_nestloop = off"):
+                tx.execute(f"SET LOCAL {setting}")
             tx.execute("DROP FUNCTION IF EXISTS refuse_other_format CASCADE")
             for statement in (*upgrade_statements(version, _TYPES), *_PLANNER_HINTS):
                 tx.execute(statement)

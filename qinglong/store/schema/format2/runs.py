@@ -6,10 +6,8 @@ UPDATE tasks SET scheduled_since_ms =
 
 ALTER TABLE runs ADD COLUMN stuck_at_ms BIGINT;
 ALTER TABLE runs ADD COLUMN retried_by TEXT;
-CREATE INDEX runs_retrying ON runs (retry_of, seq) WHERE retry_of IS NOT NULL;
-UPDATE runs SET retried_by = (SELECT id FROM runs AS later WHERE later.retry_of = runs.id ORDER BY seq DESC LIMIT 1)
-    WHERE id IN (SELECT retry_of FROM runs WHERE retry_of IS NOT NULL);
-DROP INDEX runs_retrying;
+UPDATE runs SET retried_by = later.id FROM runs AS later WHERE runs.id = later.retry_of
+    AND later.seq IN (SELECT max(seq) FROM runs WHERE retry_of IS NOT NULL GROUP BY retry_of);
 
 CREATE TABLE queue_format1 AS SELECT * FROM queue;
 DROP TABLE queue;

@@ -13,9 +13,11 @@ CREATE TABLE task_texts (
 ALTER TABLE tasks ADD COLUMN own_folders INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE tasks ADD COLUMN switches BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE tasks ADD COLUMN edited INTEGER NOT NULL DEFAULT 0;
-UPDATE tasks SET edited = 1 WHERE deleted = 0 AND (source IS NULL OR (project_id, id, revision) IN (
-    SELECT revisions.project_id, revisions.task_id, revisions.revision FROM audit
-    JOIN revisions ON revisions.project_id = audit.project_id AND revisions.task_id = audit.target
+UPDATE tasks SET edited = 1 WHERE deleted = 0 AND source IS NULL;
+UPDATE tasks SET edited = 1 WHERE deleted = 0 AND (project_id, id) IN (
+    SELECT tasks.project_id, tasks.id FROM audit CROSS JOIN tasks CROSS JOIN revisions
     WHERE audit.operation_id = 'task.definition.put' AND audit.outcome = 'allowed'
-    AND revisions.created_at_ms BETWEEN audit.occurred_at_ms AND audit.occurred_at_ms + 10000))
+    AND tasks.project_id = audit.project_id AND tasks.id = audit.target
+    AND revisions.project_id = tasks.project_id AND revisions.task_id = tasks.id AND revisions.revision = tasks.revision
+    AND revisions.created_at_ms BETWEEN audit.occurred_at_ms AND audit.occurred_at_ms + 10000)
 """
