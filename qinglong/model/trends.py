@@ -122,5 +122,6 @@ def with_slowness(troubles: Troubles, results: Sequence[RunResult]) -> Troubles:
 
 
 def step_family(step_key: str) -> str:
-    """The same for all children of a fan-out: `main` for `main.4`."""
-    return ".".join(part for part in step_key.split(".") if not part.isdecimal())
+    """The same for all children of a fan-out: `main` for `main.4`. A run's own step may be named by a number."""
+    top, *below = step_key.split(".")
+    return ".".join([top, *(part for part in below if not part.isdecimal())])

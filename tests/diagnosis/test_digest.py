@@ -49,6 +49,13 @@ def test_failures_are_grouped_by_cause_within_the_window_and_outlive_their_runs(
     assert [each["runs"] for each in any_api.get("digest").json["failing"][0]["causes"]] == [2, 1]
 
 
+def test_steps_that_are_named_by_numbers_are_causes_of_their_own(site, history):
+    site.apply("[tasks.job.steps]\n1.run = 'x'\n2.run = 'x'")
+    history.run("job", FAILED, FAILED)
+    (item,) = site.read("digest")["failing"]
+    assert [(each["stepKey"], each.get("steps")) for each in item["causes"]] == [("1", None), ("2", None)]
+
+
 def test_a_task_that_failed_before_the_window_is_listed_until_it_succeeds_or_is_deleted(site, history):
     site.apply("tasks.other.run = 'true'")
     for task_id in ("job", "job", "other"):

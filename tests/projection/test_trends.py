@@ -49,6 +49,10 @@ def test_an_upgraded_store_starts_with_the_trends_that_its_runs_would_have_left(
     kinds = {"plain": "", "retried": "retries = 1", "fan": "for_each = ['a', 'b']", "quiet": "", "late": ""}
     site.apply("".join(f"[tasks.{name}]\nrun = 'true'\n{more}\n" for name, more in kinds.items()))
     site.apply("tasks.lenient.steps.a = { run = 'true', required = false }")
+    site.apply("[tasks.pair.steps]\ntest1.run = 'true'\ntest2.run = 'true'")
+    site.apply("tasks.pairs = { task = 'quiet', for_each = ['a', 'b'] }")
+    history.run("pair", FAILED, FAILED)
+    history.run("pairs", FAILED, FAILED)
     for task_id, count in (("plain", 35), ("retried", 9), ("fan", 7), ("lenient", 5)):
         for _ in range(count):
             history.now += chance.randrange(DAY)
@@ -64,11 +68,12 @@ def test_an_upgraded_store_starts_with_the_trends_that_its_runs_would_have_left(
 
     before = known()
     assert all(before)
+    find = "strpos" if site.database else "instr"
     monkeypatch.setattr("qinglong.store.schema.MIGRATIONS", [digest.STATEMENTS])
     with site.store.transaction() as tx:
         for statement in ("DROP INDEX tasks_skipped", *(f"DROP TABLE {table}" for table in TABLES)):
             tx.execute(statement)
-        for statement in upgrade_statements(0, {"id": "TEXT", "clustered": ""}):
+        for statement in upgrade_statements(0, {"id": "TEXT", "clustered": "", "find": find}):
             tx.execute(statement)
     assert known() == before
 

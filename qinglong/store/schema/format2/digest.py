@@ -68,6 +68,7 @@ CREATE INDEX tasks_skipped ON tasks (project_id, skip_at_ms) WHERE skip_reason I
 """
 
 # `age` is 1 for a task's latest result. 604800000 is a week, and 345600000 the first Monday after the epoch.
+# Failed steps share a cause if they are under one step of the run and their keys differ only in digits.
 _FROM_HISTORY = """
 CREATE TABLE past_results AS
 SELECT project_id, task_id, seq AS run_seq, run_id, status, finished_at_ms, retried, cpu_ms, peak_bytes,
@@ -113,7 +114,9 @@ SELECT project_id, task_id, run_seq, step_key, run_id, at_ms, result_code, requi
     FROM past_results AS past JOIN steps ON steps.run_seq = past.run_seq
     WHERE result_code IS NOT NULL AND result_code <> 'child_not_succeeded' AND steps.status IN ('failed', 'timed_out')
     GROUP BY project_id, task_id, past.run_seq, run_id, past.finished_at_ms, past.status, result_code, steps.required,
-        rtrim(step_key, '0123456789')
+        substr(step_key, 1, {find}(step_key || '.', '.')), replace(replace(replace(replace(replace(replace(replace(
+            replace(replace(replace(step_key, '0', ''), '1', ''), '2', ''), '3', ''), '4', ''), '5', ''), '6', ''),
+            '7', ''), '8', ''), '9', '')
 ) AS causes WHERE failure_age <= 64;
 
 INSERT INTO task_troubles (project_id, task_id, failed_at_ms, failures_in_row)
