@@ -5,9 +5,13 @@ import tracemalloc
 
 import pytest
 
+from qinglong.control import skips
 from qinglong.maintenance import backup_file
+from qinglong.model.states import SkipReason
+from qinglong.model.trends import KEPT_RESULTS
 from qinglong.store.folder import DataFolder
 from tests.support.filled import SECRET, damage, files, history, let_go
+from tests.support.troubles import History
 from tests.support.waiting import is_running, pids_in
 
 
@@ -148,3 +152,16 @@ def test_a_name_that_sqlite_would_delete_is_refused(site):
     site.apply('[tasks.a]\nrun = "true"')
     site.let_go()
     assert "Choose another" in site.cli("backup", site.data / "qinglong.db-wal", code=2).stderr
+
+
+def test_without_history_it_keeps_no_weekly_sums_and_no_skipped_firings(site, make_site):
+    past, copy = History(site), make_site()
+    site.apply("tasks.job.run = 'x'")
+    for _ in range(KEPT_RESULTS):
+        run_id = past.run("job")
+    site.change(skips.record, "default", "job", SkipReason.OVERLAP, past.now, run_id)
+    site.cli("backup", "small.tgz", "--without-history")
+    copy.cli("restore", site.root / "small.tgz")
+    copy.change(skips.record, "default", "job", SkipReason.MISSED, past.now + 1)
+    assert copy.read("task.trend", taskId="job")["weeks"] == []
+    assert run_id not in str(copy.read("task.get", taskId="job"))

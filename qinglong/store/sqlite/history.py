@@ -4,7 +4,7 @@ import sqlite3
 
 # A run's seq will be used again, so no row may go on pointing at one. Older formats lack some of the tables.
 _HISTORY = """SELECT name FROM sqlite_master AS tables WHERE type = 'table' AND (
-    name IN ('runs', 'alerts', 'audit', 'task_troubles')
+    name IN ('runs', 'alerts', 'audit', 'task_troubles', 'task_weeks')
     OR EXISTS (SELECT 1 FROM pragma_table_info(tables.name) AS columns WHERE columns.name = 'run_seq'))"""
 
 
@@ -21,4 +21,6 @@ def drop_history(connection: sqlite3.Connection) -> None:
         skip_reason = NULL, skip_at_ms = NULL, skip_run_id = NULL, skip_count = 0, skip_is_latest = 0,
         run_bytes = 0, log_bytes = 0"""
     )
+    if connection.execute("SELECT 1 FROM pragma_table_info('tasks') WHERE name = 'recent_skips'").fetchall():
+        connection.execute("UPDATE tasks SET recent_skips = '[]'")
     connection.execute("VACUUM")
