@@ -22,7 +22,6 @@ from qinglong.store.reads.tasks import TaskRow
 from qinglong.store.wakeups import SCHEDULES
 from qinglong.store.writes import access, task_texts, tasks, trends
 
-_CHANGED_KEYS_KEPT = 32
 _OWNER_ONLY = {
     "sandbox": "only the owner may store a step with no sandbox.",
     "sandbox.read": "only the owner may widen a sandbox.",
@@ -122,7 +121,7 @@ def _put(tx: Transaction, project: str, task_id: str, submitted: Submitted, boot
         action = Action.CREATED if row.deleted else Action.UPDATED
         columns |= _revision_columns(task_id, row, submitted, task, boot)
         tasks.insert_revision(
-            tx, project, task_id, row.revision + 1, keys[:_CHANGED_KEYS_KEPT], task.secret_names(), text
+            tx, project, task_id, row.revision + 1, keys[: tasks.MOST_CHANGED_KEYS], task.secret_names(), text
         )
         tasks.update(tx, project, task_id, updated_at_ms=tx.now(), **columns)
         notify = None if task.uses_default_alerts else task.notify

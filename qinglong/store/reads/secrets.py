@@ -1,4 +1,4 @@
-"""Secrets, their items, and the labels of fan-outs' children. Values are sealed here."""
+"""Secrets and their items. Values are sealed here."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -93,9 +93,3 @@ def under_other_keys(db: Reader, key_id: str) -> Sequence[Row]:
         UNION SELECT project_id, name FROM secret_items WHERE key_id <> ?
         UNION SELECT project_id, name FROM secret_undo WHERE key_id <> ? ORDER BY project_id, name"""
     return db.rows(sql, (key_id, key_id, key_id))
-
-
-def child_label(db: Reader, run_seq: int, step_key: str) -> str | None:
-    """For a child of a fan-out: its account's label, or its item where that is no secret."""
-    row = db.row("SELECT label FROM steps WHERE run_seq = ? AND step_key = ?", (run_seq, step_key))
-    return row[0] if row else None

@@ -10,7 +10,8 @@ from qinglong.store.base import Store, Transaction
 from qinglong.store.folder import LOG_FLOOR
 from qinglong.store.retention.shares import LOW_WATER, Shortage, change_by_task, give_way
 from qinglong.store.writes import retention, tasks
-from qinglong.store.writes.retention import StoredLog, TaskKey
+from qinglong.store.writes.queue import TaskKey
+from qinglong.store.writes.retention import StoredLog
 
 _READ_AT_ONCE, _LOGS_AT_ONCE = 256, 32
 _LARGE_LOG, _SHORTENED_END = 64 * KIB, 16 * KIB

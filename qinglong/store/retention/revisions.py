@@ -10,7 +10,8 @@ from qinglong.store.base import Store, Transaction
 from qinglong.store.retention.shares import change_by_task
 from qinglong.store.sql import Row
 from qinglong.store.writes import retention
-from qinglong.store.writes.retention import StoredRevision, StoredRun, TaskKey
+from qinglong.store.writes.queue import TaskKey
+from qinglong.store.writes.retention import StoredRevision, StoredRun
 
 _READ_AT_ONCE, _DELETE_AT_ONCE = 128, 16
 # Pruning reads every run, so it waits until there is this much to gain, or a hundredth of a small store.

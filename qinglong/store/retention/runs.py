@@ -8,7 +8,8 @@ from qinglong.store.base import Store, Transaction
 from qinglong.store.retention.revisions import Revisions
 from qinglong.store.retention.shares import LOW_WATER, Shortage, change_by_task, give_way
 from qinglong.store.writes import retention, tasks
-from qinglong.store.writes.retention import StoredRun, TaskKey
+from qinglong.store.writes.queue import TaskKey
+from qinglong.store.writes.retention import StoredRun
 
 _READ_AT_ONCE, _RUNS_AT_ONCE, _BYTES_AT_ONCE = 256, 64, 256 * KIB
 

@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 from qinglong.store.base import Store, Transaction
 from qinglong.store.writes import tasks
-from qinglong.store.writes.retention import TaskKey
+from qinglong.store.writes.queue import TaskKey
 
 #: Once over a share, go this far below it, so that the work comes in bouts and not with every run.
 LOW_WATER = 0.95

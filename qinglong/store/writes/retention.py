@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.sql import Row, among
-
-#: A project's id and a task's.
-TaskKey = tuple[str, str]
+from qinglong.store.writes.queue import TaskKey
+from qinglong.store.writes.tasks import MOST_CHANGED_KEYS
 
 #: Every table with rows of an ended run, by their `run_seq`.
 TABLES_OF_A_RUN = ("events", "steps", "attempts", "outputs")
@@ -19,7 +18,6 @@ _IS_KEPT = """CASE WHEN runs.finished_at_ms IS NULL
 _AUDIT_PROJECT = "CASE WHEN outcome = 'authentication_rejected' THEN '' ELSE project_id END"
 # Any token can ask for a change and be denied.
 _AUDIT_CHANGE = "CASE WHEN outcome = 'allowed' AND is_change = 1 THEN operation_id ELSE '' END"
-_MOST_CHANGED_KEYS = 32
 
 
 class Usage(NamedTuple):
@@ -188,7 +186,7 @@ def delete_revision(tx: Transaction, project: str, task_id: str, revision: int) 
     rows = tx.rows(sql, (project, task_id, revision))
     if len(rows) == 2 and rows[0][0] == revision:
         (_, own_keys), (following, following_keys) = rows
-        keys = " ".join(list(dict.fromkeys(f"{following_keys} {own_keys}".split()))[:_MOST_CHANGED_KEYS])
+        keys = " ".join(list(dict.fromkeys(f"{following_keys} {own_keys}".split()))[:MOST_CHANGED_KEYS])
         if keys != following_keys:
             sql = "UPDATE revisions SET changed_keys = ? WHERE project_id = ? AND task_id = ? AND revision = ?"
             tx.execute(sql, (keys, project, task_id, following))

@@ -6,6 +6,8 @@ from qinglong.store.base import Reader, Transaction
 from qinglong.store.changes import Changed
 from qinglong.store.reads.tasks import TaskRow
 
+#: A revision names no more than this many.
+MOST_CHANGED_KEYS = 32
 _NEW_ROW = TaskRow._make([None] * len(TaskRow._fields))._replace(revision=0, deleted=1, enabled=0, recent="[]")
 
 
