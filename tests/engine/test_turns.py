@@ -153,3 +153,13 @@ def test_an_extra_slot_needs_room_and_a_task_with_no_job(clock):
     assert (one.admits(("p", "a"), occupants), one.admits(("p", "b"), occupants)) == (False, True)
     room[0] = False
     assert (one.admits(("p", "b"), occupants), one.seconds_until_one_is_open(occupants)) == (False, 5)
+
+
+def test_an_owner_with_many_labels_takes_only_the_steps_that_suit_it(stepper):
+    site = stepper.site
+    stepper.owner = stepper.owner._replace(labels=" ".join(f"l{number}" for number in (1, *range(64))))
+    wanted = {"any": [], "both": ["l1", "l63"], "one": ["l1", "x1"], "none": ["l"]}
+    site.apply("".join(f"[tasks.{name}]\nrun = 'x'\nruns_on = {labels}\n" for name, labels in wanted.items()))
+    for name in wanted:
+        site.start(name)
+    assert [claim.place.task_id for claim in iter(stepper.claim, None)] == ["any", "both"]

@@ -53,15 +53,17 @@ def claimable(
 
     They come task by task, so `after` passes over a task's backlog at no cost. Within a task the oldest run is first.
     """
-    # runs_on is like "<arm><gpu>". Nothing is left of it once the owner's labels are removed, if it has them all.
-    labels = [f"<{label}>" for label in owner.labels.split()]
-    unmet_labels = "replace(" * len(labels) + "runs_on" + ", ?, '')" * len(labels)
+    # runs_on is like "<arm><gpu>". The owner's labels add up to its whole length, if it has them all.
+    # It is a sum because SQLite's parser takes only some 30 nested calls.
+    labels = [f"<{label}>" for label in set(owner.labels.split())]
+    met_length = "0" + " + (length(runs_on) - length(replace(runs_on, ?, '')))" * len(labels)
     # With a run_seq past all others, SQLite seeks to the next task. Without one, it would step through this one's rows.
     start = (*after, SAFE_INTEGER)
     in_range = "AND queue.project_id = ? AND queue.task_id = ? AND run_seq BETWEEN ? AND ?" if only else ""
     rows = db.rows(
         f"""SELECT queue.project_id, queue.task_id, runs.id, run_seq, step_key FROM queue CROSS JOIN runs
-        WHERE (queue.project_id, queue.task_id, run_seq) > (?, ?, ?) AND due_at_ms + 0 <= ? AND {unmet_labels} = ''
+        WHERE (queue.project_id, queue.task_id, run_seq) > (?, ?, ?) AND due_at_ms + 0 <= ?
+        AND {met_length} = length(runs_on)
         AND runs.seq = run_seq AND (runs.owner_id IS NULL OR runs.owner_id = ?
             OR NOT EXISTS (SELECT 1 FROM owners WHERE owners.id = runs.owner_id AND slots > 0))
         AND {_HAS_ITS_TURN} {in_range} ORDER BY queue.project_id, queue.task_id, run_seq, position LIMIT ?""",
