@@ -56,8 +56,11 @@ def test_a_damaged_run_fails_with_its_events_and_its_alert_and_frees_the_next(st
         waiting, sound = site.start("t"), site.start("t")
         for run_id in (running, waiting):
             damage(site, sql, run_id)
+        damage(site, "UPDATE runs SET bytes = 500 WHERE seq = ?", running)
         stepper.finish(claim)
         assert site.read("overview")["tasks"][1]["failing"], sql
+        ended_bytes = site.store.rows("SELECT sum(bytes) FROM runs WHERE finished_at_ms IS NOT NULL")
+        assert site.store.rows("SELECT sum(run_bytes) FROM tasks") == ended_bytes
         stepper.finish_all()
         assert [site.run(each)["status"] for each in (running, waiting, sound)] == ["failed", "failed", "succeeded"]
         for run_id in (running, waiting):

@@ -22,9 +22,10 @@ def fail_run(tx: Transaction, project: str, task_id: str, seq: int, actor: str) 
     last = tx.rows("SELECT coalesce(max(sequence), 0) FROM events WHERE run_seq = ?", (seq,))[0][0]
     events = ["step.failed"] * failed_steps + ["run.failed"]
     insert_events(tx, seq, events, last + len(events), actor, at_ms)
+    # Its size cannot be trusted, and is not added to its task's sum. Retention must not take it off that sum.
     tx.execute(
         """UPDATE runs SET status = 'failed', version = version + 1, held = 0, event_sequence = ?, finished_at_ms = ?,
-        updated_at_ms = ? WHERE seq = ?""",
+        updated_at_ms = ?, bytes = 0 WHERE seq = ?""",
         (last + len(events), at_ms, at_ms, seq),
     )
     return at_ms
