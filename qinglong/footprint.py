@@ -23,11 +23,12 @@ def leave_out_openssl() -> None:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
-def pass_on_zone_path() -> None:
-    """To the program that we become. Its zoneinfo would load all of Python's build settings to find this one."""
+def forget_build_settings() -> None:
+    """zoneinfo would keep all of Python's build settings for the sake of one. A restart in place inherits it, too."""
     from sysconfig import get_config_var
 
     os.environ.setdefault("PYTHONTZPATH", get_config_var("TZPATH") or "")
+    unload([name for name in sys.modules if name == "sysconfig" or name.startswith("_sysconfigdata")])
 
 
 def unload(packages: Collection[str]) -> None:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.engine import Engine, EngineState
-from qinglong.footprint import pass_on_zone_path
 from qinglong.http.sleeping import SleepingServer, Sockets
 from qinglong.installation import Installation
 from qinglong.model.errors import QinglongError, describe_fault
@@ -84,7 +83,6 @@ class Sleeper:
             with ExitStack() as stack:
                 if handover := self._hold_still(engine, stack):
                     self._first.program.check_all()
-                    pass_on_zone_path()
                     lock = [] if self._first.server_lock is None else [self._first.server_lock]
                     restart(handover, [*lock, *handover.engine.descriptors(), *handover.sockets.descriptors()])
         except Exception as error:

@@ -4,11 +4,13 @@ import time
 from contextlib import closing
 
 from qinglong.cli.output.terminal import local_time, note
+from qinglong.footprint import forget_build_settings
 from qinglong.installation import Installation
 from qinglong.settings import Settings
 
 
 def serve(settings: Settings) -> int:
+    forget_build_settings()
     from qinglong import service
 
     with closing(Installation(settings)) as installation:

@@ -28,7 +28,7 @@ from qinglong.model.text import one_line
 from qinglong.model.units import MINUTE, SECOND
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Transaction
-from qinglong.store.reads import scripts, subscriptions
+from qinglong.store.reads import scripts
 from qinglong.store.reads.owners import Owner
 from qinglong.store.reads.scripts import FolderState
 from qinglong.store.writes import access, queue, runs, tasks
@@ -197,8 +197,14 @@ def _prepare(tx: Transaction, keys: KeyRing, place: Place, workflow: Workflow, s
         payload=payload_of(tx, workflow),
         claimed_at=monotonic(),
         takes_slot=not workflow.task.keep_alive,
-        release=subscriptions.release(tx, place.project_id, step.spec.subscription) if step.spec.subscription else None,
+        release=_release(tx, place.project_id, step.spec.subscription) if step.spec.subscription else None,
     )
+
+
+def _release(tx: Transaction, project: str, subscription: str) -> Release | None:
+    from qinglong.store.reads import subscriptions
+
+    return subscriptions.release(tx, project, subscription)
 
 
 def finish(tx: Transaction, keys: KeyRing, result: Result, log_bytes: int, actor: Actor = Actor.EXECUTOR) -> bool:

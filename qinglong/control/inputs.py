@@ -9,11 +9,8 @@ from qinglong.model.environment import Share
 from qinglong.model.run import Run, Step
 from qinglong.model.secret import Secret
 from qinglong.model.states import StepFault
-from qinglong.model.subscription import SubscriptionSettings
 from qinglong.model.workflow import Workflow
 from qinglong.store.base import Reader, Transaction
-from qinglong.store.grants import granted
-from qinglong.store.reads import alerts, hooks, secrets, sources, subscriptions
 from qinglong.store.writes import runs
 
 # Notes are kept among a run's outputs, mostly under a step's key, with these endings. They hold no secret value.
@@ -44,11 +41,6 @@ def encode_outputs(
     return keys.seal(content, f"outputs of {project}") if masks else (None, content)
 
 
-def service_secret_names(db: Reader, project: str) -> set[str]:
-    """The secrets that the service itself uses. No pattern hands one to a job, so list each new kind here."""
-    return alerts.url_names(db, project) | hooks.secret_names(db, project) | subscriptions.credential_names(db, project)
-
-
 class StoredInputs:
     def __init__(self, tx: Transaction, keys: KeyRing, workflow: Workflow) -> None:
         self._tx, self._keys, self._run = tx, keys, workflow.run
@@ -63,19 +55,10 @@ class StoredInputs:
 
     def names_for_patterns(self, source: str) -> list[str]:
         if source not in self._names:
-            names = set(secrets.secret_names(self._tx, self.project)) - service_secret_names(self._tx, self.project)
-            names -= secrets.private_names(self._tx, self.project)
-            if source and (settings := self._subscription_settings(source)):
-                names = granted(self._tx, self.project, settings, names)
-            elif source:
-                names.intersection_update(sources.granted_secrets(self._tx, self.project, source))
-            self._names[source] = sorted(names)
-        return self._names[source]
+            from qinglong.control.secret_patterns import names_for_patterns
 
-    def _subscription_settings(self, name: str) -> SubscriptionSettings | None:
-        return next(
-            (each.settings for each in subscriptions.readable(self._tx, self.project) if each.name == name), None
-        )
+            self._names[source] = sorted(names_for_patterns(self._tx, self.project, source))
+        return self._names[source]
 
     def outputs(self, step_key: str) -> tuple[dict[str, str], list[str]]:
         if (row := runs.outputs(self._tx, self._run.seq, step_key)) is None:

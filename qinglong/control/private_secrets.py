@@ -1,6 +1,6 @@
 """A secret that the service itself has used stays out of every pattern, also when that use has ended."""
 
-from qinglong.control.inputs import service_secret_names
+from qinglong.control.secret_patterns import service_secret_names
 from qinglong.store.base import Transaction
 from qinglong.store.reads import secrets as reads
 from qinglong.store.writes import secrets as writes

@@ -24,9 +24,11 @@ from qinglong.projection.log_tail import last_lines, read_tail
 from qinglong.projection.pages import encode, parse_stored, present, untrusted
 from qinglong.projection.tasks import overview_of
 from qinglong.store.base import Reader
-from qinglong.store.reads import runs, tasks
+from qinglong.store.reads import run_attempts, run_steps, runs, tasks
 from qinglong.store.reads.decisions import decided_by
-from qinglong.store.reads.runs import AttemptRow, RunRow, StepRow
+from qinglong.store.reads.run_attempts import AttemptRow
+from qinglong.store.reads.run_steps import StepRow
+from qinglong.store.reads.runs import RunRow
 from qinglong.store.reads.tasks import TaskRow
 
 _DEFINITION = Table("A task.")
@@ -119,7 +121,7 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, w
         if with_audit and cause["resultCode"] == "rejected":
             with _if_readable():
                 cause |= present(rejectedBy=decided_by(db, run.project_id, run.id, cause["stepKey"], _CHANGES_SEARCHED))
-    skipped = runs.skipped_steps(db, run.seq, MOST_SKIPPED + 1) if steps else []
+    skipped = run_steps.skipped_steps(db, run.seq, MOST_SKIPPED + 1) if steps else []
     result = present(
         taskId=run.task_id,
         runId=run.id,
@@ -135,7 +137,7 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, w
         cancelReason=run.cancel_requested,
         waiting=waiting_for(db, run, with_details),
         runningSteps=running_steps(db, run)[:LISTED] or None,
-        emptyFanOuts=(run.status == RunStatus.SUCCEEDED and runs.empty_fan_outs(db, run.seq, LISTED)) or None,
+        emptyFanOuts=(run.status == RunStatus.SUCCEEDED and run_steps.empty_fan_outs(db, run.seq, LISTED)) or None,
         stuck=True if run.stuck_at_ms is not None and run.finished_at_ms is None else None,
         editedSince=True if task and task.revision > run.revision else None,
         **since_last_success(db, run, task, with_details),
@@ -147,7 +149,7 @@ def _of_run(db: Reader, run: RunRow, task: TaskRow | None, with_details: bool, w
 
 
 def _cause(db: Reader, run: RunRow, step: StepRow, with_details: bool, with_output: bool) -> Json:
-    attempt = runs.attempt(db, run.seq, step.last_attempt) if with_details or not step.result_code else None
+    attempt = run_attempts.attempt(db, run.seq, step.last_attempt) if with_details or not step.result_code else None
     code = step.result_code or (attempt and attempt.result_code) or "lost"
     cause = present(
         stepKey=step.step_key,

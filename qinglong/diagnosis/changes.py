@@ -8,7 +8,7 @@ from qinglong.projection.attempts import COMMIT_KEY, DIGESTS
 from qinglong.projection.pages import parse_stored, present
 from qinglong.projection.run_params import given_params
 from qinglong.store.base import Reader
-from qinglong.store.reads import runs, secrets, tasks
+from qinglong.store.reads import run_attempts, runs, secrets, tasks
 from qinglong.store.reads.runs import RunRow
 from qinglong.store.reads.tasks import TaskRow
 
@@ -78,4 +78,4 @@ def _changed_scripts(db: Reader, success: RunRow, run: RunRow) -> list[str]:
 
 
 def _digests(db: Reader, run: RunRow) -> set[tuple[str, str]]:
-    return {pair for text in runs.script_digests(db, run.seq) for pair in parse_stored(text, DIGESTS).items()}
+    return {pair for text in run_attempts.script_digests(db, run.seq) for pair in parse_stored(text, DIGESTS).items()}

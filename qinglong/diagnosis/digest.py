@@ -22,7 +22,7 @@ from qinglong.projection.log_tail import last_line
 from qinglong.projection.pages import encode, parse_stored, present, untrusted
 from qinglong.projection.tasks import STORED_SKIPS, flaky_fields, slow_fields
 from qinglong.store.base import Reader
-from qinglong.store.reads import access, alerts, digest, owners, runs, tasks, trends
+from qinglong.store.reads import access, alerts, digest, owners, run_attempts, run_steps, runs, tasks, trends
 from qinglong.store.reads.digest import HeldUpRun, SkippedTask
 from qinglong.store.reads.trends import Failure
 
@@ -132,8 +132,8 @@ def _cause(db: Reader, group: list[Failure], with_details: bool) -> Json:
     )
     # The run may be gone.
     run = runs.at(db, latest.run_seq) if with_details else None
-    step = runs.step(db, run.seq, latest.step_key) if run and run.id == latest.run_id else None
-    if step and (attempt := runs.attempt(db, latest.run_seq, step.last_attempt)):
+    step = run_steps.step(db, run.seq, latest.step_key) if run and run.id == latest.run_id else None
+    if step and (attempt := run_attempts.attempt(db, latest.run_seq, step.last_attempt)):
         line = last_line(db.logs, attempt_id(latest.run_id, attempt.number))
         cause |= present(
             label=step.label, detail=words.how_it_ended(attempt), lastLine=one_line(line, LINE_LENGTH) or None

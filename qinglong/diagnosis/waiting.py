@@ -8,8 +8,9 @@ from qinglong.model.states import RunStatus
 from qinglong.model.text import command, plain
 from qinglong.projection.pages import present
 from qinglong.store.base import Reader
-from qinglong.store.reads import locks, owners, runs, tasks
-from qinglong.store.reads.runs import QueuedStep, RunRow, StepRow
+from qinglong.store.reads import locks, owners, run_attempts, run_steps, runs, tasks
+from qinglong.store.reads.run_steps import QueuedStep, StepRow
+from qinglong.store.reads.runs import RunRow
 
 
 def _waits(reason: WaitReason, message: str, steps: list[str], run_ids: list[str] | None = None) -> Json:
@@ -24,14 +25,14 @@ def _waits(reason: WaitReason, message: str, steps: list[str], run_ids: list[str
 def running_steps(db: Reader, run: RunRow) -> list[str]:
     if run.finished_at_ms is not None:
         return []
-    return sorted(attempt.step_key for attempt in runs.running_attempts(db) if attempt.run_id == run.id)
+    return sorted(attempt.step_key for attempt in run_attempts.running_attempts(db) if attempt.run_id == run.id)
 
 
 def waiting_for(db: Reader, run: RunRow, with_details: bool) -> Json | None:
     """None while it is simply at work. `with_details` is for a holder of artifact.read."""
     if run.finished_at_ms is not None:
         return None
-    if asking := runs.steps_awaiting_approval(db, run.seq, LISTED):
+    if asking := run_steps.steps_awaiting_approval(db, run.seq, LISTED):
         return _approval(run, asking, with_details)
     executors = [owner for owner in owners.alive(db) if owner.serves or owner.id == run.owner_id]
     if not executors:
@@ -43,7 +44,7 @@ def waiting_for(db: Reader, run: RunRow, with_details: bool) -> Json | None:
         return _waits(WaitReason.STOPPING, "The run has been told to stop, and waits for its processes to end.", [])
     if run.held:
         return _turn(db, run)
-    if not (queued := runs.queued_steps(db, run, LISTED)):
+    if not (queued := run_steps.queued_steps(db, run, LISTED)):
         return None
     if waits := _in_the_queue(db, run, queued, executors):
         return waits
@@ -139,7 +140,7 @@ def _node(keys: list[str], labels: list[str]) -> Json:
 
 def _slot(db: Reader, run: RunRow, keys: list[str], able: list[owners.Owner]) -> Json | None:
     able_ids = {owner.id for owner in able}
-    holders = [attempt for attempt in runs.slot_holders(db) if attempt.owner_id in able_ids]
+    holders = [attempt for attempt in run_attempts.slot_holders(db) if attempt.owner_id in able_ids]
     if len(holders) < sum(owner.slots for owner in able):
         return None
     ours = sorted({holder.run_id for holder in holders if holder.project_id == run.project_id})

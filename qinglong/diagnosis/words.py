@@ -3,7 +3,7 @@
 from qinglong.model.shapes import Json
 from qinglong.model.states import AttemptStatus, RunStatus
 from qinglong.model.text import command, counted, plain
-from qinglong.store.reads.runs import AttemptRow
+from qinglong.store.reads.run_attempts import AttemptRow
 
 LISTED = 4
 START_A_SERVER = "Start one with 'qinglong serve'."

@@ -12,7 +12,7 @@ from qinglong.model.text import counted
 from qinglong.process.table import Identity, boot_mark
 from qinglong.store.base import Store, Transaction
 from qinglong.store.folder import DataFolder
-from qinglong.store.reads import owners, runs
+from qinglong.store.reads import owners, run_attempts
 from qinglong.store.reads.owners import Owner
 from qinglong.store.wakeups import WORK
 from qinglong.store.writes import queue
@@ -180,5 +180,5 @@ class Membership:
         # Beside a Local store, the files may be that store's.
         if not self._folder.has_database():
             found = {name.partition(".")[0] for name in os.listdir(self._folder.logs)}
-            at_work = tuple(run_id for _, _, run_id, _ in runs.running_attempts(self._store))
+            at_work = tuple(run_id for _, _, run_id, _ in run_attempts.running_attempts(self._store))
             self._executor.files.retire(attempt for attempt in found if not attempt.startswith(at_work))

@@ -21,8 +21,8 @@ from qinglong.projection.pages import (
 )
 from qinglong.projection.runs import PERIOD_QUERY
 from qinglong.store.base import Reader
-from qinglong.store.reads import runs
-from qinglong.store.reads.runs import AttemptRow
+from qinglong.store.reads import run_attempts, run_steps, runs
+from qinglong.store.reads.run_attempts import AttemptRow
 
 ATTEMPT_STATUS = Choice(*AttemptStatus)
 EXIT_CODE = SIGNAL = Integer(0, 255)
@@ -103,7 +103,7 @@ def list_attempts(db: Reader, project: str, args: Json) -> Json:
     after = attempt_number(run.id, args["after_attempt_id"]) if "after_attempt_id" in args else 0
     if after is None:
         raise InputError("after_attempt_id is not an attempt of this run.", "invalid_run_attempt_list_query")
-    rows = runs.attempt_page(db, run.seq, after, limit + 1)
+    rows = run_attempts.attempt_page(db, run.seq, after, limit + 1)
     check_width(rows, 1 + len(ATTEMPT.fields))
     fields = [(seq, attempt_id(run.id, number), *rest, _commit(scripts)) for seq, number, *rest, scripts in rows]
     items = checked(ATTEMPT, fields, run.seq)
@@ -127,7 +127,7 @@ def _found(attempt: AttemptRow | None) -> AttemptRow:
 
 def read_log(db: Reader, project: str, args: Json) -> Json:
     run = runs.require(db, project, args["runId"])
-    attempt = _found(runs.attempt(db, run.seq, attempt_number(run.id, args["attemptId"])))
+    attempt = _found(run_attempts.attempt(db, run.seq, attempt_number(run.id, args["attemptId"])))
     if attempt.log_retired:
         raise NotFoundError("This log was removed to save room, or left out of a backup.", "log_retired", 410)
     log = db.logs.read(args["attemptId"], args.get("offset", 0), args.get("length", LOG_READ_BYTES))
@@ -152,12 +152,12 @@ def read_excerpt(db: Reader, project: str, args: Json) -> Json:
 
     run = runs.require(db, project, args["runId"])
     if "step_key" in args:
-        step = runs.step(db, run.seq, args["step_key"])
-        number = step and (step.last_attempt or runs.last_attempt_within(db, run.seq, step.step_key))
-        found = runs.attempt(db, run.seq, number)
+        step = run_steps.step(db, run.seq, args["step_key"])
+        number = step and (step.last_attempt or run_steps.last_attempt_within(db, run.seq, step.step_key))
+        found = run_attempts.attempt(db, run.seq, number)
     else:
-        faulty = [step.last_attempt for step in steps_at_fault(db, run, 1)]
-        found = (runs.attempt(db, run.seq, faulty[0]) if faulty else None) or runs.latest_attempt(db, run.seq)
+        number = next((step.last_attempt for step in steps_at_fault(db, run, 1)), None)
+        found = run_attempts.attempt(db, run.seq, number) or run_attempts.latest_attempt(db, run.seq)
     attempt = _found(found)
     tail = read_tail(db.logs, attempt_id(run.id, attempt.number), EXCERPT_BYTES)
     return {

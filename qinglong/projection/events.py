@@ -4,7 +4,7 @@ from qinglong.model.shapes import COUNT, TIME, Choice, Json, Record
 from qinglong.model.states import EVENT_TYPES, Actor
 from qinglong.projection.pages import LIMIT, check_width, checked, limit_of, page_shape, stored_text, untrusted
 from qinglong.store.base import Reader
-from qinglong.store.reads import runs
+from qinglong.store.reads import run_steps, runs
 from qinglong.store.sql import Row
 
 EVENT = Record({"sequence": COUNT, "type": Choice(*EVENT_TYPES), "actorType": Choice(*Actor), "createdAtMs": TIME})
@@ -14,7 +14,7 @@ EVENT_PAGE = page_shape("events", EVENT, {"nextAfterSequence": COUNT})
 
 def list_events(db: Reader, project: str, args: Json) -> Json:
     seq, limit, after = runs.require(db, project, args["runId"]).seq, limit_of(args), args.get("after_sequence", 0)
-    rows = runs.event_page(db, seq, after, limit + 1)
+    rows = run_steps.event_page(db, seq, after, limit + 1)
     check_width(rows, 5)
     if len(rows) > limit + 1:
         raise untrusted("too many rows")

@@ -8,7 +8,7 @@ from qinglong.model.secret import SEPARATOR, Item
 from qinglong.model.shapes import Json
 from qinglong.model.task import load_task
 from qinglong.store.base import Reader
-from qinglong.store.reads import item_results, runs, tasks
+from qinglong.store.reads import item_results, run_pages, tasks
 
 _TASKS = 16
 _RUNS_OF_A_TASK = 4
@@ -42,6 +42,6 @@ def _fan_outs(db: Reader, project: str, secret: str) -> Iterator[tuple[int, Json
         ]
 
     for task_id in item_results.tasks_fanning_out(db, project, secret, _TASKS):
-        for run in runs.latest_first(db, project, SAFE_INTEGER, _RUNS_OF_A_TASK, task_id, within=None):
+        for run in run_pages.latest_first(db, project, SAFE_INTEGER, _RUNS_OF_A_TASK, task_id, within=None):
             for key in step_keys(task_id, run.revision)[:_FAN_OUTS_OF_A_RUN]:
                 yield run.seq, {"taskId": task_id, "runId": run.id}, key

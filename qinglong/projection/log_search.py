@@ -17,8 +17,9 @@ from qinglong.projection.pages import encode, limit_of, present, untrusted
 from qinglong.projection.runs import check_task_filter, period_of
 from qinglong.store.base import Reader
 from qinglong.store.logs.base import Logs
-from qinglong.store.reads import runs, tasks
-from qinglong.store.reads.runs import ListedRun, LoggedAttempt
+from qinglong.store.reads import run_attempts, run_pages, tasks
+from qinglong.store.reads.run_attempts import LoggedAttempt
+from qinglong.store.reads.run_pages import ListedRun
 
 MOST_BYTES = 8 * MIB
 MOST_SECONDS = 0.2
@@ -93,8 +94,8 @@ def _read_position(text: str) -> _Position:
 def _runs(db: Reader, project: str, args: Json, start: _Position | None) -> Iterator[ListedRun]:
     period = period_of(db, project, args)
     # The run of the position is included.
-    before_seq = runs.seq_of_cursor(db, project, start.created_at_ms, start.run_id) + 1 if start else SAFE_INTEGER
-    while listed := runs.latest_first(db, project, before_seq, LARGEST_PAGE, args.get("task_id"), period):
+    before_seq = run_pages.seq_of_cursor(db, project, start.created_at_ms, start.run_id) + 1 if start else SAFE_INTEGER
+    while listed := run_pages.latest_first(db, project, before_seq, LARGEST_PAGE, args.get("task_id"), period):
         if any(run.project_id != project or run.seq >= before_seq for run in listed):
             raise untrusted("a foreign row")
         yield from listed
@@ -103,7 +104,7 @@ def _runs(db: Reader, project: str, args: Json, start: _Position | None) -> Iter
 
 def _attempts(db: Reader, run: ListedRun, first: int) -> Iterator[LoggedAttempt]:
     while True:
-        attempts = runs.logged_attempts(db, run.seq, first, LARGEST_PAGE)
+        attempts = run_attempts.logged_attempts(db, run.seq, first, LARGEST_PAGE)
         yield from attempts
         if len(attempts) < LARGEST_PAGE:
             return

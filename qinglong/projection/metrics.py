@@ -10,7 +10,7 @@ from qinglong.projection.pages import untrusted
 from qinglong.projection.task_search import find_tasks
 from qinglong.projection.tasks import TaskState
 from qinglong.store.base import Reader
-from qinglong.store.reads import alerts, owners, runs, tasks, trends
+from qinglong.store.reads import alerts, owners, runs, task_pages, trends
 
 #: A metric's name, its meaning, and its values by their further labels.
 _Family = tuple[str, str, Mapping[str, float]]
@@ -21,7 +21,7 @@ _MOST_TASKS = 1024
 
 
 def render(db: Reader, project: str) -> str:
-    totals, active, servers = tasks.totals(db, project), runs.active_counts(db, project), owners.servers(db)
+    totals, active, servers = task_pages.totals(db, project), runs.active_counts(db, project), owners.servers(db)
     undelivered = sum(each.waiting + each.given_up for each in alerts.undelivered(db, project))
     late_ms = max(0, db.now() - totals.earliest_firing_ms) if totals.earliest_firing_ms else 0
     families: list[_Family] = [

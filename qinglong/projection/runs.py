@@ -7,7 +7,7 @@ from qinglong.model.states import ENDED_RUN, Origin, RunStatus
 from qinglong.projection.lean import NULL, Columns, LeanRows
 from qinglong.projection.pages import LIMIT, check_order, check_unique, encode, limit_of, page_shape, untrusted
 from qinglong.store.base import Reader
-from qinglong.store.reads import runs, tasks
+from qinglong.store.reads import run_pages, runs, tasks
 
 RUN_STATUS = Choice(*RunStatus)
 REVISION_TEXT = Word("[1-9][0-9]{0,15}", "a revision")
@@ -63,7 +63,7 @@ def _check_times(columns: Columns) -> list[int]:
 def list_runs(db: Reader, project: str, args: Json) -> str:
     """By time of creation, newest first."""
     limit, after = limit_of(args), _cursor(args)
-    columns, count = _RUNS.check(runs.page(db, project, after, limit + 1), project, limit)
+    columns, count = _RUNS.check(run_pages.page(db, project, after, limit + 1), project, limit)
     order = list(zip(_check_times(columns), columns["id"], strict=True))
     check_order(order, after and (after[0], f'"{after[1]}"'), descending=True)
     return _run_page(columns, count, limit)
@@ -72,9 +72,9 @@ def list_runs(db: Reader, project: str, args: Json) -> str:
 def list_history(db: Reader, project: str, args: Json) -> str:
     """The really latest first, even after the clock has jumped. Its cursor is that of `list_runs`."""
     limit, after = limit_of(args), _cursor(args)
-    before_seq = runs.seq_of_cursor(db, project, *after) if after else SAFE_INTEGER
+    before_seq = run_pages.seq_of_cursor(db, project, *after) if after else SAFE_INTEGER
     status = RunStatus(args["status"]) if "status" in args else None
-    rows = runs.history_page(
+    rows = run_pages.history_page(
         db, project, before_seq, limit + 1, args.get("task_id"), status, period_of(db, project, args)
     )
     columns, count = _STORED_RUNS.check(rows, project, limit)
@@ -95,11 +95,11 @@ def check_task_filter(db: Reader, project: str, args: Json) -> None:
         raise tasks.task_not_found()
 
 
-def period_of(db: Reader, project: str, args: Json) -> runs.Period | None:
+def period_of(db: Reader, project: str, args: Json) -> run_pages.Period | None:
     if "since" not in args and "until" not in args:
         return None
     since_ms, until_ms = parse_period(args.get("since"), args.get("until"), db.now())
-    return runs.period(db, project, since_ms, until_ms, _OUT_OF_ORDER)
+    return run_pages.period(db, project, since_ms, until_ms, _OUT_OF_ORDER)
 
 
 def _with_names(db: Reader, project: str, page: str, quoted_ids: list[str]) -> str:
@@ -136,7 +136,7 @@ def _run_page(columns: Columns, count: int, limit: int) -> str:
 
 
 def get_run(db: Reader, project: str, args: Json) -> str:
-    columns, count = _RUNS.check(runs.one(db, project, args["runId"]), project, 0)
+    columns, count = _RUNS.check(run_pages.one(db, project, args["runId"]), project, 0)
     if not count:
         raise runs.run_not_found()
     if columns["id"] != [f'"{args["runId"]}"']:

@@ -18,7 +18,7 @@ from qinglong.projection.pages import (
     untrusted,
 )
 from qinglong.store.base import Reader
-from qinglong.store.reads import runs
+from qinglong.store.reads import run_steps, runs
 from qinglong.store.sql import Row
 
 STEP_STATUS = Choice(*StepStatus)
@@ -88,7 +88,7 @@ def list_steps(db: Reader, project: str, args: Json) -> str:
     """As JSON text."""
     seq, limit = runs.require(db, project, args["runId"]).seq, limit_of(args)
     after = (args.get("after_step_key", ""), args.get("after_step_run_id", ""))
-    columns, count = _STEPS.check(runs.step_page(db, seq, after, limit + 1), seq, limit)
+    columns, count = _STEPS.check(run_steps.step_page(db, seq, after, limit + 1), seq, limit)
     _check_states(columns)
     order = list(zip(columns["stepKey"], columns["id"], strict=True))
     check_order(order, (f'"{after[0]}"', f'"{after[1]}"'))
@@ -112,7 +112,7 @@ def _node(row: Row) -> Row:
 
 def read_graph(db: Reader, project: str, args: Json, with_labels: bool) -> Json:
     seq, limit, after = runs.require(db, project, args["runId"]).seq, limit_of(args), args.get("after_step_key", "")
-    rows = runs.graph_page(db, seq, after, limit + 1)
+    rows = run_steps.graph_page(db, seq, after, limit + 1)
     check_width(rows, 5)
     items = checked(NODE, [_node(row) for row in rows], seq)
     for node in () if with_labels else items:

@@ -8,8 +8,8 @@ from qinglong.model.states import RunStatus
 from qinglong.projection.task_search import marked_tasks
 from qinglong.projection.tasks import TaskState, overviews_of
 from qinglong.store.base import Reader
-from qinglong.store.reads import tasks
-from qinglong.store.reads.tasks import LineRow
+from qinglong.store.reads import task_pages
+from qinglong.store.reads.task_pages import LineRow
 
 # To parse a task's recent results as JSON would take half of its line's time.
 _STATUSES, _FIRST_END = re.compile(r'"status": ?"(\w+)').findall, re.compile(r'"finishedAtMs": ?(\d+)').search
@@ -26,7 +26,7 @@ class TaskLine(NamedTuple):
 
 def list_lines(db: Reader, project: str, args: Json) -> Json:
     limit = args["limit"]
-    rows = tasks.line_rows(db, project, args.get("after_task_id", ""), limit + 1)
+    rows = task_pages.line_rows(db, project, args.get("after_task_id", ""), limit + 1)
     marked = marked_tasks(db, project)
     notable = marked[TaskState.ATTENTION] | marked[TaskState.ACTIVE]
     # A cancelled run may hide that the task is failing.

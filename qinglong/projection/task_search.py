@@ -9,7 +9,7 @@ from typing import NamedTuple
 from qinglong.projection.pages import untrusted
 from qinglong.projection.tasks import TaskState
 from qinglong.store.base import Reader
-from qinglong.store.reads import alerts, runs, tasks, trends
+from qinglong.store.reads import alerts, runs, task_pages, trends
 from qinglong.store.sql import Row
 
 # Enough to make the statements few, and still little memory.
@@ -39,7 +39,7 @@ def find_tasks(db: Reader, project: str, search: str, after: str, count: int) ->
 
 def _batches(db: Reader, project: str) -> Iterator[list[Row]]:
     after = ""
-    while rows := list(tasks.search_rows(db, project, after, _READ_AT_ONCE)):
+    while rows := list(task_pages.search_rows(db, project, after, _READ_AT_ONCE)):
         if {type(row[0]) for row in rows} != {str} or rows[-1][0] <= after:
             raise untrusted("a malformed row")
         yield rows

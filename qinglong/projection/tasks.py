@@ -24,8 +24,8 @@ from qinglong.projection.pages import (
 )
 from qinglong.projection.runs import RUN_STATUS
 from qinglong.store.base import Reader
-from qinglong.store.reads import alerts, tasks, trends
-from qinglong.store.reads.tasks import OverviewRow
+from qinglong.store.reads import alerts, task_pages, tasks, trends
+from qinglong.store.reads.task_pages import OverviewRow
 from qinglong.store.sql import Row
 
 
@@ -114,28 +114,28 @@ OVERVIEW_PAGE = page_shape("tasks", OVERVIEW, {"next?": _CURSOR, "counts?": _COU
 
 def list_tasks(db: Reader, project: str, args: Json) -> Json:
     limit, after = limit_of(args), args.get("after_task_id", "")
-    return _page(checked(TASK, tasks.page(db, project, after, limit + 1, overview=False), project), after, limit)
+    return _page(checked(TASK, task_pages.page(db, project, after, limit + 1, overview=False), project), after, limit)
 
 
 def get_task(db: Reader, project: str, args: Json) -> Json:
-    rows = tasks.one(db, project, args["taskId"], overview=False)
+    rows = task_pages.one(db, project, args["taskId"], overview=False)
     return {"task": _only(checked(TASK, rows, project), args["taskId"])}
 
 
 def list_overview(db: Reader, project: str, args: Json) -> Json:
     limit, after = limit_of(args), args.get("after_task_id", "")
     if "search" not in args and "state" not in args:
-        return _overview_page(db, project, tasks.page(db, project, after, limit + 1, overview=True), after, limit)
+        return _overview_page(db, project, task_pages.page(db, project, after, limit + 1, overview=True), after, limit)
     from qinglong.projection.task_search import find_tasks
 
     found = find_tasks(db, project, args.get("search", ""), after, limit + 1)
     task_ids = found.task_ids[TaskState(args.get("state", TaskState.ALL))]
-    rows = tasks.overviews(db, project, task_ids) if task_ids else []
+    rows = task_pages.overviews(db, project, task_ids) if task_ids else []
     return _overview_page(db, project, rows, after, limit) | {"counts": found.counts}
 
 
 def overviews_of(db: Reader, project: str, task_ids: Sequence[str]) -> list[Json]:
-    return _overviews(db, project, _named(tasks.overviews(db, project, task_ids)), task_id=None)
+    return _overviews(db, project, _named(task_pages.overviews(db, project, task_ids)), task_id=None)
 
 
 def _overview_page(db: Reader, project: str, stored: Sequence[Row], after: str, limit: int) -> Json:
@@ -144,7 +144,7 @@ def _overview_page(db: Reader, project: str, stored: Sequence[Row], after: str, 
 
 
 def overview_of(db: Reader, project: str, task_id: str) -> Json:
-    rows = _named(tasks.one(db, project, task_id, overview=True))
+    rows = _named(task_pages.one(db, project, task_id, overview=True))
     return _only(_overviews(db, project, rows, task_id), task_id)
 
 

@@ -6,7 +6,8 @@ import sys
 from qinglong.cli.context import Context
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.notes import answer
-from qinglong.cli.output.terminal import GREEN, RED, Cell, explain, print_json, relative, say, table
+from qinglong.cli.output.table import Cell, table
+from qinglong.cli.output.terminal import GREEN, RED, explain, print_json, relative, say
 from qinglong.model.errors import ConflictError, InputError
 from qinglong.model.limits import VARIABLE_BYTES
 from qinglong.model.shapes import Json

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from qinglong.cli.context import Context
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.notes import note_if_unserved
-from qinglong.cli.output.terminal import Cell, note, print_json, say, status_cell, table
+from qinglong.cli.output.table import Cell, status_cell, table
+from qinglong.cli.output.terminal import note, print_json, say
 from qinglong.model.confinement import is_relative
 from qinglong.model.errors import InputError
 from qinglong.model.fields import DefinitionError

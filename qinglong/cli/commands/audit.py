@@ -6,7 +6,8 @@ import os
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
 from qinglong.cli.output.listing import Listing
-from qinglong.cli.output.terminal import Cell, local_time, status_cell, table
+from qinglong.cli.output.table import Cell, status_cell, table
+from qinglong.cli.output.terminal import local_time
 from qinglong.model.limits import DEFAULT_PAGE
 from qinglong.model.shapes import Json
 from qinglong.operations.reads import access

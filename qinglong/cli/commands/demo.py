@@ -18,7 +18,8 @@ from qinglong import __version__
 from qinglong.cli.context import Context
 from qinglong.cli.output.diagnosis import print_diagnosis
 from qinglong.cli.output.runs import print_runs, print_steps
-from qinglong.cli.output.terminal import BOLD, say, status_cell, table
+from qinglong.cli.output.table import status_cell, table
+from qinglong.cli.output.terminal import BOLD, say
 from qinglong.model.errors import QinglongError
 from qinglong.model.shapes import Json
 

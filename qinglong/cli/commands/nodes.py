@@ -4,7 +4,8 @@ import argparse
 
 from qinglong.cli.context import Context
 from qinglong.cli.output.notes import has_store_or_note
-from qinglong.cli.output.terminal import GREEN, RED, YELLOW, Cell, note, print_json, relative, table
+from qinglong.cli.output.table import Cell, table
+from qinglong.cli.output.terminal import GREEN, RED, YELLOW, note, print_json, relative
 from qinglong.model.shapes import Json
 from qinglong.operations.reads import nodes
 

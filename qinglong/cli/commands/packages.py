@@ -5,7 +5,8 @@ import argparse
 from qinglong.cli.context import Context
 from qinglong.cli.launching import DETACH_HELP, launch
 from qinglong.cli.output.notes import has_store_or_note
-from qinglong.cli.output.terminal import DIM, note, print_json, table
+from qinglong.cli.output.table import table
+from qinglong.cli.output.terminal import DIM, note, print_json
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.text import command, counted

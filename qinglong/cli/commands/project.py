@@ -4,7 +4,8 @@ import argparse
 
 from qinglong.cli.context import Context
 from qinglong.cli.output.notes import answer, has_store_or_note
-from qinglong.cli.output.terminal import local_time, print_json, table
+from qinglong.cli.output.table import table
+from qinglong.cli.output.terminal import local_time, print_json
 from qinglong.model.shapes import NEW_ID
 from qinglong.model.text import DEFAULT_PROJECT
 from qinglong.operations.reads import access as access_reads

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from qinglong.cli.context import Context
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.notes import answer
-from qinglong.cli.output.terminal import DIM, Cell, local_time, note, print_json, say, table
+from qinglong.cli.output.table import Cell, table
+from qinglong.cli.output.terminal import DIM, local_time, note, print_json, say
 from qinglong.model.errors import ConflictError, InputError
 from qinglong.model.script_path import FILE_BYTES, key_of
 from qinglong.model.shapes import Json

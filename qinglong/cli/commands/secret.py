@@ -6,7 +6,8 @@ import sys
 from qinglong.cli.context import Context
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.notes import answer
-from qinglong.cli.output.terminal import local_time, table
+from qinglong.cli.output.table import table
+from qinglong.cli.output.terminal import local_time
 from qinglong.model.errors import InputError
 from qinglong.model.limits import VARIABLE_BYTES
 from qinglong.model.shapes import Json

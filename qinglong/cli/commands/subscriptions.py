@@ -4,7 +4,8 @@ import argparse
 
 from qinglong.cli.context import Context
 from qinglong.cli.output.listing import Listing
-from qinglong.cli.output.terminal import RED, Cell, explain, print_json, relative, say, table
+from qinglong.cli.output.table import Cell, table
+from qinglong.cli.output.terminal import RED, explain, print_json, relative, say
 from qinglong.model.shapes import Json
 from qinglong.model.text import command
 from qinglong.operations.reads import subscriptions

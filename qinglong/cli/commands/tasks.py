@@ -8,7 +8,8 @@ from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.notes import note_if_unserved
-from qinglong.cli.output.terminal import DIM, RED, YELLOW, Cell, colour_of, glyphs, relative, say, status_cell, table
+from qinglong.cli.output.table import Cell, status_cell, table
+from qinglong.cli.output.terminal import DIM, RED, YELLOW, colour_of, glyphs, relative, say
 from qinglong.diagnosis.obstacles import warnings
 from qinglong.diagnosis.readiness import OVERDUE_MS
 from qinglong.diagnosis.words import skipped_firings

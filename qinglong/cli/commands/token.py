@@ -4,7 +4,8 @@ import argparse
 
 from qinglong.cli.context import Context
 from qinglong.cli.output.notes import answer, has_store_or_note
-from qinglong.cli.output.terminal import DIM, local_time, note, print_json, table
+from qinglong.cli.output.table import table
+from qinglong.cli.output.terminal import DIM, local_time, note, print_json
 from qinglong.model.access import ROLES
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import NEW_ID, Json

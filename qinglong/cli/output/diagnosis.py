@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Iterator
 
-from qinglong.cli.output.terminal import BOLD, DIM, colour_of, local_time, paint, relative, say, table, wrapped
+from qinglong.cli.output.table import table
+from qinglong.cli.output.terminal import BOLD, DIM, colour_of, local_time, paint, relative, say, wrapped
 from qinglong.diagnosis.reply import WaitReason
 from qinglong.diagnosis.words import skipped_firings, step_name
 from qinglong.model.shapes import Json

@@ -4,16 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from qinglong.cli.output.terminal import (
-    DIM,
-    Cell,
-    colour_of,
-    columns,
-    glyphs,
-    local_time,
-    status_cell,
-    table,
-)
+from qinglong.cli.output.table import Cell, status_cell, table
+from qinglong.cli.output.terminal import DIM, colour_of, columns, glyphs, local_time
 from qinglong.diagnosis.words import step_name
 from qinglong.model.shapes import Json
 from qinglong.model.states import Origin, StepStatus

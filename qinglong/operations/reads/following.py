@@ -3,7 +3,7 @@
 from qinglong.model.shapes import Json
 from qinglong.model.states import ENDED_STEP, AttemptStatus
 from qinglong.operations.operation import Call, Operation
-from qinglong.store.reads import runs
+from qinglong.store.reads import run_attempts, run_steps, runs
 
 
 def _seq(call: Call) -> int:
@@ -11,18 +11,18 @@ def _seq(call: Call) -> int:
 
 
 def _step_has_ended(call: Call) -> Json:
-    step = runs.step(call.db, _seq(call), call.args["stepKey"])
+    step = run_steps.step(call.db, _seq(call), call.args["stepKey"])
     return {"ended": step is not None and step.status in ENDED_STEP}
 
 
 def _ended_attempts(call: Call) -> Json:
     seq = _seq(call)
-    attempts = filter(None, (runs.attempt(call.db, seq, number) for number in call.args["numbers"]))
+    attempts = filter(None, (run_attempts.attempt(call.db, seq, number) for number in call.args["numbers"]))
     return {"numbers": {attempt.number for attempt in attempts if attempt.status != AttemptStatus.RUNNING}}
 
 
 def _retired_logs(call: Call) -> Json:
-    return {"numbers": runs.retired_logs(call.db, _seq(call), call.args["first"], call.args["last"])}
+    return {"numbers": run_attempts.retired_logs(call.db, _seq(call), call.args["first"], call.args["last"])}
 
 
 def _log_bytes(call: Call) -> Json:

@@ -6,7 +6,7 @@ from qinglong.model.shapes import ID, Json
 from qinglong.model.text import command
 from qinglong.operations.operation import Call, Operation
 from qinglong.projection.run_params import given_params
-from qinglong.store.reads import access, runs, tasks
+from qinglong.store.reads import access, run_steps, runs, tasks
 
 
 def _task_row(call: Call, word: str) -> tasks.TaskRow | None:
@@ -55,7 +55,7 @@ def _find_run(call: Call) -> Json:
 
 
 def _step_positions(call: Call) -> Json:
-    rows = runs.graph_page(call.db, runs.require(call.db, call.project, call.args["runId"]).seq, "", STEPS)
+    rows = run_steps.graph_page(call.db, runs.require(call.db, call.project, call.args["runId"]).seq, "", STEPS)
     return {"positions": {row[1]: row[2] for row in rows}}
 
 

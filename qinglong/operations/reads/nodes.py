@@ -6,7 +6,7 @@ from qinglong.model.shapes import Json
 from qinglong.operations.operation import Call, Operation
 from qinglong.projection.pages import present
 from qinglong.store.base import Reader
-from qinglong.store.reads import owners, runs
+from qinglong.store.reads import owners, run_attempts
 
 
 def _status(db: Reader, owner: owners.Owner) -> str:
@@ -18,7 +18,7 @@ def _status(db: Reader, owner: owners.Owner) -> str:
 
 
 def _nodes(call: Call) -> Json:
-    jobs = Counter(row[0] for row in runs.slot_holders(call.db))
+    jobs = Counter(row[0] for row in run_attempts.slot_holders(call.db))
     servers = [owner for owner in owners.registered(call.db) if owner.serves]
     nodes = [
         present(
