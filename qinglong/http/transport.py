@@ -404,15 +404,19 @@ class Transport(BaseWSGIServer):
             elif self._is_idle():
                 return
             timeout: Any = None if wake_at == inf else min(max(0.0, wake_at - monotonic()), 3600) + 0.001
-            # Clients that have just had their replies may be back. So a batch goes once a look has added nothing to it.
             gathered = 0 if self._pages_under_way else len(self._next_pages)
             wasyncore.poll2(0 if gathered else timeout, self._sockets)
-            if gathered and (len(self._next_pages) == gathered or len(self._next_pages) >= _BATCH_PAGES):
-                self._dispatch_pages()
             while self._answered:
                 self._take_back(self._answered.popleft())
+            if self._next_pages and not self._pages_under_way and self._is_batch_complete(gathered):
+                self._dispatch_pages()
             self._ask_again()
             self._keep_deadlines()
+
+    def _is_batch_complete(self, size_before_look: int) -> bool:
+        """Clients that have just had their replies may be back, so we look again for as long as that adds to it."""
+        size = len(self._next_pages)
+        return size == size_before_look or size >= min(_BATCH_PAGES, len(self.active_channels))
 
     def _is_idle(self) -> bool:
         # A worker may still be at the request of a client that has gone.
