@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from qinglong.process.command import SHORTAGES
 from qinglong.process.launch import Returned, ReturnFile, StartError
-from qinglong.process.temporary import temporary_folder
+from qinglong.process.temporary import remove_tree_soon, temporary_folder
 from qinglong.process.users import User
 from qinglong.store.folder import DataFolder, private
 
@@ -100,14 +100,22 @@ class ReturnFiles:
             except OSError as error:
                 cause = "It is a link" if error.errno == errno.ELOOP else error.strerror
                 taken[file.variable] = Returned(fault=f"${file.variable} cannot be read: {cause}.")
-            with suppress(OSError):
-                os.unlink(self.paths[file.variable])
+            self._remove(file)
         if self._kept_open:
             with suppress(OSError):
                 os.unlink(self._pointer)
         while self._kept_open:
             os.close(self._kept_open.popitem()[1])
         return taken
+
+    def _remove(self, file: ReturnFile) -> None:
+        with suppress(OSError):
+            try:
+                os.unlink(self.paths[file.variable])
+            except IsADirectoryError:
+                # A script took the variable for a folder of results. What another user made is not ours to remove.
+                if not self._kept_open:
+                    remove_tree_soon(self.paths[file.variable])
 
     def _read(self, file: ReturnFile) -> Returned:
         if (descriptor := self._kept_open.get(file.variable)) is not None:

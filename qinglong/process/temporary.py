@@ -16,8 +16,11 @@ def temporary_folder(folder: DataFolder, name: str) -> str:
 
 
 def remove_temporary_folder(folder: DataFolder, name: str) -> None:
+    remove_tree_soon(temporary_folder(folder, name))
+
+
+def remove_tree_soon(path: str) -> None:
     """One with files in it may take long, so it gets a thread."""
-    path = temporary_folder(folder, name)
     try:
         os.rmdir(path)
     except OSError as error:
@@ -45,7 +48,9 @@ def _remove(name: str, parent: int | None, levels: int) -> None:
             with os.scandir(opened) as entries:
                 for entry in entries:
                     if not entry.is_dir(follow_symlinks=False):
-                        os.unlink(entry.name, dir_fd=folder)
+                        # Another thread may be removing a folder above or below this one.
+                        with suppress(FileNotFoundError):
+                            os.unlink(entry.name, dir_fd=folder)
                     elif levels:
                         _remove(entry.name, folder, levels - 1)
         finally:

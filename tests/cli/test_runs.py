@@ -3,6 +3,7 @@ import os
 import re
 import signal
 import subprocess
+from base64 import b64decode
 from itertools import pairwise
 
 import pytest
@@ -128,7 +129,10 @@ def test_logs_tell_removed_output_from_none(any_site):
             site.change(retention.shrink_log, log, 0)
     done = site.cli("logs", "some")
     assert done.stdout == "three"
-    assert sorted(re.findall(r"output of (\S+) was removed", done.stderr)) == ["main.1", "main.4"]
+    as_json = site.cli("logs", "some", "--json")
+    assert sorted(b64decode(json.loads(line)["content"]) for line in as_json.stdout.splitlines()) == [b"", b"three"]
+    for remarks in (done.stderr, as_json.stderr):
+        assert sorted(re.findall(r"output of (\S+) was removed", remarks)) == ["main.1", "main.4"]
 
 
 def test_a_reader_that_leaves_does_not_end_the_run(site):

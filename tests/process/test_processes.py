@@ -224,6 +224,20 @@ def test_peak_memory_is_given_only_when_it_is_the_jobs_own(site):
     assert 100 << 20 < peaks["large"] < 130 << 20
 
 
+@pytest.mark.parametrize("sandbox", ["", "sandbox = true\nworkdir = '@project'"])
+def test_a_folder_in_the_place_of_a_return_file_fails_the_step_and_is_removed(site, sandbox):
+    if sandbox and this_host().obstacle:
+        pytest.skip("needs a host that can confine jobs")
+    site.apply(f"""
+        [tasks.t]
+        {sandbox}
+        run = 'mkdir -p $QINGLONG_OUTPUT/report && cd $QINGLONG_OUTPUT/report && touch $(seq 200)'
+    """)
+    run_id = site.execute("t")
+    assert site.steps(run_id)["main"]["resultCode"] == "invalid_output"
+    wait_for(lambda: not list((site.data / "run").glob(f"{run_id}*")))
+
+
 @needs_root
 def test_a_step_runs_as_its_user_and_cannot_read_the_store(site):
     site.apply(f"""

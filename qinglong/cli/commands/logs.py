@@ -6,11 +6,12 @@ import sys
 from qinglong.cli.arguments import add_limit
 from qinglong.cli.context import Context
 from qinglong.cli.lookup import RUN_HELP, find_run, find_step, find_task
-from qinglong.cli.output.follower import Follower
+from qinglong.cli.output.follower import Follower, remark_on_retired
+from qinglong.cli.output.job_output import AttemptLog
 from qinglong.cli.output.listing import Listing
 from qinglong.cli.output.terminal import DIM, explain, local_time, paint, print_json
 from qinglong.cli.period import add_period, read_period
-from qinglong.model.errors import InputError
+from qinglong.model.errors import InputError, NotFoundError
 from qinglong.model.text import command
 from qinglong.operations.reads import runs
 
@@ -39,7 +40,7 @@ def run(context: Context) -> int:
     follower = Follower(context, run_id, None if args.step is None else find_step(context, run_id, args.step))
     if args.json:
         for attempt in follower.new_attempts():
-            _print_log_pages(context, run_id, attempt["id"])
+            _print_log_pages(context, run_id, AttemptLog(run_id, attempt))
     elif args.follow:
         follower.follow()
     else:
@@ -71,10 +72,17 @@ def _grep(context: Context) -> int:
     return 0
 
 
-def _print_log_pages(context: Context, run_id: str, attempt_id: str) -> None:
+def _print_log_pages(context: Context, run_id: str, log: AttemptLog) -> None:
     offset = 0
     while True:
-        print_json(page := context.perform(runs.LOG, runId=run_id, attemptId=attempt_id, offset=offset))
+        try:
+            page = context.perform(runs.LOG, runId=run_id, attemptId=log.id, offset=offset)
+        except NotFoundError as error:
+            if error.code != "log_retired":
+                raise
+            remark_on_retired(log.title)
+            return
+        print_json(page)
         offset = page["range"]["endExclusive"]
         if offset >= page["range"]["totalBytes"] or not page["content"]:
             return

@@ -36,6 +36,10 @@ def _remark(text: str) -> None:
     explain(text, YELLOW)
 
 
+def remark_on_retired(title: str) -> None:
+    _remark(f"[The output of {title} was removed to keep within --max-storage, or left out of a backup.]")
+
+
 class Follower:
     def __init__(self, context: Context, run_id: str, step: str | None = None, outlive_stdout: bool = False) -> None:
         self._context, self._run_id, self._step = context, run_id, step
@@ -121,7 +125,7 @@ class Follower:
         retired = self._ask(following.RETIRED_LOGS, first=sources[0].number, last=sources[-1].number)["numbers"]
         for title in (source.title for source in sources if source.number in retired):
             self._output.end_line()
-            _remark(f"[The output of {title} was removed to keep within --max-storage, or left out of a backup.]")
+            remark_on_retired(title)
 
     def new_attempts(self) -> list[Json]:
         attempts = list(
