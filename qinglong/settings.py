@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import qinglong
-from qinglong.model.errors import InputError, suggestion
+from qinglong.model.errors import InputError, StoreError, suggestion
 from qinglong.model.limits import GIB, KIB, MIB
 from qinglong.model.shapes import ID, NEW_ID, VARIABLE
 from qinglong.model.text import DEFAULT_PROJECT
@@ -19,6 +19,7 @@ class Settings(NamedTuple):
     """The values in force. `SETTINGS`, below, declares where each comes from."""
 
     data: str
+    data_must_exist: bool
     database: str | None
     keys: str
     project: str
@@ -203,6 +204,7 @@ def _set_by_profile(name: str, metavar: str, help: str, read: Callable[[object],
 
 _DECLARED = (
     Setting("data", "DIR", "the store's folder (~/.local/share/qinglong)", _path, default=_default_data),
+    Setting("data_must_exist", "", "never create that folder, as its disk may be missing", _switch, default="false"),
     Setting("database", "URL", "a PostgreSQL database, which means Cluster", _database),
     Setting("keys", "FILE", "the key ring (keys.json in the store's folder)", _path, default=_default_keys),
     Setting("project", "ID", "the project to work on ({default})", _project, default=DEFAULT_PROJECT),
@@ -296,6 +298,9 @@ def _given(flags: Mapping[str, object]) -> dict[str, Any]:
     named = os.environ.get("QINGLONG_SETTINGS", "").strip()
     path = named or SETTINGS_FILE
     written = dict(_file_entries(path, required=bool(named)))
+    if "data" in flags or os.environ.get(SETTINGS["data"].variable, "").strip():
+        # The file says this of its own folder.
+        written.pop("data_must_exist", None)
     given = {}
     for name, setting in SETTINGS.items():
         # A relative path in the file starts from the file's folder, and any other from the working folder.
@@ -318,7 +323,10 @@ def _given(flags: Mapping[str, object]) -> dict[str, Any]:
 
 
 def resolve(flags: Mapping[str, object]) -> Settings:
-    return with_defaults(_given(flags))
+    settings = with_defaults(_given(flags))
+    if settings.data_must_exist and not os.path.isdir(settings.data):
+        raise StoreError(f"There is no folder {settings.data}. Mount its disk, or create it.")
+    return settings
 
 
 def with_defaults(given: Given) -> Settings:

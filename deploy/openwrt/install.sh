@@ -13,17 +13,26 @@ fail() {
 	exit 1
 }
 
+# For the zone that the UCI option $1 names.
+zone_packages() {
+	region=$(uci -q get "$1" | cut -d/ -f1 | awk '{ print tolower($0) }')
+	case $region in
+	africa | america | asia | atlantic | europe | indian | pacific) echo "zoneinfo-$region" ;;
+	australia) echo zoneinfo-australia-nz ;;
+	"" | utc | etc) ;;
+	*) echo zoneinfo-all ;;
+	esac
+}
+
 packages() {
 	# OpenWrt splits up Python's standard library. python3-urllib brings the email package, which newer feeds lack by name.
 	echo python3-light python3-codecs python3-ctypes python3-openssl python3-sqlite3 python3-urllib python3-pynacl
 	[ ! -d "$bundle/lib/falcon" ] || echo python3-asyncio python3-logging python3-uuid python3-xml
-	region=$(uci -q get 'system.@system[0].zonename' | cut -d/ -f1 | awk '{ print tolower($0) }')
-	case $region in
-	africa | america | asia | atlantic | europe | indian | pacific) echo zoneinfo-core "zoneinfo-$region" ;;
-	australia) echo zoneinfo-core zoneinfo-australia-nz ;;
-	"" | utc | etc) echo zoneinfo-core ;;
-	*) echo zoneinfo-all ;;
-	esac
+	echo zoneinfo-core
+	{
+		zone_packages 'system.@system[0].zonename'
+		zone_packages qinglong.main.timezone
+	} | sort -u
 }
 
 install_packages() {
@@ -45,6 +54,8 @@ case ${1:-} in
 esac
 # A bundle for another Python, or a full disk, must not cost us the one that works.
 "$bundle/bin/qinglong" --version
+was_disabled=
+[ ! -x /etc/init.d/qinglong ] || /etc/init.d/qinglong enabled || was_disabled=1
 if [ "$bundle" != "$home" ]; then
 	rm -rf "$home.new"
 	cp -R "$bundle" "$home.new" || {
@@ -66,6 +77,10 @@ done
 rm -f /lib/upgrade/keep.d/qinglong
 [ -f /etc/config/qinglong ] || cp "$files/etc/config/qinglong" /etc/config/
 
+if [ -n "$was_disabled" ]; then
+	echo "Installed. The service stays off, as it was disabled. To start it: service qinglong enable; service qinglong start"
+	exit
+fi
 /etc/init.d/qinglong enable
 /etc/init.d/qinglong start
 echo "Installed. 'qinglong health' says whether it is serving, and 'logread -e qinglong' shows its log."

@@ -1,6 +1,7 @@
 """The installer, init script and sysupgrade hook, under BusyBox, in a root with stand-ins for procd, uci and opkg."""
 
 import json
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -12,6 +13,7 @@ import pytest
 from deploy.bundle import pack
 from tests.bench.bundle_site import bare_python
 from tests.deploy.sandbox import python_files, read_only
+from tests.support.site import ROOT
 from tests.support.waiting import wait_for
 
 HERE = Path(__file__).parent
@@ -71,9 +73,26 @@ class Router:
         return said.strip()
 
     def install(self, archive):
-        shutil.copy(archive, self.path("/tmp/bundle.tar.gz"))
-        self.run("cd /tmp && tar xzf bundle.tar.gz && qinglong-*/openwrt/install.sh && rm -r qinglong-*")
+        self.run_installer(archive)
         self.wait_until_serving()
+
+    def run_installer(self, archive):
+        """With the manual's own command."""
+        shutil.copy(archive, self.path("/tmp/bundle.tar.gz"))
+        command = re.search("ssh root@router '(.+)'", (ROOT / "docs/deployment.md").read_text())[1]
+        said = self.run(f"({command}) </tmp/bundle.tar.gz")
+        assert "Installed." in said
+        return said
+
+    def restart(self):
+        said = self.run("/etc/init.d/qinglong restart")
+        self.wait_until_serving()
+        return said
+
+    def unpack_from(self, other):
+        """What `kept_by` left on the other."""
+        shutil.copy(other.path("/tmp/kept.tar.gz"), self.path("/tmp"))
+        self.run("tar xzf /tmp/kept.tar.gz -C /")
 
     def wait_until_serving(self):
         log = self.path("/tmp/log")
@@ -168,7 +187,13 @@ def test_uci_settings_reach_the_service_and_the_shell(flash, archive):
     said = router.run("/etc/init.d/qinglong restart")
     assert "there is no folder /mnt/my" in said
     assert "no data for the zone Mars/Olympus" in said
-    assert router.attempt("qinglong health")[0] == 1
+    # A store that was made now would hide the one on the disk.
+    for command in ("health", "token create --role observer"):
+        assert router.attempt(f"qinglong {command}") == (
+            1,
+            f"qinglong: There is no folder {data}. Mount its disk, or create it.\n",
+        )
+    router.run("qinglong token create --role observer --data /tmp/another")
 
     # The disk comes, and nothing tells procd.
     router.configure(data=data)
@@ -182,6 +207,7 @@ def test_uci_settings_reach_the_service_and_the_shell(flash, archive):
     settings = tomllib.loads(router.path("/etc/qinglong/settings.toml").read_text())
     assert settings == {
         "data": data,
+        "data_must_exist": True,
         "timezone": "Etc/GMT-8",
         "listen": "127.0.0.1:5701",
         "max_jobs": "2",
@@ -222,6 +248,71 @@ def test_a_store_in_a_folder_of_the_users_choice_comes_back(flash, archive):
     assert "已更新" in upgraded.run("qinglong run ddns")
 
 
+def test_a_refused_sysupgrade_keeps_a_snapshot_that_is_the_only_copy(flash, archive):
+    router, upgraded = flash(), flash()
+    router.install(archive("headless"))
+    router.add_tasks()
+    router.kept_by("sysupgrade")
+    upgraded.unpack_from(router)
+    upgraded.configure(sysupgrade_kib=1)
+    assert upgraded.attempt("sysupgrade >/dev/null")[0] == 1
+    upgraded.run("/usr/lib/qinglong/openwrt/install.sh")
+    upgraded.wait_until_serving()
+    assert "已更新" in upgraded.run("qinglong run ddns")
+
+
+def test_a_configuration_backup_fills_only_an_empty_store_and_holds_no_program(flash, archive):
+    router, new_router = flash(), flash()
+    router.install(archive("headless"))
+    router.add_tasks()
+    kept = {name for name in router.kept_by("sysupgrade -b") if "qinglong" in name}
+    assert {name.rpartition("/")[0] for name in kept} == {"etc/config", "etc/qinglong", "srv/qinglong"}
+    assert not router.path("/etc/qinglong/sysupgrade.tar.gz").exists()
+
+    new_router.install(archive("headless"))
+    new_router.unpack_from(router)
+    new_router.restart()
+    assert "已更新" in new_router.run("qinglong run ddns")
+
+    new_router.run("qinglong delete ddns")
+    new_router.unpack_from(router)
+    advice = re.search("run: (.+)", new_router.restart())[1]
+    assert "ddns" not in new_router.run("qinglong tasks")
+    assert "ddns" in new_router.run(f"/etc/init.d/qinglong stop && {advice} && qinglong tasks")
+
+
+def test_a_store_that_stays_behind_is_named_and_can_be_brought_along(flash, archive):
+    router = flash()
+    router.install(archive("headless"))
+    router.add_tasks()
+    router.run("sysupgrade -b >/dev/null && qinglong delete slow && mkdir /mnt/store")
+    router.configure(data="/mnt/store")
+    advice = re.search("/srv/qinglong do not run.*run: (.+)", router.restart())[1]
+    router.run(f"/etc/init.d/qinglong stop && {advice}")
+    assert router.restart() == ""
+    assert [task["taskId"] for task in json.loads(router.run("qinglong tasks --json"))["tasks"]] == ["ddns", "stubborn"]
+
+
+def test_a_link_to_the_stores_disk_is_kept(flash, archive):
+    router, upgraded = flash(), flash()
+    router.run("mkdir /srv /mnt/store && ln -s /mnt/store /srv/qinglong")
+    router.install(archive("headless"))
+    assert "etc/qinglong/sysupgrade.tar.gz" not in router.kept_by("sysupgrade")
+    upgraded.unpack_from(router)
+    assert upgraded.run("readlink /srv/qinglong") == "/mnt/store"
+
+
+def test_the_installer_fetches_the_settings_zone_and_leaves_a_disabled_service_off(flash, archive):
+    router = flash()
+    router.install(archive("headless"))
+    router.configure(timezone="Asia/Shanghai")
+    router.run("/etc/init.d/qinglong disable")
+    assert "stays off" in router.run_installer(archive("headless"))
+    assert {"zoneinfo-america", "zoneinfo-asia"} <= set(router.path("/etc/packages").read_text().split())
+    assert router.run("ls /etc/rc.d") == ""
+    assert router.attempt("qinglong health")[0] == 1
+
+
 def test_sysupgrade_never_endangers_the_routers_own_settings(flash, archive):
     router = flash()
     router.install(archive("edge"))
@@ -233,7 +324,9 @@ def test_sysupgrade_never_endangers_the_routers_own_settings(flash, archive):
         assert kept.index("etc/shadow") < kept.index("etc/qinglong/sysupgrade.tar.gz")
         assert {"etc/qinglong/backup.tar.gz", "srv/qinglong/qinglong.db", "srv/qinglong/reserve"}.isdisjoint(kept)
 
-    router.run("mkdir /srv/qinglong/imported && mv /etc/qinglong/backup.tar.gz /srv/qinglong/imported/large")
+    router.run("mv /etc/qinglong/backup.tar.gz /srv/qinglong/large")
+    assert router.attempt("sysupgrade -o >/dev/null")[0] == 1
+    router.run("mkdir /srv/qinglong/imported && mv /srv/qinglong/large /srv/qinglong/imported/")
     status, said = router.attempt("sysupgrade >/tmp/kept.tar.gz")
     assert (status, router.path("/tmp/kept.tar.gz").read_bytes()) == (1, b"")
     assert "more than 3072 could cost the router its own settings" in said

@@ -3,16 +3,32 @@
 # We use no file in keep.d: -c ignores those, and they would be sorted in among the router's own.
 
 QINGLONG_SNAPSHOT=/etc/qinglong/sysupgrade.tar.gz
-QINGLONG_FILES="/etc/init.d/qinglong /etc/rc.d/K10qinglong /etc/rc.d/S99qinglong /lib/upgrade/qinglong.sh
-	/usr/bin/qinglong /usr/lib/qinglong/ /etc/qinglong/"
+QINGLONG_PROGRAM="/etc/init.d/qinglong /etc/rc.d/K10qinglong /etc/rc.d/S99qinglong /lib/upgrade/qinglong.sh
+	/usr/bin/qinglong /usr/lib/qinglong/"
 
 qinglong_device() {
-	df -P "$1" | awk 'NR == 2 { print $1 }'
+	df -P "$1" 2>/dev/null | awk 'NR == 2 { print $1 }'
+}
+
+# df names the same flash in one way under /, and in another under /overlay.
+qinglong_is_on_flash() {
+	local device
+	device=$(qinglong_device "$data")
+	[ "$device" = "$(qinglong_device /etc)" ] || [ "$device" = "$(qinglong_device /overlay)" ]
+}
+
+# Without a link that leads to another disk, the service would not find its store there.
+qinglong_links_to_data() {
+	local path="$data"
+	while [ "$path" != "${path%/*}" ]; do
+		[ ! -L "$path" ] || printf '%s\n' "$path"
+		path=${path%/*}
+	done
 }
 
 # LuCI does not show what sysupgrade prints, so it goes to the log too.
 qinglong_stop() {
-	rm -f "$QINGLONG_SNAPSHOT" "$ours" "$ours.all"
+	rm -f "$ours" "$ours.all"
 	logger -s -t qinglong -p daemon.err "sysupgrade stopped, because $1"
 	echo "To go on without qinglong, copy a 'qinglong backup' off the router and remove /lib/upgrade/qinglong.sh." >&2
 	exit 1
@@ -20,6 +36,8 @@ qinglong_stop() {
 
 # A live database that is copied file by file can tear. So we hand over a snapshot, which the init script restores.
 qinglong_snapshot() {
+	# When sysupgrade exits, its archive holds the snapshot. One left here would go stale, and be restored some day.
+	trap 'rm -f "$QINGLONG_SNAPSHOT"' EXIT
 	# Standard output may be the archive itself.
 	/usr/bin/qinglong backup --data "$data" --without-history "$QINGLONG_SNAPSHOT" >&2 ||
 		qinglong_stop "the store in $data would be lost."
@@ -30,19 +48,26 @@ qinglong_snapshot() {
 # Leaves the router's own files in the list $1, and moves ours to $ours. With -c or -o, sysupgrade has listed some.
 qinglong_part_files() {
 	# shellcheck disable=SC2086 # It is a list of paths.
-	find $QINGLONG_FILES \( -type f -o -type l \) >>"$ours.all" 2>/dev/null
+	find $QINGLONG_PROGRAM /etc/qinglong/ \( -type f -o -type l \) >>"$ours.all" 2>/dev/null
 	: >"$ours"
 	DATA=$data OURS=$ours awk '
 		function within(prefix) { return index($0, prefix) == 1 }
 		BEGIN { data = ENVIRON["DATA"] "/" }
 		seen[$0]++ || $0 == "/etc/qinglong/backup.tar.gz" || $0 == data "reserve" { next }
 		within(data "qinglong.db") || within(data "logs/") || within(data "run/") { next }
-		FILENAME == ARGV[1] || within(data "projects/") || within(data "imported/") || within(data "homes/") {
+		FILENAME == ARGV[1] || within(data) {
 			print >ENVIRON["OURS"]
 			next
 		}
 		{ print }
 	' "$ours.all" "$1" >"$1.own" && mv "$1.own" "$1"
+}
+
+# A backup may be unpacked over a later version, and the two would be mixed.
+qinglong_leave_out_program() {
+	# shellcheck disable=SC2086 # It is a list of paths.
+	printf '%s\n' $QINGLONG_PROGRAM | grep -v -F -f - "$ours" >"$ours.all"
+	mv "$ours.all" "$ours"
 }
 
 # On x86 and others, the archive is copied onto a boot partition of 16 MiB, and nothing checks that it fitted.
@@ -62,14 +87,24 @@ qinglong_keep() {
 	data=${data%/}
 	: >"$ours.all"
 	if [ "${CONF_BACKUP_LIST:-0}" = 0 ] && [ -f "$data/qinglong.db" ]; then
-		# One from an earlier backup is stale. A store on another disk needs none.
+		# One that was never restored is older than this store. A store on another disk needs none.
 		rm -f "$QINGLONG_SNAPSHOT"
-		[ "$(qinglong_device "$data")" != "$(qinglong_device /etc)" ] || qinglong_snapshot
+		if qinglong_is_on_flash; then
+			qinglong_snapshot
+		fi
 	fi
-	[ ! -f "$QINGLONG_SNAPSHOT" ] || find "$data/" -maxdepth 1 \( -name .qinglong-keep -o -name 'mcp-*' \) >>"$ours.all"
+	if [ -f "$QINGLONG_SNAPSHOT" ]; then
+		find "$data/" -maxdepth 1 \( -name .qinglong-keep -o -name 'mcp-*' \) >>"$ours.all"
+	else
+		qinglong_links_to_data >>"$ours.all"
+	fi
 	qinglong_part_files "$1" || qinglong_stop "the list of files to keep could not be written."
-	# A backup that is only downloaded may have any size.
-	[ "${CONF_BACKUP_LIST:-0}" != 0 ] || [ -n "${CONF_BACKUP:-}" ] || qinglong_check_size
+	if [ -n "${CONF_BACKUP:-}" ]; then
+		# It is only downloaded, so it may have any size.
+		qinglong_leave_out_program
+	elif [ "${CONF_BACKUP_LIST:-0}" = 0 ]; then
+		qinglong_check_size
+	fi
 	# Ours come last, so that an archive that is cut short loses them first.
 	cat "$ours" >>"$1"
 	rm -f "$ours" "$ours.all"
