@@ -169,6 +169,8 @@ class Executor:
 
     def forget_owner(self, owner_id: str) -> None:
         """Call after `end_stray` for each of its attempts."""
+        # An install of packages is an owner too, and its child has the same name.
+        self.order(lambda: remove_temporary_folder(self._folder, owner_id))
         self.order(lambda: pidfile.discard(self._folder, owner_id))
 
     def end_stray(self, key: AttemptKey, leader: Identity | None, result: Result | None) -> None:

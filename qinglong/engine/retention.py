@@ -6,6 +6,7 @@ Each has its own share, so that none can push out another. store/retention/ deci
 from collections.abc import Callable, Iterator
 
 from qinglong.engine.timer import Timer
+from qinglong.process.temporary import remove_tree_soon
 from qinglong.store.base import Store
 from qinglong.store.folder import DataFolder
 from qinglong.store.retention.audit_records import AuditTrimmer
@@ -67,5 +68,5 @@ class Retention(Timer):
         yield from trim_runs(store, self._revisions, int(self._room * RUN_SHARE))
         yield from trim_logs(store, int(self._room * LOG_SHARE), self._running_log_bytes())
         yield from self._audit.trim()
-        remove_leftovers(store, self._folder)
+        remove_leftovers(store, self._folder, remove_tree_soon)
         store.keep_reserve()

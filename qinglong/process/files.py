@@ -17,8 +17,7 @@ _READ_AS_IT_IS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 def return_file_stem(folder: DataFolder, name: str, is_confined: bool) -> str:
     """Where the files of the launch of that name are, but for their suffixes."""
-    # With the dot, they are safe from a child's own `rm $TMPDIR/*`.
-    return f"{temporary_folder(folder, name)}/.qinglong" if is_confined else f"{folder.run}/{name}"
+    return f"{temporary_folder(folder, name)}/qinglong" if is_confined else f"{folder.run}/{name}"
 
 
 class ReturnFiles:

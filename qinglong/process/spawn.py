@@ -16,6 +16,7 @@ from qinglong.process.launch import Confinement, Launch, StartError
 from qinglong.process.location import StoreLocation
 from qinglong.process.mounts import Mounts
 from qinglong.process.table import RLIMIT_LOCKS, Marker, identify, read_proc
+from qinglong.process.temporary import tmpdir_in
 from qinglong.process.users import User, expand_home, find_user, service_user
 from qinglong.store.folder import DataFolder
 from qinglong.store.places import homes_folder, projects_folder
@@ -93,7 +94,7 @@ class Spawner:
         if launch.confinement:
             cell = child.cell = self._make_cell(launch, launch.confinement)
             user, workdir = (cell.user or self._me)._replace(home=cell.layout.home), cell.layout.workdir
-            own_variables = {"TMPDIR": cell.layout.temporary, **(_GIT_TRUSTS_ANY_OWNER if cell.user else {})}
+            own_variables = {"TMPDIR": tmpdir_in(cell.layout.temporary), **(_GIT_TRUSTS_ANY_OWNER if cell.user else {})}
         else:
             user = find_user(launch.user) if launch.user else self._me
             workdir, own_variables = expand_home(launch.workdir, user.home), {}

@@ -1,4 +1,4 @@
-"""The TMPDIR of a sandboxed child, which also holds its return files."""
+"""The temporary folder of a sandboxed child, which holds its return files and its TMPDIR."""
 
 import errno
 import os
@@ -15,8 +15,16 @@ def temporary_folder(folder: DataFolder, name: str) -> str:
     return os.path.join(folder.run, f"{name}.tmp")
 
 
+def tmpdir_in(temporary: str) -> str:
+    """A folder apart, so that a child that empties it keeps its return files."""
+    return os.path.join(temporary, "tmp")
+
+
 def remove_temporary_folder(folder: DataFolder, name: str) -> None:
-    remove_tree_soon(temporary_folder(folder, name))
+    path = temporary_folder(folder, name)
+    with suppress(OSError):
+        os.rmdir(tmpdir_in(path))
+    remove_tree_soon(path)
 
 
 def remove_tree_soon(path: str) -> None:

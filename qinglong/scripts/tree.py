@@ -45,8 +45,13 @@ class Tree:
                 is_new = True
         descriptor = os.open(name, _READ | os.O_DIRECTORY, dir_fd=parent)
         if is_new:
-            _give(descriptor, os.stat(self._data_folder.path))
+            _give(descriptor, self._owner_for(parent))
         return descriptor
+
+    def _owner_for(self, parent: int) -> os.stat_result:
+        """What is new in a folder goes to that folder's user, who may be the jobs', or else to the service's."""
+        status = os.fstat(parent)
+        return status if status.st_uid != 0 else os.stat(self._data_folder.path)
 
     def status(self, path: str) -> os.stat_result | None:
         """Of the link itself, if it is one. None if there is nothing."""
@@ -72,7 +77,7 @@ class Tree:
                     if modified is not None:
                         os.utime(descriptor, (modified, modified))
                     # A job may change the mode and times only of a file that is its own.
-                    _give(descriptor, self.status(path) or os.stat(self._data_folder.path))
+                    _give(descriptor, self.status(path) or self._owner_for(parent))
                     os.fsync(descriptor)
                 os.rename(_PARTIAL, os.path.basename(path), src_dir_fd=parent, dst_dir_fd=parent)
             except BaseException:

@@ -231,7 +231,9 @@ class Import:
         has_new_scripts = False
         if self._moves:
             _make_folder(folder, os.path.dirname(destination.layout().tree))
-            self._moves.for_each_path(folder.give_to_owner)
+            scripts = places.script_folder(folder, destination.project)
+            may_be_the_jobs = destination.layout().is_in_project and os.path.isdir(scripts)
+            self._moves.for_each_path(lambda path: folder.give_to_owner(path, of=scripts if may_be_the_jobs else None))
             has_new_scripts = self._moves.make()
         is_to_share = has_new_scripts and tx.store.clustered and destination.layout().is_in_project
         if is_to_share and (unshared := replica.share(tx, folder, destination.project)):

@@ -80,9 +80,9 @@ class DataFolder:
                     return mount.kind
         return "of unknown type"
 
-    def give_to_owner(self, path: str) -> None:
-        """What root creates in a service's folder must stay usable by that service."""
-        folder = os.stat(self.path)
+    def give_to_owner(self, path: str, of: str | None = None) -> None:
+        """What root creates in a service's folder must stay usable by that service, or by the owner `of` one in it."""
+        folder = os.stat(of or self.path)
         if os.geteuid() == 0 and folder.st_uid != 0:
             os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
 

@@ -244,8 +244,9 @@ def test_leftover_files_in_run_go_and_those_in_use_stay(site):
     in_use = set(os.listdir(site.folder.run))
     site.write("data/run/0123456789abcdef-a6.out", "A=1")
     os.mkfifo(site.folder.fifo("0123456789abcdef"))
+    site.write("data/run/0123456789abcdef-a9.tmp/tmp/half-removed", "")
     tidy(site, 64 * MIB)
-    assert set(os.listdir(site.folder.run)) == in_use
+    wait_for(lambda: set(os.listdir(site.folder.run)) == in_use)
     listener.close()
 
 

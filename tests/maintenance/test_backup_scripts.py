@@ -27,6 +27,18 @@ def names_in(backup):
         return set(archive.getnames())
 
 
+def test_a_job_owns_its_projects_files_after_a_restore_and_after_a_put(site):
+    command = "touch state new && cp -p new state && chmod +x * && tar cf $TMPDIR/a . && tar xf $TMPDIR/a"
+    site.apply(f"tasks.own = {{ run = '{command}', workdir = '@project', sandbox = true }}")
+    site.cli("run", "own")
+    backup, _ = back_up(site)
+    site.installation.close()
+    site.cli("restore", "--replace", backup)
+    site.cli("run", "own")
+    site.cli("script", "put", "tools/a.sh", "-", input="true")
+    site.cli("run", "own")
+
+
 def test_tasks_run_after_a_restore_into_another_data_folder(site, make_site):
     put(site, "工具/a.sh", "#!/bin/sh\ncat ../state")
     put(site, "state", "kept")

@@ -18,6 +18,24 @@ def test_scripts_go_to_the_project_and_the_task_file_does_not(site, tmp_path):
     assert os.listdir(task_file(site).parent) == ["tasks.toml"]
 
 
+def test_a_job_owns_the_scripts_of_every_import(site, tmp_path):
+    source = make_folder(tmp_path)
+    site.apply("tasks.own = { run = 'touch -d 2001-01-01 . *.py */*.js', workdir = '@project', sandbox = true }")
+    import_panel(site, source)
+    site.cli("run", "own")
+    next(source.rglob("tea.py")).with_name("later.py").write_text("")
+    import_panel(site, source)
+    site.cli("run", "own")
+    assert (scripts(site) / "later.py").stat().st_mtime < 10**9
+
+
+def test_a_private_script_stays_private(site, tmp_path):
+    source = make_folder(tmp_path)
+    next(source.rglob("tea.py")).chmod(0o700)
+    import_panel(site, source, "--into", "shared")
+    assert (site.root / "shared/data/scripts/tea.py").stat().st_mode & 0o777 == 0o700
+
+
 def test_no_sandbox_is_remembered_and_stays_out_of_the_project(site, tmp_path):
     source = make_folder(tmp_path)
     import_panel(site, source, "--no-sandbox")

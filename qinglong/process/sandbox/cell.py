@@ -154,6 +154,8 @@ class Cell:
             # To be run, a program need only be readable.
             usable=writable + readable if is_about_its_program else writable,
             store=self._system.store_paths,
+            may_grant=lambda path, is_writable: not self._system.protected.exposed_by(path, is_writable),
+            has_other_user=self.user is not None,
             hides_files=not self._host.landlock,
             has_network=self._limits.has_network,
             closed_ports=self._closed_ports,

@@ -13,7 +13,7 @@ from qinglong.process.sandbox.cell import Cell, Layout
 from qinglong.process.sandbox.grants import unavailable
 from qinglong.process.sandbox.host import JOB_UIDS, Host
 from qinglong.process.sandbox.system import SystemFiles
-from qinglong.process.temporary import temporary_folder
+from qinglong.process.temporary import temporary_folder, tmpdir_in
 from qinglong.process.users import User, expand_home, find_user
 from qinglong.store import places
 from qinglong.store.folder import DataFolder
@@ -28,11 +28,16 @@ class Cells:
     def make(self, launch: Launch, confinement: Confinement) -> Cell:
         """Touches only the data folder."""
         layout = self._layout(launch, confinement)
-        for folder in layout.own_folders:
+        tmpdir = tmpdir_in(layout.temporary)
+        for folder in (*layout.own_folders, tmpdir):
             self._make_folder(folder)
         user = self._user_of(launch, layout.home)
         if user:
-            os.chown(layout.temporary, user.uid, user.gid)
+            for folder in (layout.temporary, tmpdir):
+                os.chown(folder, user.uid, user.gid, follow_symlinks=False)
+            scripts = places.script_folder(self._folder, confinement.project)
+            if user.uid in JOB_UIDS and layout.area == scripts and not layout.named:
+                _hand_over(scripts, user)
         return Cell(self._host, self._system, layout, user, confinement.has_network, self._closed_ports)
 
     def _layout(self, launch: Launch, confinement: Confinement) -> Layout:
@@ -96,6 +101,20 @@ class Cells:
             return User(name=str(store.st_uid), home=home, uid=store.st_uid, gid=store.st_gid, groups=[])
         uid = job_uid(home)
         return User(name="sandbox", home=home, uid=uid, gid=uid, groups=[])
+
+
+def _hand_over(scripts: str, user: User) -> None:
+    """Once, for what an import or a restore has put there: a job may change the mode and times only of its own files.
+
+    Files that we add later take their folder's owner.
+    """
+    if os.stat(scripts).st_uid == user.uid:
+        return
+    for _, folders, files, parent in os.fwalk(scripts):
+        for name in (*folders, *files):
+            with suppress(OSError):
+                os.chown(name, user.uid, user.gid, dir_fd=parent, follow_symlinks=False)
+    os.chown(scripts, user.uid, user.gid)
 
 
 def job_uid(home: str) -> int:

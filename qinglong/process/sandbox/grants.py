@@ -61,19 +61,22 @@ class Protected:
         code = (package, sys.executable, *sys.path, *search_path, "/etc/passwd")
         self._code = [os.path.realpath(path) for path in code]
 
-    def check(self, grant: Grant) -> None:
-        path = grant.real_path
+    def exposed_by(self, path: str, is_writable: bool) -> str | None:
         if any(is_within(path, each) or is_within(each, path) for each in self.store):
-            what = "the service's store, keys or settings"
-        elif grant.is_writable and is_within(self.home, path):
-            what = "the home of the service's user"
-        elif grant.is_writable and (
+            return "the service's store, keys or settings"
+        if is_writable and is_within(self.home, path):
+            return "the home of the service's user"
+        if is_writable and (
             any(is_within(each, path) for each in self._code) or any(is_within(path, each) for each in self._libraries)
         ):
-            what = "programs that run outside the sandbox"
-        else:
-            return
-        raise unavailable(f"Its sandbox cannot include {grant.path}, which would expose {what}. Use another folder.")
+            return "programs that run outside the sandbox"
+        return None
+
+    def check(self, grant: Grant) -> None:
+        if what := self.exposed_by(grant.real_path, grant.is_writable):
+            raise unavailable(
+                f"Its sandbox cannot include {grant.path}, which would expose {what}. Use another folder."
+            )
 
 
 def outermost(grants: Iterable[Grant]) -> list[Grant]:

@@ -142,7 +142,7 @@ def _target_of(request: _Request) -> tuple[str, int]:
     if not path:
         raise FileNotFoundError(errno.ENOENT, path)
     start = f"{process}/cwd" if folder == _AT_FDCWD else f"{process}/fd/{folder}"
-    return os.path.join(start, re.sub("^/proc/self/", f"{process}/", path)), request.number(position + 1)
+    return os.path.join(start, re.sub("^/proc/self/|^/dev/(?=fd/)", f"{process}/", path)), request.number(position + 1)
 
 
 def _reply(listener: int, request: _Request, value: int = 0, error: int = 0, flags: int = 0) -> None:

@@ -2,14 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from qinglong.process.mounts import is_within
 
 _REFUSED = r"(?i)permission denied|operation not permitted|read-only file system|\bE(?:ACCES|PERM|ROFS)\b"
 _MISSING = r"(?i)no such file|not found|directory nonexistent|\bENOENT\b"
-_OFFLINE = r"(?i)resolv|getaddrinfo|EAI_AGAIN|connect|socket|network|bad address"
+_OFFLINE = r"(?i)(?:not|to) resolve|resolving|name resolution|getaddrinfo|EAI_AGAIN|connect|socket|network|bad address"
+_SOCKET_CALL = r"(?i)\b(?:connect|socket|listen)\b"
+_NOT_PERMITTED = r"(?i)operation not permitted|\bEPERM\b"
+_MODE_OR_TIMES = r"(?i)chmod|utime|copy(?:file|mode|stat)|(?:chang|preserv|sett)ing (?:permissions|times)"
+_CREATING = r"(?i)\b(?:create|mkdir|touch)\b"
 _PYENV = r"pyenv:\scannot\srehash"
 # A path with a slash in it, but not the tail of a URL, nor the program that starts a line such as "/bin/sh: 1: ...".
 _PATH = r"""(?<=[\s'"`‘(=])[\w.~-]*/[^\s'"`’:,()]+"""
@@ -28,6 +32,10 @@ class View(NamedTuple):
     usable: Sequence[str]
     #: What no grant may include.
     store: Sequence[str]
+    #: Whether the owner could name that path, to read it or to write there.
+    may_grant: Callable[[str, bool], bool]
+    #: It is not the service's user, so it can write to files that it does not own.
+    has_other_user: bool
     #: What it may not use seems not to exist.
     hides_files: bool
     has_network: bool
@@ -42,25 +50,27 @@ def explain(output: str, view: View) -> str | None:
     if "SemLock(" in output and "/dev/shm" not in view.usable:
         return _NO_SHARED_MEMORY
     for line in reversed(output.splitlines()):
-        is_refused = bool(re.search(_REFUSED, line))
-        if is_refused or (view.hides_files and re.search(_MISSING, line)):
+        if re.search(_REFUSED, line) or (view.hides_files and re.search(_MISSING, line)):
             paths = re.findall(_PATH, line) or re.findall(r"^/[^\s:]+(?=: \D+$)", line)
-            if paths and (
-                said := _about_path(os.path.normpath(os.path.join(view.workdir, paths[-1])), is_refused, view)
-            ):
+            if paths and (said := _about_path(os.path.normpath(os.path.join(view.workdir, paths[-1])), line, view)):
                 return said
+    if view.has_other_user and re.search(_NOT_PERMITTED, output) and re.search(_MODE_OR_TIMES, output):
+        return "It can change the mode and times only of its own files, so have it remove the file and write a new one."
     if not view.has_network and re.search(f"{_OFFLINE}|Errno 13", output):
         return "Its sandbox has no network. To allow that, remove network = false from its sandbox."
-    if re.search(_REFUSED, output) and re.search("(?i)connect|socket|listen", output):
-        if any(str(port) in output for port in view.closed_ports):
-            return "Its sandbox refused it the port of the Cluster's database. That needs a task with no sandbox."
+    if not re.search(_REFUSED, output):
+        return None
+    if re.search("(?i)connect|socket", output) and any(str(port) in output for port in view.closed_ports):
+        return "Its sandbox refused it the port of the Cluster's database. That needs a task with no sandbox."
+    if re.search(_SOCKET_CALL, output):
         if view.closed_ports:
             return "Its sandbox may have refused it a unix socket or the database. That needs a task with no sandbox."
         return "Its sandbox may have refused it a unix socket or a low port. That needs a task with no sandbox."
     return None
 
 
-def _about_path(path: str, is_refused: bool, view: View) -> str | None:
+def _about_path(path: str, line: str, view: View) -> str | None:
+    is_refused = bool(re.search(_REFUSED, line))
     if re.search(r"\.sock(?:et)?$|\.s\.PGSQL|/bus$", path):
         return f"Its sandbox refused it the unix socket {path}. That needs a task with no sandbox."
     if any(is_within(path, folder) for folder in view.usable):
@@ -68,11 +78,19 @@ def _about_path(path: str, is_refused: bool, view: View) -> str | None:
     if any(is_within(path, each) for each in view.store):
         return f"Its sandbox refused it {path}, which belongs to the service. No sandbox can allow that."
     if any(is_within(path, folder) for folder in view.readable):
-        advice = f'The owner can allow that with sandbox = {{ write = ["{os.path.dirname(path)}"] }}.'
-        return f"Its sandbox lets it only read {path}. {advice}" if is_refused else None
+        return f"Its sandbox lets it only read {path}. {_how_to_allow(path, False, view)}" if is_refused else None
     own_files = " For temporary files, use $TMPDIR." if is_within(path, "/tmp") else ""
-    advice = (
-        f'The owner can allow reading with sandbox = {{ read = ["{path}"] }}, '
-        f'or writing with write = ["{os.path.dirname(path)}"].'
-    )
+    advice = _how_to_allow(path, not re.search(_CREATING, line), view)
     return f"Its sandbox {'refused it' if is_refused else 'does not show'} {path}.{own_files} {advice}"
+
+
+def _how_to_allow(path: str, may_be_a_read: bool, view: View) -> str:
+    """Only with grants that a start would accept."""
+    folder = os.path.dirname(path)
+    read = f'read = ["{path}"]' if may_be_a_read and view.may_grant(path, False) else None
+    write = f'write = ["{folder}"]' if view.may_grant(folder, True) else None
+    if read and write:
+        return f"The owner can allow reading with sandbox = {{ {read} }}, or writing with {write}."
+    if read or write:
+        return f"The owner can allow that with sandbox = {{ {read or write} }}."
+    return "No sandbox can allow that."

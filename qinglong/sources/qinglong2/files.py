@@ -184,7 +184,7 @@ class PanelFiles:
         if path:
             self._make_folder(os.path.dirname(target))
         size, found, tail = 0, False, b""
-        with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644 | mode & 0o111), "wb") as copy:
+        with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600 | mode & 0o155), "wb") as copy:
             while chunk:
                 size += copy.write(chunk)
                 if search and not found:

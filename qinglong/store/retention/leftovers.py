@@ -1,7 +1,8 @@
-"""Remove the files in run/ that belong to no process and no running attempt, as after a crash or a restore."""
+"""Remove what in run/ belongs to no process and no running attempt, as after a crash or a restore."""
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from qinglong.model.states import attempt_id
@@ -13,11 +14,10 @@ from qinglong.store.writes import retention
 _OF_ATTEMPT = re.compile(r"[0-9a-f]{16}-a\d+")
 
 
-def remove_leftovers(store: Store, folder: DataFolder) -> None:
+def remove_leftovers(store: Store, folder: DataFolder, remove_tree: Callable[[str], None]) -> None:
     # The folder before the store: an attempt is stored before it has any file.
     try:
-        with os.scandir(folder.run) as entries:
-            names = [entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)]
+        names = os.listdir(folder.run)
     except OSError:
         return
     stems = {name: name.partition(".")[0] for name in names}
@@ -34,4 +34,7 @@ def remove_leftovers(store: Store, folder: DataFolder) -> None:
         leftovers += [name for name in of_attempts if stems[name] not in running]
     for name in leftovers:
         with suppress(OSError):
-            os.unlink(os.path.join(folder.run, name))
+            try:
+                os.unlink(path := os.path.join(folder.run, name))
+            except IsADirectoryError:
+                remove_tree(path)

@@ -76,10 +76,13 @@ def test_after_a_crash_its_processes_and_files_are_cleared_away(site):
     wait_for(lambda: site.attempts(run_id) and site.log(run_id))
     pid, folder = site.log(run_id).split()
     server.kill()
+    # As an install of packages would leave them.
+    site.write("data/run/install-0123456789abcdef.jobs", "")
+    site.write("data/run/install-0123456789abcdef.tmp/tmp/a.whl", "")
     site.serve("--headless")
     site.wait(run_id)
     assert not is_running(int(pid))
-    wait_for(lambda: not os.path.exists(folder))
+    wait_for(lambda: not os.path.exists(folder) and not list(site.data.glob("run/install-*")))
 
 
 @pytest.mark.parametrize("kind", ["plain", "router"])

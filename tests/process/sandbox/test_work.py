@@ -1,6 +1,7 @@
 """Ordinary work needs no settings, and a refusal says how to allow what was refused."""
 
 import http.server
+import os
 import shutil
 import ssl
 import subprocess
@@ -32,6 +33,19 @@ def test_home_is_kept_and_tmpdir_is_emptied(host):
     assert host.output("cat ~/note; ls -A $TMPDIR") == "kept\n"
 
 
+def test_it_can_change_the_mode_of_a_file_that_it_has_open(host):
+    assert host.output("exec 7> open; chmod 640 /dev/fd/7; stat -c %a open") == "640\n"
+
+
+def test_it_is_told_why_it_cannot_change_the_mode_of_a_file_of_roots(host):
+    (work := host.folder("of-root")).joinpath("old").write_text("")
+    if host.kind not in ("plain", "router") or os.geteuid() != 0:
+        pytest.skip("needs a user of its own")
+    for command in ("chmod +x old", "touch -d 2001-01-01 old", "touch new; cp -p new old"):
+        assert "only of its own files" in host.run(command, workdir=work).detail
+    host.output("rm old; cp -p new old", workdir=work)
+
+
 def test_it_works_in_the_owners_folder_and_uses_what_is_granted(host):
     work, read, write = (host.folder(name) for name in ("work", "read", "write"))
     (read / "in").write_text("given\n")
@@ -47,7 +61,7 @@ def test_outputs_and_secrets_pass(host):
         [tasks.flow]
         sandbox = true
         workdir = "@project"
-        steps.a = { run = 'echo "N=${#CK}" >> $QINGLONG_OUTPUT; rm -rf $TMPDIR/*; echo $CK', secrets = ["CK"] }
+        steps.a = { run = 'echo "N=${#CK}" >> $QINGLONG_OUTPUT; rm -rf $TMPDIR; echo $CK', secrets = ["CK"] }
         steps.b = { run = 'echo $N', needs = ["a"] }
     """)
     run_id = host.site.execute("flow")
@@ -108,9 +122,10 @@ def test_curl_with_tls_and_a_name(host):
 def test_a_refusal_names_the_path_and_how_to_allow_it(host):
     (file := host.folder("elsewhere") / "f").write_text("#!/bin/sh\n")
     file.chmod(0o755)
-    for command in (f"cat {file}", ["python3", "-c", f"open('{file}')"], f"echo > {file}", [str(file)]):
+    for command in (f"cat {file}", ["python3", "-c", f"open('{file}')"], [str(file)]):
         ran = host.run(command)
         assert f'sandbox = {{ read = ["{file}"] }}' in ran.detail, ran
+    assert f'sandbox = {{ write = ["{file.parent}"] }}' in host.run(f"echo > {file}").detail
     assert f'write = ["{file.parent}"]' in host.run(f"echo > {file}", sandbox=f"{{ read = ['{file}'] }}").detail
 
 
