@@ -63,10 +63,6 @@ class Tab:
 
         wait_for(is_idle, "the page to settle")
 
-    def wait_for_calls(self, more, part=""):
-        wanted = len(self.calls(part)) + more
-        wait_for(lambda: len(self.calls(part)) >= wanted, f"{more} more requests")
-
     def hold(self, pattern):
         """Keeps back the next request that matches. The function returned waits for it, and gives its route."""
         held = []

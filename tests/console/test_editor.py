@@ -210,8 +210,8 @@ def test_a_redraw_or_a_check_does_not_break_a_chinese_composition(site, open_tab
     def compose(control, syllables, word):
         control.focus()
         for text in (syllables[:1], syllables):
-            keyboard.send("Input.imeSetComposition", {"text": text, "selectionStart": 1, "selectionEnd": 1})
-            tab.wait_for_calls(1, "check")
+            with tab.page.expect_request("**/check"):
+                keyboard.send("Input.imeSetComposition", {"text": text, "selectionStart": 1, "selectionEnd": 1})
         keyboard.send("Input.insertText", {"text": word})
 
     tab.page.get_by_label("命令").fill("true")
