@@ -79,6 +79,7 @@ rm -f /lib/upgrade/keep.d/qinglong
 
 if [ -n "$was_disabled" ]; then
 	echo "Installed. The service stays off, as it was disabled. To start it: service qinglong enable; service qinglong start"
+	[ ! -f /etc/qinglong/sysupgrade.tar.gz ] || echo "Its tasks and secrets come back from the snapshot when it starts."
 	exit
 fi
 /etc/init.d/qinglong enable

@@ -45,13 +45,8 @@ class Tree:
                 is_new = True
         descriptor = os.open(name, _READ | os.O_DIRECTORY, dir_fd=parent)
         if is_new:
-            _give(descriptor, self._owner_for(parent))
+            _give(descriptor, os.fstat(parent), os.stat(self._data_folder.path))
         return descriptor
-
-    def _owner_for(self, parent: int) -> os.stat_result:
-        """What is new in a folder goes to that folder's user, who may be the jobs', or else to the service's."""
-        status = os.fstat(parent)
-        return status if status.st_uid != 0 else os.stat(self._data_folder.path)
 
     def status(self, path: str) -> os.stat_result | None:
         """Of the link itself, if it is one. None if there is nothing."""
@@ -77,7 +72,7 @@ class Tree:
                     if modified is not None:
                         os.utime(descriptor, (modified, modified))
                     # A job may change the mode and times only of a file that is its own.
-                    _give(descriptor, self.status(path) or self._owner_for(parent))
+                    _give(descriptor, self.status(path), os.fstat(parent), os.stat(self._data_folder.path))
                     os.fsync(descriptor)
                 os.rename(_PARTIAL, os.path.basename(path), src_dir_fd=parent, dst_dir_fd=parent)
             except BaseException:
@@ -157,9 +152,10 @@ def _open_file(parent: int, name: str) -> IO[bytes]:
     return open(descriptor, "rb")
 
 
-def _give(descriptor: int, like: os.stat_result) -> None:
-    if os.geteuid() == 0 and like.st_uid != 0:
-        os.fchown(descriptor, like.st_uid, like.st_gid)
+def _give(descriptor: int, *like: os.stat_result | None) -> None:
+    """To the first of these files' owners who is not root."""
+    if os.geteuid() == 0 and (owner := next((each for each in like if each and each.st_uid != 0), None)):
+        os.fchown(descriptor, owner.st_uid, owner.st_gid)
 
 
 def make_folder(data_folder: DataFolder, path: str) -> None:

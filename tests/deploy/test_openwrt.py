@@ -271,6 +271,9 @@ def test_a_configuration_backup_fills_only_an_empty_store_and_holds_no_program(f
 
     new_router.install(archive("headless"))
     new_router.unpack_from(router)
+    assert "waits for the next start" in new_router.run("/etc/init.d/qinglong start")
+    status, said = new_router.attempt("sysupgrade -b >/dev/null")
+    assert (status, "has not been restored yet" in said) == (1, True)
     new_router.restart()
     assert "已更新" in new_router.run("qinglong run ddns")
 

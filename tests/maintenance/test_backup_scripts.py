@@ -39,6 +39,16 @@ def test_a_job_owns_its_projects_files_after_a_restore_and_after_a_put(site):
     site.cli("run", "own")
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("theirs", ["theirs", "."])
+def test_a_job_is_given_nothing_that_is_another_users(site, theirs):
+    site.apply("tasks.own = { run = 'true', workdir = '@project', sandbox = true }")
+    scripts = site.write(f"data/{SCRIPTS}/theirs", "").parent
+    os.chown(scripts / theirs, 1000, 1000)
+    site.cli("run", "own")
+    assert (scripts / theirs).stat().st_uid == 1000
+
+
 def test_tasks_run_after_a_restore_into_another_data_folder(site, make_site):
     put(site, "工具/a.sh", "#!/bin/sh\ncat ../state")
     put(site, "state", "kept")

@@ -35,9 +35,8 @@ class Cells:
         if user:
             for folder in (layout.temporary, tmpdir):
                 os.chown(folder, user.uid, user.gid, follow_symlinks=False)
-            scripts = places.script_folder(self._folder, confinement.project)
-            if user.uid in JOB_UIDS and layout.area == scripts and not layout.named:
-                _hand_over(scripts, user)
+            if user.uid in JOB_UIDS and layout.area and not layout.named:
+                _hand_over(layout.area, user)
         return Cell(self._host, self._system, layout, user, confinement.has_network, self._closed_ports)
 
     def _layout(self, launch: Launch, confinement: Confinement) -> Layout:
@@ -103,18 +102,19 @@ class Cells:
         return User(name="sandbox", home=home, uid=uid, gid=uid, groups=[])
 
 
-def _hand_over(scripts: str, user: User) -> None:
+def _hand_over(area: str, user: User) -> None:
     """Once, for what an import or a restore has put there: a job may change the mode and times only of its own files.
 
-    Files that we add later take their folder's owner.
+    Files that we add later take their folder's owner. What is not root's stays its owner's.
     """
-    if os.stat(scripts).st_uid == user.uid:
+    if os.lstat(area).st_uid != 0 or os.path.islink(area):
         return
-    for _, folders, files, parent in os.fwalk(scripts):
+    for _, folders, files, parent in os.fwalk(area):
         for name in (*folders, *files):
             with suppress(OSError):
-                os.chown(name, user.uid, user.gid, dir_fd=parent, follow_symlinks=False)
-    os.chown(scripts, user.uid, user.gid)
+                if os.lstat(name, dir_fd=parent).st_uid == 0:
+                    os.chown(name, user.uid, user.gid, dir_fd=parent, follow_symlinks=False)
+    os.chown(area, user.uid, user.gid)
 
 
 def job_uid(home: str) -> int:

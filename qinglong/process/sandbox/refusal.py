@@ -13,7 +13,7 @@ _OFFLINE = r"(?i)(?:not|to) resolve|resolving|name resolution|getaddrinfo|EAI_AG
 _SOCKET_CALL = r"(?i)\b(?:connect|socket|listen)\b"
 _NOT_PERMITTED = r"(?i)operation not permitted|\bEPERM\b"
 _MODE_OR_TIMES = r"(?i)chmod|utime|copy(?:file|mode|stat)|(?:chang|preserv|sett)ing (?:permissions|times)"
-_CREATING = r"(?i)\b(?:create|mkdir|touch)\b"
+_WRITING = r"(?i)\b(?:create|mkdir|touch)\b"
 _PYENV = r"pyenv:\scannot\srehash"
 # A path with a slash in it, but not the tail of a URL, nor the program that starts a line such as "/bin/sh: 1: ...".
 _PATH = r"""(?<=[\s'"`‘(=])[\w.~-]*/[^\s'"`’:,()]+"""
@@ -78,17 +78,18 @@ def _about_path(path: str, line: str, view: View) -> str | None:
     if any(is_within(path, each) for each in view.store):
         return f"Its sandbox refused it {path}, which belongs to the service. No sandbox can allow that."
     if any(is_within(path, folder) for folder in view.readable):
-        return f"Its sandbox lets it only read {path}. {_how_to_allow(path, False, view)}" if is_refused else None
+        return (
+            f"Its sandbox lets it only read {path}. {_how_to_allow(path, view, is_write=True)}" if is_refused else None
+        )
     own_files = " For temporary files, use $TMPDIR." if is_within(path, "/tmp") else ""
-    advice = _how_to_allow(path, not re.search(_CREATING, line), view)
+    advice = _how_to_allow(path, view, is_write=bool(re.search(_WRITING, re.sub(_PATH, "", line))))
     return f"Its sandbox {'refused it' if is_refused else 'does not show'} {path}.{own_files} {advice}"
 
 
-def _how_to_allow(path: str, may_be_a_read: bool, view: View) -> str:
+def _how_to_allow(path: str, view: View, is_write: bool) -> str:
     """Only with grants that a start would accept."""
-    folder = os.path.dirname(path)
-    read = f'read = ["{path}"]' if may_be_a_read and view.may_grant(path, False) else None
-    write = f'write = ["{folder}"]' if view.may_grant(folder, True) else None
+    read = f'read = ["{path}"]' if not is_write and view.may_grant(path, False) else None
+    write = next((f'write = ["{each}"]' for each in (os.path.dirname(path), path) if view.may_grant(each, True)), None)
     if read and write:
         return f"The owner can allow reading with sandbox = {{ {read} }}, or writing with {write}."
     if read or write:

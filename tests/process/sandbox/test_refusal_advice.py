@@ -7,7 +7,7 @@ VIEW = View(
     readable=["/home/me/.pyenv"],
     usable=["/work"],
     store=["/data"],
-    may_grant=lambda path, is_writable: not is_writable or path not in ("/", "/etc"),
+    may_grant=lambda path, is_writable: not is_writable or path not in ("/", "/usr", "/usr/lib"),
     has_other_user=True,
     hides_files=False,
     has_network=True,
@@ -36,7 +36,9 @@ def test_a_refused_connection_that_names_no_port_may_be_to_the_database():
     [
         ("ls: cannot open directory '/usr': Permission denied", 'allow that with sandbox = { read = ["/usr"] }.'),
         ("mkdir: cannot create directory '/srv/a': Permission denied", 'with sandbox = { write = ["/srv"] }.'),
-        ("mkdir: cannot create directory '/ql': Permission denied", "No sandbox can allow that."),
+        ("mkdir: cannot create directory '/ql': Permission denied", 'with sandbox = { write = ["/ql"] }.'),
+        ("touch: cannot touch '/usr/lib': Permission denied", "No sandbox can allow that."),
+        ("cat: /srv/create-user: Permission denied", 'or writing with write = ["/srv"].'),
         ("cat: /srv/a: Permission denied", 'read = ["/srv/a"] }, or writing with write = ["/srv"].'),
     ],
 )

@@ -43,6 +43,15 @@ def test_the_commands_with_no_server(tea):
     assert [path for path in site.data.rglob("*") if "tea" in str(path.relative_to(site.data))] == []
 
 
+def test_a_job_owns_its_files_after_a_restore(tea):
+    site, backup = tea.site, tea.site.root / "backup.tar.gz"
+    tea.upstream.commit({"a.sh": script("Tea", "chmod +x helper.txt"), "helper.txt": ""})
+    site.cli("subscribe", tea.upstream.path)
+    site.cli("backup", backup)
+    site.cli("restore", "--replace", backup)
+    site.cli("run", "tea.a")
+
+
 def test_which_scripts_become_tasks(tea):
     declared, plain = script("Tea"), "echo\n"
     files = dict.fromkeys(("a.sh", "x/a.sh", "x/only.sh", "签到.sh", "old/b.sh", "lib/c.sh", ".ci/d.sh"), declared)

@@ -87,8 +87,9 @@ qinglong_keep() {
 	data=${data%/}
 	: >"$ours.all"
 	if [ "${CONF_BACKUP_LIST:-0}" = 0 ] && [ -f "$data/qinglong.db" ]; then
-		# One that was never restored is older than this store. A store on another disk needs none.
-		rm -f "$QINGLONG_SNAPSHOT"
+		[ ! -f "$QINGLONG_SNAPSHOT" ] ||
+			qinglong_stop "$QINGLONG_SNAPSHOT has not been restored yet. Run 'service qinglong restart', or remove that file."
+		# A store on another disk needs none.
 		if qinglong_is_on_flash; then
 			qinglong_snapshot
 		fi
@@ -99,10 +100,10 @@ qinglong_keep() {
 		qinglong_links_to_data >>"$ours.all"
 	fi
 	qinglong_part_files "$1" || qinglong_stop "the list of files to keep could not be written."
-	if [ -n "${CONF_BACKUP:-}" ]; then
-		# It is only downloaded, so it may have any size.
+	if [ -n "${CONF_BACKUP:-}" ] || [ "${CONF_BACKUP_LIST:-0}" != 0 ]; then
+		# A backup is only downloaded, so it may have any size.
 		qinglong_leave_out_program
-	elif [ "${CONF_BACKUP_LIST:-0}" = 0 ]; then
+	else
 		qinglong_check_size
 	fi
 	# Ours come last, so that an archive that is cut short loses them first.
