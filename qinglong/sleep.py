@@ -3,6 +3,7 @@
 The process stays, and with it the jobs, the locks, the sockets and its row among the owners. So nobody else can tell.
 """
 
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -66,7 +67,7 @@ class Sleeper:
         first: FirstStart,
         sockets: Sockets | None = None,
     ) -> None:
-        self._first, self._report = first, report
+        self._first, self._folder, self._report = first, installation.folder, report
         self.http = SleepingServer(installation, store, first.program, sockets, report)
         self._own_threads = 0
         self._last_fault = ""
@@ -83,6 +84,7 @@ class Sleeper:
             with ExitStack() as stack:
                 if handover := self._hold_still(engine, stack):
                     self._first.program.check_all()
+                    self._check_store_is_in_place()
                     lock = [] if self._first.server_lock is None else [self._first.server_lock]
                     restart(handover, [*lock, *handover.engine.descriptors(), *handover.sockets.descriptors()])
         except Exception as error:
@@ -91,6 +93,12 @@ class Sleeper:
             if fault != self._last_fault:
                 self._report(f"Cannot give back the HTTP stack's memory; all else goes on. {fault}")
             self._last_fault = fault
+
+    def _check_store_is_in_place(self) -> None:
+        """We would open whatever is at its path by now, with neither its lock nor a row among its owners."""
+        lock, path = self._first.server_lock, self._folder.run
+        if lock is not None and not (os.path.isdir(path) and os.path.samestat(os.fstat(lock), os.stat(path))):
+            raise QinglongError(f"{self._folder.path} has been moved or replaced since the server started. Restart it.")
 
     def _hold_still(self, engine: Engine, stack: ExitStack) -> Handover | None:
         """Until the stack unwinds, the other threads change nothing, and a stop signal waits in the kernel."""

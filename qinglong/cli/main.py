@@ -18,6 +18,10 @@ _ONLY_FOR_THE_START = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     code = exit_code_of(lambda: _run(sys.argv[1:] if argv is None else argv))
+    try:
+        sys.stderr.flush()
+    except OSError:
+        discard_output(sys.stderr)
     # At exit, the garbage collector would visit every object, which takes a tenth of a read command's time.
     gc.freeze()
     return code

@@ -67,6 +67,9 @@ class Lobby:
         for connection, deadline in list(self._answered.items()):
             if _receive(connection, 64 * KIB) == b"" or monotonic() >= deadline:
                 self._close(connection)
+        # Also before the accept, which may fail for want of the descriptors that this frees.
+        for connection in list(self._waiting):
+            self._attend_to(connection, refusal)
         with suppress(BlockingIOError, ConnectionError):
             while len(self._waiting) < _MOST_CONNECTIONS:
                 descriptor, _ = self._listening._accept()  # type: ignore[attr-defined]

@@ -30,9 +30,11 @@ def given_arguments(arguments: Json) -> Iterator[tuple[str, Any]]:
 
 
 def as_meant(value: Any, shape: Shape) -> Any:
-    """The value in the type that the shape wants. None stands for the text "null" where no text is wanted."""
+    """The value in the type that the shape wants. None if it amounts to leaving the argument out, as "null" does."""
     if isinstance(shape, Text | Word) and type(value) is int:
         return str(value)
+    if isinstance(shape, Choice) and "true" in shape.values and str(value).lower() in ("true", "false"):
+        return word if (word := str(value).lower()) in shape.values else None
     if type(value) is not str or isinstance(shape, Text):
         return value
     if isinstance(shape, Word):

@@ -3,10 +3,11 @@
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
 from qinglong.footprint import HANDOVER_VARIABLE
+from qinglong.process.table import read_proc
 
 
 def restart(state: object, descriptors: Iterable[int]) -> NoReturn:
@@ -18,7 +19,7 @@ def restart(state: object, descriptors: Iterable[int]) -> NoReturn:
     import socket
 
     kept = list(descriptors)
-    unsent, carriers = memoryview(pickle.dumps((kept, state))), []
+    unsent, carriers = memoryview(pickle.dumps((kept, read_proc("self/comm"), state))), []
     with ExitStack() as undo:
         while unsent:
             # Nobody reads yet, so each takes only what fits into its buffer.
@@ -41,7 +42,10 @@ def take_state() -> Any:
     for carrier in os.environ.pop(HANDOVER_VARIABLE).split():
         with open(int(carrier), "rb") as file:
             content += file.read()
-    kept, state = loads(content)
+    kept, name, state = loads(content)
+    # The exec has named us after Python, and some init scripts find a service by its name.
+    with suppress(OSError), open("/proc/self/comm", "wb") as file:
+        file.write(name.rstrip(b"\n"))
     for descriptor in kept:
         os.set_inheritable(descriptor, False)
     return state

@@ -124,3 +124,12 @@ def test_the_demo_runs_for_real_and_leaves_nothing(site):
         assert "2" in rows["rates"]
     assert "Step publish failed" in over_mcp
     assert not any(temporary.iterdir()) and not site.data.exists()
+
+
+def test_a_closed_log_does_not_change_the_exit_code(site):
+    site.apply("tasks.t.run = 'true'")
+    reader, writer = os.pipe()
+    os.close(reader)
+    env = {name: value for name, value in site.env.items() if name != "PYTHONUNBUFFERED"}
+    assert subprocess.run([*QINGLONG, "run", "t"], env=env, stderr=writer, timeout=60).returncode == 0
+    os.close(writer)

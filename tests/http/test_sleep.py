@@ -3,19 +3,23 @@
 import json
 import os
 import random
+import resource
 import shutil
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cronsim
 import pytest
 
 from qinglong.process.sandbox.host import this_host
 from qinglong.store.reads import owners
 from tests.http.wire import Wire, request
 from tests.support.patching import patched
+from tests.support.server import Server
 from tests.support.site import ROOT
 from tests.support.waiting import is_running, pids_in, wait_for
 
@@ -23,6 +27,7 @@ RUNS = "/api/v3/projects/default/runs"
 QUICKLY = ("--http-idle", "50ms")
 # How long a start took says nothing on a loaded machine. With no margin, firings also fall into the gap.
 NO_MARGIN = "import time; time.process_time = lambda: 0\n"
+NAMED_AT_FIRST = "import os; 'QINGLONG_HANDOVER' in os.environ or open('/proc/self/comm', 'wb', 0).write(b'qinglong')"
 
 
 def sleeps(server):
@@ -305,6 +310,43 @@ def test_after_an_upgrade_it_stays_awake_and_says_why(site, installed, connect):
     wait_for(lambda: "Cannot give back the HTTP stack's memory" in server.log)
     assert server.get("runs", token).status == 200
     assert server.stop() == 0
+
+
+@pytest.mark.parametrize("change", ["launcher", "dependency", "working folder", "data folder"])
+def test_it_stays_awake_when_a_restart_would_not_bring_it_back(site, change):
+    launcher = site.write("bin/qinglong", "import sys\nfrom qinglong.cli.main import main\nsys.exit(main())")
+    dependency = shutil.copytree(Path(cronsim.__file__).parent, site.root / "lib/cronsim")
+    (workdir := site.root / "workdir").mkdir()
+    command = ["env", "-C", workdir, sys.executable, launcher, "serve", "--listen", "127.0.0.1:0", *QUICKLY]
+    env = site.env | {"PYTHONPATH": f"{dependency.parent}:{ROOT}:"}
+    site.servers.append(server := Server(command, env, site.root / "server.log"))
+    wake_and_sleep(server)
+    {
+        "launcher": lambda: launcher.write_text(""),
+        "dependency": lambda: (dependency / "cronsim.py").write_text(""),
+        "working folder": workdir.rmdir,
+        "data folder": lambda: shutil.copytree(site.data.rename(site.root / "old") / "logs", site.data / "run"),
+    }[change]()
+    assert server.get("/api/v3/nothing").status == 404
+    wait_for(lambda: "Cannot give back" in server.log, lambda: server.log)
+    assert (server.get("/livez").status, sleeps(server)) == (200, 1)
+
+
+def test_it_keeps_its_name(site):
+    server = site.serve(*QUICKLY, env=patched(site, NAMED_AT_FIRST))
+    wake_and_sleep(server)
+    assert Path(f"/proc/{server.pid}/comm").read_text() == "qinglong\n"
+
+
+def test_the_lobby_outlasts_a_shortage_of_descriptors(site, connect):
+    server = site.serve()
+    limit = len(os.listdir(f"/proc/{server.pid}/fd")) + 8
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (limit, limit))
+    silent = [connect(server) for _ in range(16)]
+    wait_for(lambda: "accept_failed" in server.log)
+    for connection in silent:
+        connection.close()
+    assert server.get("/livez").status == 200
 
 
 def test_a_restart_that_fails_changes_nothing(site):

@@ -26,6 +26,8 @@ def translate(tool, arguments):
         ("run.list", {"afterCreatedAtMs": 7, "after_run_id": "r"}, CURSOR),
         ("task.list", {"after": {"taskId": "t"}}, {"after_task_id": "t"}),
         ("run.history", {"status": "Timed out", "taskId": ""}, {"status": "timed_out"}),
+        *(("run.history", {"names": names}, {"names": "true"}) for names in (True, "True")),
+        *(("run.history", {"names": names}, {}) for names in (False, "false")),
         ("run.history", {"taskId": "t", "task_id": "t"}, {"task_id": "t"}),
         ("run.events.list", {"run_id": " r ", "afterSequence": "0"}, {"runId": "r", "after_sequence": 0}),
         ("run.steps.list", {"RunID": "r", "afterStepKey": "", "afterStepRunId": ""}, {"runId": "r"}),

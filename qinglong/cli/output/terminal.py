@@ -97,9 +97,9 @@ def explain(sentences: str, colour: str = "") -> None:
     note(wrapped(sentences, sys.stderr), colour)
 
 
-def discard_output() -> None:
-    """Once stdout has failed. Otherwise the interpreter tries it again as it exits, and complains."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def discard_output(stream: TextIO | None = None) -> None:
+    """Once stdout, or that stream, has failed. Otherwise the interpreter tries it again as it exits, and exits 120."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
 
 
 def print_json(body: object) -> None:
