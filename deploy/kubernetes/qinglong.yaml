@@ -90,7 +90,8 @@ spec:
             # The whole volume and no subPath, so that a rotated ring arrives without a restart.
             - {name: keys, mountPath: /etc/qinglong/keys, readOnly: true}
       volumes:
-        # Holds only the logs of running jobs: 16 of at most 64 MiB, with room for their tails to move.
+        # Half is for the logs of running jobs: 16 of at most 64 MiB, with room for their tails to move. The rest is
+        # for scripts, subscriptions, packages and jobs' homes.
         - name: data
           emptyDir: {sizeLimit: 4Gi}
         # For jobs. The node itself needs no temporary files.

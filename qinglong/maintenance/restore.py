@@ -25,6 +25,7 @@ from qinglong.store.reads import access, owners
 from qinglong.store.sql import Row
 from qinglong.store.sqlite import transfer
 from qinglong.store.sqlite.store import SqliteStore
+from qinglong.store.subscription_folders import private_folders
 
 if TYPE_CHECKING:
     from qinglong.store.postgres.store import PostgresStore
@@ -48,6 +49,10 @@ class Restored(NamedTuple):
     boot_tasks: tuple[str, ...] = ()
     #: Cluster: the files in projects' script folders that only this machine has.
     unshared_files: int = 0
+    #: Cluster: whether the backup held subscriptions' files, which only this machine has.
+    has_own_checkouts: bool = False
+    #: Whether `kept_in` holds a database too.
+    kept_database: bool = False
 
 
 def restore(installation: Installation, path: str, replace: bool) -> Restored:
@@ -82,6 +87,7 @@ def _restore_locally(installation: Installation, path: str, summary: Summary, re
         contents=contents,
         lacks_keys=bool(needed - installation.keys.keys().keys()),
         kept_in=kept_in,
+        kept_database=keep_old,
         still_revoked=still_revoked,
     )
 
@@ -101,6 +107,7 @@ def _restore_into_cluster(installation: Installation, path: str, summary: Summar
             # Before the commit: spare keys do no harm, and secrets without theirs do.
             with folder.locked():
                 added_keys = installation.keys.adopt(KeyRing(staged.keys).keys())
+        has_checkouts = os.path.isdir(private_folders(staged))
         aside = _new_aside(folder)
         keep_old = _has_scripts_to_replace(folder, summary)
         if keep_old:
@@ -114,6 +121,7 @@ def _restore_into_cluster(installation: Installation, path: str, summary: Summar
             boot_tasks=tuple(boot_tasks),
             kept_in=aside.path if keep_old else None,
             unshared_files=unshared_files,
+            has_own_checkouts=has_checkouts,
         )
 
 

@@ -51,7 +51,7 @@ def catch_up(db: Reader, folder: DataFolder, project: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         revision = state_here(folder, project).edit_revision
         # The folder has served another database, or this one was brought back to an earlier day.
-        if revision > script_reads.state(db, project).edit_revision:
+        if not script_reads.has_had_revision(db, project, revision):
             revision = 0
         while edit := script_reads.next_edit(db, project, revision):
             _repeat(tree, edit)

@@ -144,7 +144,10 @@ def test_a_member_that_leads_out_is_refused(site, make_site, name, link):
 
 def test_a_restore_into_a_cluster_gives_every_node_the_scripts(site, cluster_site, make_site):
     put(site, "lib/a.sh", "shared")
-    cluster_site.cli("restore", back_up(site)[0])
+    site.write("data/subscriptions/default/tea/id", "")
+    cluster_site.write(f"data/{SCRIPTS}/old.sh", "")
+    said = cluster_site.cli("restore", back_up(site)[0]).stdout
+    assert "The old scripts are in" in said and "subscriptions' files" in said
     assert make_site(cluster_site.database).cli("script", "get", "lib/a.sh").stdout == "shared"
 
 

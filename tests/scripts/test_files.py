@@ -218,3 +218,19 @@ def test_in_a_cluster_every_node_serves_the_same_scripts(cluster_site, make_site
     assert (fetch(first, "lib/a.sh"), listed(first)) == (b"2", ["lib"])
     assert [each.read_text() for each in folder_of(second_site).glob("set-aside-*")] == ["state"]
     first.put(url("a.js") + "?subscription=tea", {"text": ""}, 409, "subscription_read_only")
+
+
+def test_a_node_follows_a_database_that_was_set_back_and_edited_again(cluster_site, postgres, make_site):
+    def put(site, **texts):
+        for path, text in texts.items():
+            site.perform("script.put", {"text": text}, scriptKey=key_of(path))
+
+    put(cluster_site, fixed="first", undone="first")
+    postgres.run("pg_dump", "-Fc", "-f", dump := f"{postgres.folder}/scripts.dump", cluster_site.database)
+    put(cluster_site, fixed="bad", undone="bad")
+    assert cluster_site.cli("script", "get", "undone").stdout == "bad"
+
+    postgres.run("pg_restore", "-d", restored := postgres.new_database(), dump)
+    put(make_site(restored), fixed="good", new="new")
+    found = [cluster_site.cli("script", "get", path, "--database", restored) for path in ("fixed", "undone", "new")]
+    assert [each.stdout for each in found] == ["good", "first", "new"]

@@ -25,7 +25,8 @@ def run(context: Context) -> int:
 def _describe(restored: Restored, key_file: str) -> Iterator[str]:
     yield f"Restored {', '.join(counted(count, noun) for noun, count in restored.contents.items())}."
     if restored.kept_in:
-        yield f"The old store is in {restored.kept_in}. Delete that folder when you no longer need it."
+        what = "store is" if restored.kept_database else "scripts are"
+        yield f"The old {what} in {restored.kept_in}. Delete that folder when you no longer need it."
     if restored.still_revoked:
         yield f"Kept {counted(restored.still_revoked, 'token')} revoked, as in the old store."
     if restored.still_revoked is None and restored.contents["token"]:
@@ -41,6 +42,11 @@ def _describe(restored: Restored, key_file: str) -> Iterator[str]:
         yield (
             f"Every node gets the projects' scripts, but for {counted(restored.unshared_files, 'file')} past the "
             "limits. Copy those from this machine's data folder."
+        )
+    if restored.has_own_checkouts:
+        yield (
+            "Your edits to subscriptions' files, and what their scripts wrote, are on this machine alone. Other nodes "
+            "run the repository's files, so move any edit to a fork of it."
         )
     if restored.lacks_keys:
         yield f"The backup holds no keys for its secrets and tokens. Copy its key file to {key_file}."

@@ -44,6 +44,10 @@ def installed(db: Reader, project: str) -> PackageList:
     raise StoreError("The list of packages is damaged. Run 'qinglong packages install'.", "store_damaged")
 
 
+def has_had_revision(db: Reader, project: str, revision: int) -> bool:
+    return bool(db.row("SELECT 1 FROM script_revisions WHERE project_id = ? AND revision = ?", (project, revision)))
+
+
 def next_edit(db: Reader, project: str, after_revision: int) -> ScriptEdit | None:
     sql = """SELECT path, revision, mode, content FROM script_edits
         WHERE project_id = ? AND revision > ? ORDER BY revision LIMIT 1"""

@@ -7,8 +7,14 @@ from qinglong.store.base import Transaction
 
 
 def record_edit(tx: Transaction, project: str, path: str, mode: int, content: bytes | None) -> None:
-    sql = """INSERT INTO script_folders (project_id, edit_revision) VALUES (?, 1)
-        ON CONFLICT (project_id) DO UPDATE SET edit_revision = script_folders.edit_revision + 1"""
+    # Revisions follow the clock, so that a database that was set back does not give out the same ones again.
+    sql = """INSERT INTO script_folders (project_id, edit_revision) VALUES (?, ?)
+        ON CONFLICT (project_id) DO UPDATE SET edit_revision = CASE
+            WHEN excluded.edit_revision > script_folders.edit_revision THEN excluded.edit_revision
+            ELSE script_folders.edit_revision + 1 END"""
+    tx.execute(sql, (project, tx.now() * 1000))
+    sql = """INSERT INTO script_revisions (project_id, revision)
+        SELECT project_id, edit_revision FROM script_folders WHERE project_id = ?"""
     tx.execute(sql, (project,))
     sql = """INSERT INTO script_edits (project_id, path, revision, mode, bytes, content)
         VALUES (?, ?, (SELECT edit_revision FROM script_folders WHERE project_id = ?), ?, ?, ?)

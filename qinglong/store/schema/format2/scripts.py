@@ -2,6 +2,8 @@
 # list of the last good install, as JSON.
 # script_edits: in a Cluster, the last change of each script, for every node to repeat. No content means deleted,
 # and that of a link is its target.
+# script_revisions: every edit_revision that the folder has had. A node whose copy is at another has seen edits that
+# this database has not, as after a restore.
 STATEMENTS = """
 CREATE TABLE script_folders (
     project_id {id} PRIMARY KEY REFERENCES projects,
@@ -19,5 +21,11 @@ CREATE TABLE script_edits (
     content {blob},
     PRIMARY KEY (project_id, path)
 );
-CREATE INDEX script_edits_in_order ON script_edits (project_id, revision)
+CREATE INDEX script_edits_in_order ON script_edits (project_id, revision);
+
+CREATE TABLE script_revisions (
+    project_id {id} NOT NULL,
+    revision BIGINT NOT NULL,
+    PRIMARY KEY (project_id, revision)
+) {clustered}
 """
