@@ -19,13 +19,16 @@ from qinglong.model.task import (
     load_task,
 )
 from qinglong.store.base import Reader, Transaction
+from qinglong.store.reads import sources as source_reads
 from qinglong.store.reads import subscriptions as reads
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes import access
+from qinglong.store.writes import sources as source_writes
 from qinglong.store.writes import subscriptions as writes
 
 # A subscription is a source of tasks under its own name, as these imports are.
-_IMPORTS = ("crontab", "qinglong2")
+_PANEL = "qinglong2"
+_IMPORTS = ("crontab", _PANEL)
 
 
 def sync_definition(db: Reader, project: str, name: str) -> Json | None:
@@ -89,7 +92,10 @@ def save(
     check_name(tx, project, name)
     definition = new_definition(tx, project, name, settings, schedule, zone)
     switch = {} if enabled is None else {"enabled": enabled}
+    changed_at = source_reads.changed_at(tx, project, name)
     tasks.apply(tx, project, {name: tasks.Submitted(definition | switch, source=None)})
+    if enabled is None:
+        source_writes.overlook_change(tx, project, _PANEL, name, changed_at)
     writes.put_settings(tx, project, name, settings)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
@@ -54,11 +54,19 @@ class Merge:
     """`decide` only reads, and is the slow part. `commit` stores the result, unless something has changed since.
 
     With a `task_file`, the tasks are written to it too, and the caller saves it before the transaction ends.
+    `imported` is the ledger of an import whose tasks this source has adopted.
     """
 
     def __init__(
-        self, store: Store, keys: KeyRing, ledger: SourceLedger, zone: str, task_file: ImportedTaskFile | None = None
+        self,
+        store: Store,
+        keys: KeyRing,
+        ledger: SourceLedger,
+        zone: str,
+        task_file: ImportedTaskFile | None = None,
+        imported: Mapping[str, SourceTask] = {},
     ) -> None:
+        self._imported = imported
         self._store, self._ledger, self._zone, self._file = store, ledger, zone, task_file
         self._project = ledger.project
         self._folder = os.path.dirname(task_file.path) if task_file else PROJECT_FOLDER
@@ -203,7 +211,8 @@ class Merge:
             raise _Keep("already imported.")
         # What the user keeps in a file is theirs as a whole, comments and all.
         is_in_other_file = is_edited and row.source not in (None, self._file and self._file.path)
-        if is_in_other_file or self._is_edited_in_file(task_id, last):
+        is_as_imported = task_id in self._imported and stored == json.loads(self._imported[task_id].definition or "{}")
+        if (is_in_other_file and not is_as_imported) or self._is_edited_in_file(task_id, last):
             raise _Keep(_EDITED_HERE)
         if not may_update:
             raise _Keep("it differs in this source, which is another panel or lacks config.sh.")

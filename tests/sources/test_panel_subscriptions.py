@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -13,6 +14,7 @@ from tests.support.importing import definitions, enabled, import_panel, output, 
 from tests.support.packages import make_wheel, use_local_packages
 from tests.support.panel import make_folder
 from tests.support.receiver import receiving
+from tests.support.upstream import Upstream, script
 from tests.support.waiting import wait_for
 
 TEA = '''"""cron: 1 8 * * *"""
@@ -74,7 +76,7 @@ def test_its_tasks_run_at_once_and_the_first_sync_doubles_none(site, make_site):
     assert output(site, "tea").startswith("new id yes kept\n")
     assert output(site, "own") == "1\n"
     site.cli("import", "qinglong2", panel, "--enable")
-    assert enabled(site) == set(definitions(site))
+    assert enabled(site) == set(definitions(site)) - {"tools.fresh"}
     assert (definitions(site)["tea"]["schedule"], definitions(site)["tools"]["schedule"]) == ("9 9 * * *", "5 4 * * *")
 
     # With an edit, and the repository gone, all of it moves to another data folder.
@@ -88,6 +90,58 @@ def test_its_tasks_run_at_once_and_the_first_sync_doubles_none(site, make_site):
     new.cli("restore", site.root / "backup.tar.gz")
     assert "\nnew id yes edited\n" in output(new, "tea")
     assert output(new, "own").endswith("\n1\n")
+
+
+def import_club(site, commands, files):
+    """A panel in Shanghai, whose subscription `tea` has these files. Returns its upstream, and the panel."""
+    upstream = Upstream(site.root / "club/tea")
+    upstream.commit(files)
+    tables = {
+        "Subscriptions": [{"type": "public-repo", "url": str(upstream.path), "schedule": "5 4 * * *"}],
+        "Crontabs": [
+            {"command": f"task club_tea/{command}", "schedule": "9 9 * * *", "sub_id": 1, "task_before": hook}
+            for command, hook in commands.items()
+        ],
+        "Envs": [{"name": "CK", "value": "id=one&id=two"}],
+    }
+    copies = {f"scripts/club_tea/{path}": text for path, text in files.items()}
+    copies["config/config.sh"] = 'RepoFileExtensions="sh"'
+    import_panel(site, panel := make_folder(site.root / "panel", tables, copies))
+    return upstream, panel
+
+
+def test_while_the_panel_is_up_a_sync_turns_nothing_on_and_leaves_enable_its_work(site):
+    files = {f"{name}.sh": script(name) for name in ("kept", "unwanted", "early", "late")}
+    upstream, panel = import_club(site, {"kept.sh": "", "early.sh": "", "late.sh": ""}, files)
+    upstream.commit({"early.sh": None, "early2.sh": files["early.sh"]})
+    assert "the repository lacks their script: early\n" in site.cli("subscribe", "tea", "--secrets", "CK").stdout
+    upstream.commit({"new.sh": script("new"), "kept.sh": None, "kept2.sh": files["kept.sh"], "late.sh": None})
+    site.cli("sync", "tea")
+    assert enabled(site) == set()
+
+    import_panel(site, panel, "--enable")
+    assert enabled(site) == {"tea", "kept", "early"}
+    assert definitions(site)["kept"]["run"][-1] == "kept2.sh"
+    upstream.commit({"newest.sh": script("newest")})
+    site.cli("sync", "tea")
+    assert "tea.newest" in enabled(site)
+    assert definitions(site)["tea.newest"]["timezone"] == "Asia/Shanghai"
+
+
+def test_each_script_runs_once_whatever_upstream_does_to_an_imported_tasks_file(site):
+    commands = dict.fromkeys(("plain.sh", "bare.sh", "two.sh desi CK 1", "two.sh desi CK 2"), "")
+    files = {f"{name}.sh": script(name, "basename $0") for name in ("plain", "hooked", "two")} | {"bare.sh": "true"}
+    upstream, panel = import_club(site, commands | {"hooked.sh": "export A=1"}, files)
+    site.cli("sync", "tea")
+    import_panel(site, panel, "--enable")
+    renamed = {"plain2.sh": files["plain.sh"], "hooked2.sh": files["hooked.sh"]}
+    upstream.commit(renamed | dict.fromkeys(("plain.sh", "hooked.sh", "two.sh")) | {"bare.sh": script("bare")})
+    report = site.cli("sync", "tea").stdout
+    assert enabled(site) == {"tea", "plain", "tea.hooked2", "bare"}
+    assert re.findall(r"kept +(\S+).*switched off", report) == ["hooked", "two-desi", "two-desi-2"]
+    assert (output(site, "plain"), definitions(site)["plain"]["schedule"]) == ("plain2.sh\n", "9 9 * * *")
+    import_panel(site, panel, "--enable")
+    assert output(site, "plain") == "plain2.sh\n"
 
 
 def test_the_settings_and_the_login_are_carried_and_nothing_is_fetched(site):

@@ -66,6 +66,8 @@ class Carryover:
         self.edited: list[str] = []
         self.conflicts: list[str] = []
         self.displaced: list[str] = []
+        #: Changed here, and no longer upstream under that name.
+        self.dropped: list[str] = []
 
     def run(self) -> None:
         old, new = self._old, self._new
@@ -117,7 +119,7 @@ class Carryover:
             new.fetched[target + UPSTREAM] = offered
             self.conflicts.append(shown)
         elif before:
-            self.edited.append(shown)
+            (self.edited if offered else self.dropped).append(shown)
         try:
             self._link(path, target)
         except OSError as error:

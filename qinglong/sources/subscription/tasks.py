@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from qinglong.control import subscriptions, tasks
 from qinglong.installation import Installation
@@ -16,24 +16,31 @@ from qinglong.projection.pages import present
 from qinglong.sources.ledger import SourceLedger
 from qinglong.sources.merge import Merge
 from qinglong.sources.plan import EntryOutcome, Plan, PlannedTask, ReportEntry
+from qinglong.sources.qinglong2.layout import PANEL
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import definitions
 from qinglong.store.reads import sources as source_reads
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.reads.sources import SourceTask
 from qinglong.store.writes import access
+from qinglong.store.writes import sources as source_writes
 
-_GONE_BUT_KEPT = "its script is gone. You have changed the task, so it stays, switched off."
+_GONE_BUT_KEPT = "its script is gone. You have changed or imported the task, so it stays, switched off."
+_NOTED_TASKS = 20
 
 
 class TaskUpdate:
     """`decide` only reads. `commit` stores the result, unless a task has changed since."""
 
     def __init__(self, installation: Installation, project: str, name: str, settings: SubscriptionSettings) -> None:
-        self._store, self._zone = installation.require_store(), installation.timezone
+        self._store = installation.require_store()
         self._project, self._name, self._settings = project, name, settings
+        # That of a panel's subscription is the panel's, which may not be this machine's.
+        sync = subscriptions.sync_definition(self._store, project, name) or {}
+        self._zone = sync.get("timezone") or installation.timezone
         self._ledger = SourceLedger(self._store, installation.keys, project, name)
-        self._merge = Merge(self._store, installation.keys, self._ledger, self._zone)
+        self._imported = source_reads.tasks(self._store, project, PANEL)
+        self._merge = Merge(self._store, installation.keys, self._ledger, self._zone, imported=self._imported)
         self._called = {task_id for called in definitions.calls(self._store, project).values() for task_id in called}
         self._gone: list[str] = []
         #: For the report.
@@ -42,34 +49,67 @@ class TaskUpdate:
 
     def decide(self, planned: list[PlannedTask], earlier_files: Mapping[str, str], files: Mapping[str, str]) -> None:
         ledger, is_first = self._ledger, not self._ledger.revision
-        is_from_export = is_first and self._adopt(planned)
+        found = subscriptions.tasks_of(self._store, self._project, self._name)
+        # What each task that no sync has made or adopted yet may be running.
+        others = {task_id: list(_paths_in(task)) for task_id, task in found.items() if task_id not in ledger.tasks}
+        self._adopt(planned, others)
+        why_off = self._why_new_tasks_are_off(planned, is_first)
         self._follow_renames(planned, earlier_files, files)
         known = dict(zip((task.source for task in planned), ledger.recognise(planned), strict=True))
         plan = Plan()
         plan.tasks = [task for task in planned if self._settings.auto_add or known[task.source]]
         if left := len(planned) - len(plan.tasks):
             self.notes.append(f"Scripts that got no task, as new ones are not added for this subscription: {left}.")
-        if is_from_export and not all(known[task.source] for task in plan.tasks):
-            # An export does not say which tasks the user had deleted.
+        if why_off and not all(known[task.source] for task in plan.tasks):
             plan.tasks = [task if known[task.source] else task._replace(was_on=False) for task in plan.tasks]
-            self.notes.append("The added tasks were not in the applied file, so they are switched off.")
+            self.notes.append(f"The added tasks {why_off}, so they are switched off.")
         by_script = {task.source: task for task in planned}
         for entry in self._merge.decide(plan):
             self._report(entry, by_script[entry.source], is_known=bool(known[entry.source]))
-        self._gone = self._merge.vanished if self._settings.auto_delete else []
-        for task_id in self._merge.vanished:
-            gone = {"taskId": task_id, "script": self._script_of(task_id), "change": "removed"}
+        imported = {task_id: paths for task_id, paths in others.items() if task_id in self._imported}
+        self._decide_gone(imported, removed_files=earlier_files.keys() - files.keys())
+        if is_first:
+            self._note_unknown_scripts(imported, files)
+
+    def _why_new_tasks_are_off(self, planned: list[PlannedTask], is_first: bool) -> str | None:
+        """Neither an export nor a panel says which tasks the user had deleted, and the panel may still be running."""
+        if is_first and any(task.stem in self._ledger.tasks for task in planned):
+            return "were not in the applied file"
+        if brought := self._imported.get(self._name):
+            is_waiting = source_reads.changed_at(self._store, self._project, self._name) == brought.off_since_ms
+            return "were not in the panel" if is_first or is_waiting else None
+        return None
+
+    def _decide_gone(self, imported: Mapping[str, list[str]], removed_files: Set[str]) -> None:
+        scripts = {task_id: self._script_of(task_id) for task_id in self._merge.vanished}
+        # A panel may have had several tasks for one script, of which the ledger holds one.
+        gone_scripts = removed_files | set(scripts.values())
+        for task_id in sorted(imported.keys() - self._ledger.tasks.keys()):
+            if script := next((path for path in imported[task_id] if path in gone_scripts), None):
+                scripts[task_id] = script
+        self._gone = list(scripts) if self._settings.auto_delete else []
+        for task_id, script in scripts.items():
+            gone = {"taskId": task_id, "script": script, "change": "removed"}
             if not self._settings.auto_delete:
                 gone |= {"change": "kept", "note": "its script is gone, but tasks are not removed for this one."}
             elif self._is_touched(self._store, task_id):
                 gone |= {"change": "kept", "note": _GONE_BUT_KEPT}
             self.entries.append(gone)
 
+    def _note_unknown_scripts(self, imported: Mapping[str, list[str]], files: Mapping[str, str]) -> None:
+        """The user's own, or ones that upstream has dropped since the panel's last pull. We cannot tell which."""
+        if task_ids := sorted(task_id for task_id, paths in imported.items() if files.keys().isdisjoint(paths)):
+            listed = ", ".join(task_ids[:_NOTED_TASKS]) + (", ..." if len(task_ids) > _NOTED_TASKS else "")
+            self.notes.append(
+                f"These tasks go on with the panel's copy, as the repository lacks their script: {listed}"
+            )
+
     def commit(self, tx: Transaction) -> list[str]:
         """Returns the ids of the tasks that it changed."""
         project, ledger = self._project, self._ledger
         access.lock_project(tx, project)
-        changed = []
+        changed, adopted = [], self._imported.keys() & ledger.tasks.keys()
+        unchanged_since = {task_id: source_reads.changed_at(tx, project, task_id) for task_id in adopted}
         for task_id in self._gone:
             if (row := task_reads.find(tx, project, task_id)) is None or row.deleted:
                 continue
@@ -80,10 +120,16 @@ class TaskUpdate:
             elif row.enabled:
                 tasks.switch(tx, project, task_id, False)
                 # The merge turns it on again if its script comes back, unless the user changes it first.
-                since = source_reads.changed_at(tx, project, task_id) or 0
-                ledger.tasks[task_id] = ledger.tasks[task_id]._replace(off_since_ms=since)
+                if task_id in ledger.tasks:
+                    since = source_reads.changed_at(tx, project, task_id) or 0
+                    ledger.tasks[task_id] = ledger.tasks[task_id]._replace(off_since_ms=since)
                 changed.append(task_id)
-        return changed + self._merge.commit(tx, enable=True).changed_tasks
+            elif task_id in self._imported:
+                source_writes.leave_off(tx, project, PANEL, task_id)
+        merged = self._merge.commit(tx, enable=True).changed_tasks
+        for task_id in unchanged_since.keys() & merged:
+            source_writes.overlook_change(tx, project, PANEL, task_id, unchanged_since[task_id])
+        return changed + merged
 
     def _report(self, entry: ReportEntry, planned: PlannedTask, is_known: bool) -> None:
         note = " ".join(entry.notes)
@@ -105,16 +151,13 @@ class TaskUpdate:
             )
         )
 
-    def _adopt(self, planned: list[PlannedTask]) -> bool:
-        """Tasks that an import or an applied export brought. Whatever differs in them counts as the user's edit.
-
-        Returns whether it was an export, whose tasks have the ids that a sync gives.
-        """
-        by_script = {task.source: task for task in planned}
-        found = subscriptions.tasks_of(self._store, self._project, self._name)
+    def _adopt(self, planned: list[PlannedTask], others: Mapping[str, list[str]]) -> None:
+        """A script that has a task already, as from an import, gets no second. Whatever differs counts as an edit."""
+        known = self._ledger.recognise(planned)
+        by_script = {task.source: task for task, task_id in zip(planned, known, strict=True) if task_id is None}
         own_ids = {task.stem for task in planned}
-        for task_id in sorted(found, key=lambda task_id: task_id not in own_ids):
-            if (script := next((path for path in _paths_in(found[task_id]) if path in by_script), None)) is None:
+        for task_id in sorted(others, key=lambda task_id: task_id not in own_ids):
+            if (script := next((path for path in others[task_id] if path in by_script), None)) is None:
                 continue
             match = by_script.pop(script)
             try:
@@ -128,7 +171,6 @@ class TaskUpdate:
                 text_digest="",
                 off_since_ms=0,
             )
-        return not own_ids.isdisjoint(self._ledger.tasks)
 
     def _follow_renames(
         self, planned: list[PlannedTask], earlier_files: Mapping[str, str], files: Mapping[str, str]
@@ -138,7 +180,7 @@ class TaskUpdate:
         new = {task.source: task for task, task_id in zip(planned, known, strict=True) if task_id is None}
         for task_id in sorted(ledger.tasks.keys() - set(known)) if new else ():
             script = self._script_of(task_id)
-            if script in files or not self._is_touched(self._store, task_id):
+            if script in files or not self._is_touched(self._store, task_id) or self._runs_own_command(task_id):
                 continue
             name = json.loads(ledger.tasks[task_id].definition or "{}").get("name")
             matches = [task for task in new.values() if files[task.source] == earlier_files.get(script)]
@@ -146,6 +188,14 @@ class TaskUpdate:
             if len(matches) == 1:
                 marks = ledger.marks_of(new.pop(matches[0].source))
                 ledger.tasks[task_id] = ledger.tasks[task_id]._replace(marks=marks)
+
+    def _runs_own_command(self, task_id: str) -> bool:
+        """Such a task would go on naming the old file."""
+        row = task_reads.find(self._store, self._project, task_id)
+        if row is None or not row.enabled:
+            return False
+        stored = json.loads(tasks.stored_text(self._store, self._project, task_id, row.revision))
+        return bool(stored.get("run") != json.loads(self._ledger.tasks[task_id].definition or "{}").get("run"))
 
     def _script_of(self, task_id: str) -> str:
         """As its source last gave it."""
@@ -156,7 +206,7 @@ class TaskUpdate:
     def _is_touched(self, db: Reader, task_id: str) -> bool:
         """Whether the user has edited, disabled or deleted it, or calls it from another task."""
         row = task_reads.find(db, self._project, task_id)
-        if row is None or row.deleted or not row.enabled or task_id in self._called:
+        if row is None or row.deleted or not row.enabled or task_id in self._called or task_id in self._imported:
             return True
         offered = self._ledger.tasks[task_id].definition
         return not offered or tasks.stored_text(db, self._project, task_id, row.revision) != encode(json.loads(offered))

@@ -234,5 +234,9 @@ def carryover_notes(carryover: Carryover | None) -> list[str]:
             for path in carryover.conflicts
         ),
         *(f"Kept {path}, which was edited here." for path in carryover.edited),
+        *(
+            f"Kept your edit of {path}, but upstream has removed or renamed that file. A new name has none of the edit."
+            for path in carryover.dropped
+        ),
         *(f"Moved {path} to $QL_DIR/displaced, as upstream now needs its place." for path in carryover.displaced),
     ]

@@ -20,6 +20,19 @@ def put_task(tx: Transaction, project: str, source: str, task_id: str, task: Sou
     tx.execute(sql, (project, source, task_id, *task))
 
 
+def overlook_change(tx: Transaction, project: str, source: str, task_id: str, earlier_change_ms: int | None) -> None:
+    """After a change that is no reason for `import --enable` to leave the task off."""
+    sql = """UPDATE source_tasks SET off_since_ms = (SELECT updated_at_ms FROM tasks WHERE project_id = ? AND id = ?)
+        WHERE project_id = ? AND source = ? AND task_id = ? AND off_since_ms = ?"""
+    tx.execute(sql, (project, task_id, project, source, task_id, earlier_change_ms))
+
+
+def leave_off(tx: Transaction, project: str, source: str, task_id: str) -> None:
+    """That source is not to turn the task on."""
+    sql = "UPDATE source_tasks SET off_since_ms = 0 WHERE project_id = ? AND source = ? AND task_id = ?"
+    tx.execute(sql, (project, source, task_id))
+
+
 def delete_task(tx: Transaction, project: str, source: str, task_id: str) -> None:
     sql = "DELETE FROM source_tasks WHERE project_id = ? AND source = ? AND task_id = ?"
     tx.execute(sql, (project, source, task_id))

@@ -151,6 +151,13 @@ def test_an_edit_is_kept_and_named_until_the_user_gives_it_up(tea):
     assert tea.output("tea.a") == "3\n" and not (tea.tree / "a.sh.upstream").exists()
 
 
+def test_an_edit_that_a_rename_leaves_behind_is_named_so(tea):
+    tea.subscribe({"a.sh": script("A")})
+    (tea.tree / "a.sh").write_text("echo mine")
+    assert "edit of a.sh, but upstream has removed or renamed" in tea.sync({"a.sh": None, "b.sh": script("A")})
+    assert (tea.tree / "a.sh").read_text() == "echo mine"
+
+
 def test_a_pin_outlasts_scheduled_syncs_and_a_force_push_is_followed(tea):
     first = tea.upstream.commit({"a.sh": script("A", "echo 1")})
     tea.subscribe({"a.sh": script("A", "echo 2")})
