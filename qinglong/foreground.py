@@ -13,6 +13,7 @@ from qinglong.operations.writes import runs
 from qinglong.service import Report, engine_config
 from qinglong.store.base import Transaction
 from qinglong.store.reads import runs as run_reads
+from qinglong.store.writes import retention
 from qinglong.store.writes.queue import RunRange
 
 #: Registers this executor in the transaction that creates its run, and returns its id.
@@ -26,6 +27,8 @@ def execute(
     store, settings = installation.open_store("create"), installation.settings
     project = settings.project
     config = engine_config(installation, store, report)._replace(serves=False, slots=settings.max_jobs, grace_ms=0)
+    # The server may get its limit from a flag that this command lacks, and must not lose its history to that.
+    config = config._replace(max_storage=max(config.max_storage, retention.servers_limit(store)))
     failures: list[BaseException] = []
     interrupted = threading.Event()
     with Engine(store, installation.keys, installation.folder, config) as engine:

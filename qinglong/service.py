@@ -16,6 +16,7 @@ from qinglong.model.units import exact_duration
 from qinglong.process.location import StoreLocation, locate
 from qinglong.store.base import Store
 from qinglong.store.reads import access
+from qinglong.store.writes import retention
 
 if TYPE_CHECKING:
     from qinglong.http.server import Server
@@ -51,6 +52,7 @@ def serve(installation: Installation, report: Report) -> None:
         engine = stack.push(Engine(store, installation.keys, folder, _with_http(config, http)))
         with store.transaction() as tx:
             engine.join(tx)
+            retention.note_servers_limit(tx, config.max_storage)
         news = [f"qinglong {__version__}, {settings.profile} profile, store {store.location}: ready"]
         if http:
             news.insert(0, f"listening on {'' if http.address.startswith('unix:') else 'http://'}{http.address}")

@@ -19,7 +19,7 @@ from qinglong.store.reads import access
 from qinglong.store.reads import alerts as alert_reads
 from qinglong.store.wakeups import ALERTS
 from qinglong.store.writes import alerts, tasks
-from qinglong.store.writes.alerts import Deferral, Rules
+from qinglong.store.writes.alerts import Alert, Deferral, Rules
 
 # News that has not changed is repeated no sooner than this.
 REPEAT_AFTER_MS = 6 * HOUR
@@ -124,7 +124,7 @@ def run_ended(tx: Transaction, workflow: Workflow) -> None:
         _succeeded(tx, run.project_id, run.task_id, run.id)
     elif run.status in FAILURES and (outbox := _outbox(tx, run.project_id, run.task_id)):
         leaves = (step for step in workflow.steps.values() if step.status in FAILURES and not step.children)
-        step = min(leaves, key=lambda step: (not step.required, step.finished_at_ms))
+        step = min(leaves, key=lambda step: (not step.is_required_by_run, step.finished_at_ms))
         cause = reasons.CAUSES.get(str(step.result_code), step.result_code)
         fields = _about(tx, workflow, step) | {"status": run.status, "resultCode": step.result_code}
         attempt = attempt_id(run.id, step.last_attempt) if step.last_attempt else None
@@ -226,6 +226,15 @@ def run_stuck(tx: Transaction, project: str, task_id: str, run_id: str, lasted_m
 def run_still_stuck(tx: Transaction, project: str, task_id: str, run_id: str, stuck_at_ms: int) -> None:
     text = f"Run {run_id} has seemed stuck for {_roughly(tx.now() - stuck_at_ms)}. It is left to go on."
     _warn(tx, project, task_id, Event.RUN_STUCK, text, {"runId": run_id})
+
+
+def before_giving_up(tx: Transaction, alert: Alert) -> None:
+    """Any other trouble raises its alert again by itself. A stuck run raises none, unless the last seems long ago."""
+    if json.loads(alert.payload).get("event") == Event.RUN_STUCK:
+        tasks.lock(tx, alert.project_id, alert.task_id)
+        if outbox := _outbox(tx, alert.project_id, alert.task_id):
+            outbox.state[Event.RUN_STUCK] = 1
+            outbox.save()
 
 
 def last_sent_ms(db: Reader, project: str, task_id: str, event: Event) -> int | None:

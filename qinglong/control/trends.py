@@ -64,7 +64,7 @@ def run_abandoned(tx: Transaction, project: str, task_id: str, seq: int, run_id:
 def _causes(result: RunResult, failed: list[Step]) -> list[Failure]:
     """Those that failed the run come first, the earliest leading."""
     groups: dict[tuple[str, str | None], list[Step]] = {}
-    for step in sorted(failed, key=lambda step: (not _is_required(step), step.finished_at_ms, step.position)):
+    for step in sorted(failed, key=lambda step: (not step.is_required_by_run, step.finished_at_ms, step.position)):
         groups.setdefault((rules.step_family(step.key), step.result_code), []).append(step)
     return [
         Failure(
@@ -73,16 +73,11 @@ def _causes(result: RunResult, failed: list[Step]) -> list[Failure]:
             run_id=result.run_id,
             at_ms=result.finished_at_ms,
             result_code=steps[0].result_code or "lost",
-            required=int(_is_required(steps[0])),
+            required=int(steps[0].is_required_by_run),
             steps=len(steps),
         )
         for steps in list(groups.values())[:_CAUSES_OF_A_RUN]
     ]
-
-
-def _is_required(step: Step) -> bool:
-    """A step that its sub-workflow requires is still optional to the run if that sub-workflow is."""
-    return step.required and (step.parent is None or _is_required(step.parent))
 
 
 def _add(

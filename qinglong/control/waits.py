@@ -35,7 +35,8 @@ def stuck_after_ms(db: Reader, run: LongRun, wait_ms: int) -> int | None:
     longest_ms = waits.longest_recent_success_ms(db, run.project_id, run.task_id, _SUCCESSES_COMPARED)
     if longest_ms is not None:
         return max(wait_ms, _STUCK_AFTER_TIMES_USUAL * longest_ms)
-    return wait_ms if _has_made_a_firing_skip(db, run) else None
+    # With overlap = "allow", no firing is ever skipped.
+    return wait_ms if _has_made_a_firing_skip(db, run) or waits.was_overtaken(db, run) else None
 
 
 def _has_made_a_firing_skip(db: Reader, run: LongRun) -> bool:

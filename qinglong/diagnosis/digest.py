@@ -168,8 +168,11 @@ def _skips(task: SkippedTask, since_ms: int) -> Json:
 
 
 def _held_up(found: list[HeldUpRun], limit: int) -> _Part:
-    """A task has one run under way at a time."""
-    return {run.task_id: {"runId": run.run_id, "sinceMs": run.since_ms} for run in found[:limit]}, len(found)
+    """The first run of each task."""
+    by_task: dict[str, Json] = {}
+    for run in found:
+        by_task.setdefault(run.task_id, {"runId": run.run_id, "sinceMs": run.since_ms})
+    return dict(list(by_task.items())[:limit]), len(by_task)
 
 
 def _overdue(db: Reader, project: str, limit: int) -> _Part:

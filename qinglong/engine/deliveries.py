@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from time import monotonic
 
+from qinglong.control.alerts import before_giving_up
 from qinglong.engine.config import EngineConfig
 from qinglong.engine.timer import Timer, seconds_until
 from qinglong.keys.ring import KeyRing
@@ -133,6 +134,9 @@ class DeliveryTimer(Timer):
     def _settle(self, alert: Alert, failure: str | None) -> None:
         gives_up = alert.tries + 1 >= _TRIES
         with self._store.transaction() as tx:
+            if failure and gives_up:
+                # First, as it takes the task's lock.
+                before_giving_up(tx, alert)
             if failure is None:
                 alerts.note_delivery(tx, alert.project_id, alert.secret_name)
                 alerts.delete(tx, alert)

@@ -93,6 +93,11 @@ class Step:
         return self.spec.required
 
     @property
+    def is_required_by_run(self) -> bool:
+        """A step that its sub-workflow requires is still optional to the run if that sub-workflow is."""
+        return self.required and (self.parent is None or self.parent.is_required_by_run)
+
+    @property
     def needs(self) -> list["Step"]:
         return [] if self.is_item else [self.scope.steps[name] for name in self.spec.needs]
 

@@ -125,6 +125,20 @@ def test_what_is_undelivered_or_given_up_is_kept_in_view_until_a_test_passes(any
     assert undelivered(site.store, "default") == []
 
 
+def test_a_stuck_run_is_alerted_again_if_its_alert_was_given_up(any_site, receiver):
+    site, receiver.status = any_site, 500
+    site.secret("HOOK", receiver.url)
+    site.apply('tasks.t = { run = "test -e done && sleep 600; touch done", notify = "HOOK" }')
+    site.serve("--headless", "--wait-alert", "300ms")
+    site.execute("t")
+    site.start("t")
+    wait_for(lambda: undelivered(site.store, "default", "t"))
+    site.change(lambda tx: tx.execute("UPDATE alerts SET tries = 35"))
+    wait_for(lambda: undelivered(site.store, "default")[0].given_up, "giving up")
+    receiver.status = 200
+    wait_for(lambda: any("has seemed stuck" in alert["message"] for alert in receiver.received))
+
+
 def test_only_a_receiver_that_asks_gets_the_masked_end_of_the_log(any_site, receiver):
     any_site.secret("COOKIE", "cookie-value-123")
     any_site.perform("alert.add", {"url": f"{receiver.url}/full", "withOutput": True}, name="FULL")

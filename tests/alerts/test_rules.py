@@ -53,6 +53,20 @@ def test_defaults_serve_the_tasks_that_have_no_notify(stepper):
     assert reads.url_names(site.store, "default") == {"PHONE"}
 
 
+def test_a_failure_within_an_optional_sub_workflow_is_not_the_one_named(stepper):
+    stepper.site.apply("""
+        tasks.cleanup.run = "x"
+        [tasks.t]
+        notify = ["HOOK"]
+        steps.tidy = { task = "cleanup", required = false }
+        steps.backup = { run = "x", needs = ["tidy"] }
+    """)
+    run(stepper, FAILED)
+    stepper.wait(1000)
+    stepper.finish(stepper.claim(), FAILED)
+    assert [alert["stepKey"] for alert in queued(stepper.site)] == ["backup"]
+
+
 def test_alert_after_counts_only_failures_in_a_row(stepper):
     site = define(stepper, "alert_after = 3")
     for outcome in (FAILED, FAILED, SUCCEEDED, FAILED, FAILED):

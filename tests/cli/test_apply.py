@@ -207,3 +207,10 @@ def test_the_schema_needs_no_store_and_accepts_the_examples(site):
         jsonschema.validate(tomllib.loads(path.read_text()), schema)
     assert not jsonschema.Draft202012Validator(schema).is_valid({"tasks": {"a": {"run": "x", "retrys": 1}}})
     assert not site.data.exists()
+
+
+def test_a_task_that_was_renamed_in_its_file_is_named(site):
+    site.cli("apply", site.write("a.toml", "tasks.old.run = 'true'"))
+    renamed = site.write("a.toml", "tasks.new.run = 'true'")
+    assert "as before: old. apply --prune" in site.cli("apply", renamed).stderr
+    assert "as before" not in site.cli("apply", "--prune", renamed).stderr

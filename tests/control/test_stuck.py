@@ -61,6 +61,17 @@ def test_with_no_success_it_is_stuck_once_it_has_made_a_firing_skip(stepper, def
     assert check(stepper) == [run_id]
 
 
+def test_with_no_success_it_is_stuck_once_a_later_firing_runs_beside_it(stepper):
+    stepper.site.apply(HOURLY + 'run = "x"\noverlap = "allow"')
+    run_id = stepper.site.start("t")
+    stepper.claim()
+    stepper.wait(HOUR)
+    assert check(stepper) == []
+    stepper.fire_at(stepper.now)
+    stepper.claim()
+    assert check(stepper) == [run_id]
+
+
 def test_a_jump_of_the_clock_is_not_time_spent(stepper):
     stepper.site.apply(HOURLY + 'run = "x"')
     succeed(stepper, 1000)

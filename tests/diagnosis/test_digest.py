@@ -134,6 +134,19 @@ def test_who_rejected_is_shown_only_to_readers_of_the_audit(any_api):
     assert "Ship it" not in any_api.get("tasks/job/diagnosis", token=site.token("observer")).text
 
 
+def test_a_task_with_several_stuck_runs_counts_once_by_its_oldest(any_site):
+    site, history = any_site, History(any_site)
+    site.apply('tasks.many = { run = "true", overlap = "allow" }\ntasks.one.run = "true"')
+    run_ids = []
+    for task_id in ("many", "many", "many", "one"):
+        run_ids.append(site.start(task_id))
+        history.claim()
+        history.now += MINUTE
+    execute(site, "UPDATE runs SET stuck_at_ms = ?", history.now)
+    digest = site.read("digest", limit=2)
+    assert ([each["runId"] for each in digest["stuck"]], digest["omitted"]) == ([run_ids[0], run_ids[3]], {})
+
+
 def test_stuck_overdue_skipped_and_upcoming(any_site):
     site, history = any_site, History(any_site)
     site.apply(

@@ -342,3 +342,12 @@ def test_the_data_folder_stays_within_max_storage(site):
     site.start("stays")
     pids_in(site.root / "pid")
     wait_for(lambda: folder_bytes(site) <= limit, lambda: folder_bytes(site), 20)
+
+
+def test_a_foreground_run_keeps_to_the_servers_limit_and_not_to_its_own(any_site):
+    site = any_site
+    site.apply("tasks.loud.run = 'seq 20000'")
+    site.serve("--headless", "--max-storage", "64MiB").stop()
+    run_ids = [site.execute("loud") for _ in range(3)]
+    site.cli("run", "loud", "--max-storage", "256KiB")
+    assert all(site.log(run_id).endswith("\n20000\n") and "\n10000\n" in site.log(run_id) for run_id in run_ids)

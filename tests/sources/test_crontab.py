@@ -157,6 +157,21 @@ def test_what_is_no_crontab_is_refused(content, words):
         read(content)
 
 
+@pytest.mark.parametrize(
+    ("command", "is_named"),
+    [
+        ("test -x /usr/bin/certbot && certbot -q renew", True),
+        ("[ -e /on ] && backup", True),
+        ("[ -e /on ] && backup || true", False),
+        ("test -x /usr/sbin/anacron || run-parts /etc/cron.daily", False),
+        ("cd /srv && backup", False),
+    ],
+)
+def test_a_guard_that_now_counts_as_a_failure_is_named(command, is_named):
+    [job] = read(f"0 0 * * * {command}").tasks
+    assert any("test is false" in difference for difference in job.differences) == is_named
+
+
 def test_what_changes_from_busybox_is_named():
     [job] = read("PATH=/bin\nTOKEN=x\n0 0 * * 7 wget http://host/#top\n", dialect="busybox").tasks
     assert (job.table["schedule"], job.table["overlap"]) == ("0 0 * * 7", "skip")

@@ -27,7 +27,7 @@ from tests.store import scenario
 HISTORY = 20_000
 LIMIT = 400
 # Each of these holds no more than a stated limit or an owner's own commands put there.
-BOUNDED = {"projects", "credentials", "secrets", "tasks", "owners", "queue", "alerts"}
+BOUNDED = {"projects", "credentials", "secrets", "tasks", "owners", "queue", "alerts", "storage_limit"}
 BOUNDED |= {"receivers", "alert_rules", "alerts_given_up", "secret_items", "secret_undo", "sources", "subscriptions"}
 BOUNDED |= {"kept_alive"}
 # What a parameter of that name must be for its statement to meet the history.

@@ -29,6 +29,7 @@ from qinglong.operations.reads import secrets
 from qinglong.operations.writes import tasks
 from qinglong.settings import SETTINGS_FILE
 
+_NAMED = 10
 _CAUSES = {
     "edited": "was last stored from the console or over HTTP, and differs from the file's",
     "edited_and_gone": "has left its file, but was last stored from the console or over HTTP",
@@ -79,6 +80,9 @@ def run(context: Context) -> int:
         _print_changes(reply, parsed)
     for source, task_id in reply.get("exposedFiles", {}).items():
         note(f"The sandboxed task {task_id} can rewrite {sources[source]}. Give that task a workdir of its own.")
+    if left := reply.get("leftBehind"):
+        names = ", ".join(left[:_NAMED]) + (f" and {len(left) - _NAMED:,} more" if len(left) > _NAMED else "")
+        note(f"No longer in their file, but still stored and scheduled as before: {names}. apply --prune deletes them.")
     _note_unset_secrets(context, parsed)
     # `serve --apply` is about to serve the store itself.
     if not args.dry_run and args.command != "serve":

@@ -223,6 +223,7 @@ def _prune_without_a_server(call: Call) -> None:
 def _apply(call: Call) -> Json:
     """`tasks` holds each task's checked definition and the file that it came from, by id. `prune` names files."""
     from qinglong.control import task_files
+    from qinglong.model.taskfile import is_stream
 
     call.is_dry_run, on_conflict = call.args["dryRun"], call.args.get("onConflict", OnConflict.REFUSE)
     submitted, moved = call.prepared
@@ -251,9 +252,11 @@ def _apply(call: Call) -> Json:
         for change in _store(call, call.tx, submitted, prune)
     ]
     exposed = task_files.exposed_files(call.db, {each.source for each in submitted.values()})
+    files = {each.source for each in submitted.values() if each.source and not is_stream(each.source)}
     return present(
         dryRun=call.is_dry_run,
         changes=changes,
+        leftBehind=task_files.left_behind(call.db, call.project, files, call.args["tasks"]) or None,
         conflicts=conflicts or None,
         exposedFiles={source: task_id for source, (task_id, _) in exposed.items()} or None,
     )

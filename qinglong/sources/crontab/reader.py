@@ -22,6 +22,7 @@ from qinglong.sources.crontab.lines import Assignment, JobLine, active_lines, jo
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan, PlannedTask, Variable, plain_variable, slug
 
 # These say where and how a job runs. As secrets they would be masked in logs and reach every task with secrets = ["*"].
+_GUARD = r"(?:test|\[\[?|command -v) .*&&"
 _SETTING = re.compile(r"SHELL|PATH|HOME|TZ|LANG|LANGUAGE|LC_\w+|LOGNAME|USER|TMPDIR|DISPLAY|\w+_PATH|PYTHONPATH")
 # These tell cron when to start a job.
 _TIMING = ("CRON_TZ", "RANDOM_DELAY", "START_HOURS_RANGE")
@@ -136,6 +137,11 @@ def _task(line: JobLine, variables: dict[str, Variable], origin: _Origin) -> Pla
         differences += _set_user(table, user)
     if "jitter" in table:
         differences.append("RANDOM_DELAY is now a jitter: a new delay at each firing. Debian's cron ignored it.")
+    if re.match(_GUARD, job.command) and not re.search(r"\|\||;", job.command):
+        differences.append(
+            "when its test is false, it exits 1, which is a failure here and is alerted. If that is no fault, write it "
+            "as: if TEST; then COMMAND; fi"
+        )
     if job.schedule == BOOT:
         differences.append(
             "it starts once at each boot. If it is meant to keep running, put keep_alive = true in place of its "

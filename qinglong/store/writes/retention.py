@@ -76,6 +76,16 @@ class AuditSum(NamedTuple):
     text_length: int
 
 
+def servers_limit(db: Reader) -> int:
+    """Zero if no server has ever started."""
+    return int(db.rows("SELECT coalesce(max(bytes), 0) FROM storage_limit")[0][0])
+
+
+def note_servers_limit(tx: Transaction, max_storage: int) -> None:
+    tx.execute("DELETE FROM storage_limit WHERE bytes <> ?", (max_storage,))
+    tx.execute("INSERT INTO storage_limit (bytes) VALUES (?) ON CONFLICT DO NOTHING", (max_storage,))
+
+
 def usage(db: Reader) -> Usage:
     """Of ended runs, and of logs. Each task keeps its own sums, under the lock that it already takes."""
     runs, logs = db.rows("SELECT sum(run_bytes), sum(log_bytes) FROM tasks")[0]

@@ -54,6 +54,13 @@ def longest_recent_success_ms(db: Reader, project: str, task_id: str, count: int
     return max((duration for (duration,) in db.rows(sql, (project, task_id, count))), default=None)
 
 
+def was_overtaken(db: Reader, run: LongRun) -> bool:
+    """Whether a later firing has started its run beside this one."""
+    sql = """SELECT 1 FROM runs WHERE project_id = ? AND task_id = ? AND slot_ms > ? AND started_at_ms IS NOT NULL
+        AND seq + 0 > ? LIMIT 1"""
+    return bool(db.rows(sql, (run.project_id, run.task_id, run.started_at_ms, run.seq)))
+
+
 def mark_stuck(tx: Transaction, run: LongRun, started_before_ms: int, now: int) -> bool:
     """Marks the run, and those of its task that started before that time. False if none was left to mark."""
     tx.note_change(run.project_id, Changed.RUNS)

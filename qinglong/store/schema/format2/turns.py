@@ -1,6 +1,7 @@
 # locks: the line for each lock. A row is one name that a run (holder '') or a step asks for. Ticket 0 holds it.
 #   scope is '' for the project's line. Steps inside a holder have a line of their own, named after that holder.
 # kept_alive: the tasks that have keep_alive. `restarts` counts the ends in a row, and is 0 once it runs steadily.
+# storage_limit: one row, with the --max-storage of the server that started last.
 STATEMENTS = """
 CREATE TABLE locks (
     run_seq BIGINT NOT NULL,
@@ -19,6 +20,8 @@ CREATE TABLE kept_alive (
     restarts BIGINT NOT NULL,
     PRIMARY KEY (project_id, task_id)
 ) {clustered};
+
+CREATE TABLE storage_limit (bytes BIGINT PRIMARY KEY) {clustered};
 
 ALTER TABLE owners ADD COLUMN draining INTEGER NOT NULL DEFAULT 0
 """
