@@ -72,6 +72,7 @@ NOT_SHOWN = (
     "diagnosis/obstacles.py:find_obstacle:*started no run*",
     "process/mounts.py",
     "process/program.py:Program:* ha[sv]*",
+    "process/program.py:_raise_unless_missing",
     "process/sandbox/grants.py:Protected:[pt]*",
     "process/sandbox/grants.py:_*",
     "process/sandbox/refusal.py:_[A-Z]*",

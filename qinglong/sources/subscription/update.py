@@ -235,7 +235,7 @@ def carryover_notes(carryover: Carryover | None) -> list[str]:
         ),
         *(f"Kept {path}, which was edited here." for path in carryover.edited),
         *(
-            f"Kept your edit of {path}, but upstream has removed or renamed that file. A new name has none of the edit."
+            f"Kept your edit of {path}, but upstream has removed or renamed that file, and no edit follows a rename."
             for path in carryover.dropped
         ),
         *(f"Moved {path} to $QL_DIR/displaced, as upstream now needs its place." for path in carryover.displaced),
