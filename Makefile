@@ -34,7 +34,7 @@ bundle: $(VENV)/.cluster
 	$(BIN)/python -m deploy.bundle dist
 
 vm: $(VENV)/.test
-	.ci/system-packages cpio dosfstools e2fsprogs exfatprogs kmod mmdebstrap qemu-system-x86
+	.ci/system-packages cpio dosfstools e2fsprogs exfatprogs kmod mmdebstrap qemu-system-arm qemu-system-mips qemu-system-x86
 	$(BIN)/python -m tests.vm build/debian
 
 cpus: $(VENV)/.test
