@@ -155,6 +155,7 @@ def read_panel_source(
             plan.report(EntryKind.FILES, "notify.py and sendNotify.js", EntryOutcome.DIFFERENT, note)
         if destination.store:
             seeding.report_unused_copies(destination.store, destination.project, plan.subscriptions, plan)
+            seeding.leave_doubles_off(destination.store, destination.project, plan.subscriptions, plan)
         moves = None
         if not is_dry_run:
             scripts = os.path.join(staging, "data", "scripts")

@@ -20,8 +20,10 @@ from qinglong.sources.merge_secrets import SecretMerge
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan, PlannedTask, ReportEntry
 from qinglong.sources.task_file import ImportedTaskFile, render_task
 from qinglong.store.base import Store, Transaction
+from qinglong.store.reads import definitions
 from qinglong.store.reads import sources as source_reads
 from qinglong.store.reads import tasks as task_reads
+from qinglong.store.reads.definitions import TaskOrigin
 from qinglong.store.reads.sources import SourceTask
 from qinglong.store.writes import access
 from qinglong.store.writes import tasks as task_writes
@@ -209,10 +211,7 @@ class Merge:
             if self._file and self._file.is_new and not is_edited:
                 self._file.put(task_id, text)
             raise _Keep("already imported.")
-        # What the user keeps in a file is theirs as a whole, comments and all.
-        is_in_other_file = is_edited and row.source not in (None, self._file and self._file.path)
-        is_as_imported = task_id in self._imported and stored == json.loads(self._imported[task_id].definition or "{}")
-        if (is_in_other_file and not is_as_imported) or self._is_edited_in_file(task_id, last):
+        if self.is_in_users_file(task_id, old, stored) or self._is_edited_in_file(task_id, last):
             raise _Keep(_EDITED_HERE)
         if not may_update:
             raise _Keep("it differs in this source, which is another panel or lacks config.sh.")
@@ -225,6 +224,19 @@ class Merge:
         else:
             self._from_source[task_id] = tasks.Submitted(merged, source=None)
         return "updated from the source." + (" Your edits stay." if is_edited else "")
+
+    def is_in_users_file(self, task_id: str, old: Json, stored: Json) -> bool:
+        """What the user keeps in a file is theirs as a whole, comments and all. `old` is what the source last gave."""
+        origin = None if stored == old else self._origins.get(task_id)
+        if origin is None or origin.source in (None, self._file and self._file.path):
+            return False
+        # An import's file is the user's only once they have changed it and applied it.
+        brought = self._imported.get(task_id)
+        return not (brought and (origin.edited or stored == json.loads(brought.definition or "{}")))
+
+    @cached_property
+    def _origins(self) -> dict[str, TaskOrigin]:
+        return definitions.origins(self._store, self._project)
 
     def _merged(self, task_id: str, old: Json, stored: Json, definition: Json) -> Json:
         # An edit that was allowed within one sandbox must not end up in a wider one, or in none.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ import subprocess
 import pytest
 
 from qinglong.model.script_path import key_of
+from qinglong.model.task import load_task
+from qinglong.sources.subscription.task_paths import paths_in
 from tests.support.api import Api
 from tests.support.importing import definitions, enabled, import_panel, output, scripts, secret
 from tests.support.packages import make_wheel, use_local_packages
@@ -92,10 +95,8 @@ def test_its_tasks_run_at_once_and_the_first_sync_doubles_none(site, make_site):
     assert output(new, "own").endswith("\n1\n")
 
 
-def import_club(site, commands, files):
-    """A panel in Shanghai, whose subscription `tea` has these files. Returns its upstream, and the panel."""
-    upstream = Upstream(site.root / "club/tea")
-    upstream.commit(files)
+def club_panel(site, upstream, commands, files):
+    """In Shanghai. Its subscription `tea` has these files, and each command comes with its hook."""
     tables = {
         "Subscriptions": [{"type": "public-repo", "url": str(upstream.path), "schedule": "5 4 * * *"}],
         "Crontabs": [
@@ -106,7 +107,14 @@ def import_club(site, commands, files):
     }
     copies = {f"scripts/club_tea/{path}": text for path, text in files.items()}
     copies["config/config.sh"] = 'RepoFileExtensions="sh"'
-    import_panel(site, panel := make_folder(site.root / "panel", tables, copies))
+    copies["scripts/club_tea/README"] = ""
+    return make_folder(site.root / "panel", tables, copies)
+
+
+def import_club(site, commands, files):
+    upstream = Upstream(site.root / "club/tea")
+    upstream.commit(files)
+    import_panel(site, panel := club_panel(site, upstream, commands, files))
     return upstream, panel
 
 
@@ -142,6 +150,87 @@ def test_each_script_runs_once_whatever_upstream_does_to_an_imported_tasks_file(
     assert (output(site, "plain"), definitions(site)["plain"]["schedule"]) == ("plain2.sh\n", "9 9 * * *")
     import_panel(site, panel, "--enable")
     assert output(site, "plain") == "plain2.sh\n"
+
+
+def move_in(site, commands):
+    """Returns upstream, and a function that renames a script there and syncs."""
+    files = {name: script(name, "basename $0") for name in commands}
+    upstream, panel = import_club(site, commands, files)
+    site.cli("sync", "tea")
+    import_panel(site, panel, "--enable")
+
+    def rename(old, new, on=site):
+        files[new] = files.pop(old)
+        upstream.commit({old: None, new: files[new]})
+        on.cli("sync", "tea")
+
+    return upstream, rename
+
+
+def test_a_script_keeps_one_working_task_through_renames_and_back(site):
+    _, rename = move_in(site, {"plain1.sh": "", "hooked1.sh": "export A=1"})
+    first = site.cli_json("subscriptions")["subscriptions"][0]["commit"]
+    for number in (1, 2):
+        for stem in ("plain", "hooked"):
+            rename(f"{stem}{number}.sh", f"{stem}{number + 1}.sh")
+    assert sorted(output(site, task_id) for task_id in enabled(site) - {"tea"}) == ["hooked3.sh\n", "plain3.sh\n"]
+    site.cli("sync", "tea", "--to", first)
+    assert sorted(output(site, task_id) for task_id in enabled(site) - {"tea"}) == ["hooked1.sh\n", "plain1.sh\n"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_after_any_changes_upstream_each_script_has_one_task_that_is_on(site, seed):
+    chance, names = random.Random(seed), [f"{name}.sh" for name in "abcde"]
+    upstream, _ = move_in(site, {"a.sh": "", "b.sh": "export A=1"})
+    files = {name: script(name, "basename $0") for name in names[:2]}
+    for _ in range(8):
+        name, free = chance.choice(names), [each for each in names if each not in files]
+        if name in free:
+            changes = {name: script(name, "basename $0")}
+        else:
+            changes = {name: None} | ({chance.choice(free): files[name]} if free and chance.random() < 0.7 else {})
+        files = {path: text for path, text in (files | changes).items() if text}
+        upstream.commit(changes | {"README": "Never empty."})
+        site.cli("sync", "tea")
+        tasks = [load_task(json.dumps(definitions(site)[task_id])) for task_id in enabled(site) - {"tea"}]
+        assert sorted(path for task in tasks for path in set(paths_in(task)) if path in names) == sorted(files), changes
+
+
+def test_a_task_from_an_applied_export_gives_way_at_a_rename(site, make_site):
+    _, rename = move_in(site, {"plain.sh": ""})
+    new = make_site()
+    new.cli("apply", new.write("tasks.toml", site.cli("export").stdout))
+    new.cli("sync", "tea")
+    rename("plain.sh", "plain2.sh", on=new)
+    assert enabled(new) == {"tea", "tea.plain2"}
+
+
+def test_the_users_own_tasks_in_the_folder_are_left_alone(site):
+    upstream, rename = move_in(site, {"hooked.sh": "export A=1"})
+    site.apply('tasks.mine = { run = "wc -l b.sh", workdir = "@subscription/tea", sandbox = true }')
+    rename("hooked.sh", "other.sh")
+    repaired = definitions(site)["hooked"] | {"run": ["bash", "other.sh", "--mine"], "enabled": True}
+    site.perform("task.definition.put", repaired, taskId="hooked")
+    site.switch("hooked", True)
+    for text, more in ((script("B"), {"tea.b"}), ("true", set())):
+        upstream.commit({"b.sh": text})
+        site.cli("sync", "tea")
+        assert enabled(site) == {"tea", "mine", "hooked", "tea.other", *more}
+
+
+def test_a_later_import_doubles_no_script_and_a_new_subscription_starts_afresh(site):
+    upstream, _ = move_in(site, {"plain.sh": ""})
+    upstream.commit({"new.sh": script("new")})
+    site.cli("sync", "tea")
+    shutil.rmtree(site.root / "panel")
+    panel = club_panel(site, upstream, {"plain.sh": "", "new.sh": ""}, {})
+    assert "tea.new runs its script already" in str(import_panel(site, panel, "--enable"))
+    import_panel(site, panel, "--enable")
+    assert enabled(site) == {"tea", "plain", "tea.new"}
+
+    site.cli("unsubscribe", "tea")
+    site.cli("subscribe", upstream.path)
+    assert enabled(site) == {"tea", "tea.plain", "tea.new"}
 
 
 def test_the_settings_and_the_login_are_carried_and_nothing_is_fetched(site):

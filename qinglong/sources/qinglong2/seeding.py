@@ -3,16 +3,22 @@
 import os
 import shutil
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
-from qinglong.control.subscriptions import sync_definition
+from qinglong.control.subscriptions import sync_definition, tasks_of
+from qinglong.model.definition import normalise_task
+from qinglong.model.errors import InputError
 from qinglong.model.subscription import from_words
+from qinglong.model.task import PROJECT_FOLDER, SUBSCRIPTION_FOLDER, Task
 from qinglong.scripts.notifiers import add_notifiers
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan
 from qinglong.sources.qinglong2.subscriptions import PanelSubscription
 from qinglong.sources.subscription import request, versions
+from qinglong.sources.subscription.task_paths import paths_in
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.reads import subscriptions as subscription_reads
+from qinglong.store.reads import tasks as task_reads
 from qinglong.store.writes import subscriptions as subscription_writes
 
 
@@ -42,6 +48,25 @@ def report_unused_copies(db: Reader, project: str, subscriptions: Sequence[Panel
                 "Copy over any that the panel's scripts have written since."
             )
             plan.report(EntryKind.FILES, f"scripts/{subscription.copy}", EntryOutcome.KEPT, note)
+
+
+def leave_doubles_off(db: Reader, project: str, subscriptions: Sequence[PanelSubscription], plan: Plan) -> None:
+    """The panel and a sync may each have given a new script a task since the last import."""
+    for name in (subscription.name for subscription in subscriptions):
+        by_path = {
+            os.path.normpath(os.path.join(step.workdir, step.run[-1])): task_id
+            for task_id, task in tasks_of(db, project, name).items()
+            if task_id.startswith(f"{name}.") and task_reads.require(db, project, task_id).enabled
+            for step in task.steps.values()
+            if step.run
+        }
+        for index, planned in enumerate(plan.tasks if by_path else ()):
+            if planned.was_on and f"{planned.table.get('workdir')}/".startswith(f"{SUBSCRIPTION_FOLDER}/{name}/"):
+                with suppress(InputError):
+                    task = Task(normalise_task(planned.stem, planned.table, PROJECT_FOLDER, "UTC"))
+                    if other := next((by_path[path] for path in paths_in(task) if path in by_path), None):
+                        note = f"it is not turned on, as {other} runs its script already."
+                        plan.tasks[index] = planned._replace(was_on=False, differences=(*planned.differences, note))
 
 
 def store(tx: Transaction, folder: DataFolder, project: str, names: Sequence[str], copies: str) -> list[str]:

@@ -2,8 +2,7 @@
 
 import json
 import os
-import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 
 from qinglong.control import subscriptions, tasks
 from qinglong.installation import Installation
@@ -17,9 +16,11 @@ from qinglong.sources.ledger import SourceLedger
 from qinglong.sources.merge import Merge
 from qinglong.sources.plan import EntryOutcome, Plan, PlannedTask, ReportEntry
 from qinglong.sources.qinglong2.layout import PANEL
+from qinglong.sources.subscription.task_paths import paths_in
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import definitions
 from qinglong.store.reads import sources as source_reads
+from qinglong.store.reads import subscriptions as subscription_reads
 from qinglong.store.reads import tasks as task_reads
 from qinglong.store.reads.sources import SourceTask
 from qinglong.store.writes import access
@@ -51,10 +52,13 @@ class TaskUpdate:
         ledger, is_first = self._ledger, not self._ledger.revision
         found = subscriptions.tasks_of(self._store, self._project, self._name)
         # What each task that no sync has made or adopted yet may be running.
-        others = {task_id: list(_paths_in(task)) for task_id, task in found.items() if task_id not in ledger.tasks}
-        self._adopt(planned, others)
+        others = {task_id: list(paths_in(task)) for task_id, task in found.items() if task_id not in ledger.tasks}
+        imported = {task_id: paths for task_id, paths in others.items() if task_id in self._imported}
+        # Only the first sync can follow an applied export. Later, the rest are the user's own.
+        self._adopt(planned, others if is_first else imported)
         why_off = self._why_new_tasks_are_off(planned, is_first)
-        self._follow_renames(planned, earlier_files, files)
+        left_off = self._follow_renames(planned, earlier_files, files)
+        planned = [task._replace(was_on=False) if task.source in left_off else task for task in planned]
         known = dict(zip((task.source for task in planned), ledger.recognise(planned), strict=True))
         plan = Plan()
         plan.tasks = [task for task in planned if self._settings.auto_add or known[task.source]]
@@ -66,8 +70,7 @@ class TaskUpdate:
         by_script = {task.source: task for task in planned}
         for entry in self._merge.decide(plan):
             self._report(entry, by_script[entry.source], is_known=bool(known[entry.source]))
-        imported = {task_id: paths for task_id, paths in others.items() if task_id in self._imported}
-        self._decide_gone(imported, removed_files=earlier_files.keys() - files.keys())
+        self._decide_gone(found, imported, removed_files=earlier_files.keys() - files.keys())
         if is_first:
             self._note_unknown_scripts(imported, files)
 
@@ -77,16 +80,24 @@ class TaskUpdate:
             return "were not in the applied file"
         if brought := self._imported.get(self._name):
             is_waiting = source_reads.changed_at(self._store, self._project, self._name) == brought.off_since_ms
-            return "were not in the panel" if is_first or is_waiting else None
+            subscription = subscription_reads.find(self._store, self._project, self._name)
+            has_panels_copy = subscription and subscription.release and not subscription.release.commit
+            return "were not in the panel" if has_panels_copy or is_waiting else None
         return None
 
-    def _decide_gone(self, imported: Mapping[str, list[str]], removed_files: Set[str]) -> None:
+    def _decide_gone(
+        self, found: Mapping[str, Task], imported: Mapping[str, list[str]], removed_files: Set[str]
+    ) -> None:
         scripts = {task_id: self._script_of(task_id) for task_id in self._merge.vanished}
+        for task_id, script in list(scripts.items()):
+            if self._is_touched(self._store, task_id) and not (task_id in found and script in paths_in(found[task_id])):
+                # The user has pointed it elsewhere, so it is their own from now on.
+                del scripts[task_id], self._ledger.tasks[task_id]
         # A panel may have had several tasks for one script, of which the ledger holds one.
         gone_scripts = removed_files | set(scripts.values())
         for task_id in sorted(imported.keys() - self._ledger.tasks.keys()):
-            if script := next((path for path in imported[task_id] if path in gone_scripts), None):
-                scripts[task_id] = script
+            if gone_script := next((path for path in imported[task_id] if path in gone_scripts), None):
+                scripts[task_id] = gone_script
         self._gone = list(scripts) if self._settings.auto_delete else []
         for task_id, script in scripts.items():
             gone = {"taskId": task_id, "script": script, "change": "removed"}
@@ -174,28 +185,34 @@ class TaskUpdate:
 
     def _follow_renames(
         self, planned: list[PlannedTask], earlier_files: Mapping[str, str], files: Mapping[str, str]
-    ) -> None:
-        """A task that the user has changed or deleted goes with its script, known by its content or its name."""
-        ledger, known = self._ledger, self._ledger.recognise(planned)
+    ) -> set[str]:
+        """A task that the user has changed or deleted goes with its script, known by its content or its name.
+
+        Returns the scripts whose task was off and cannot follow. Their new tasks are to be off too.
+        """
+        ledger, known, left_off = self._ledger, self._ledger.recognise(planned), set()
         new = {task.source: task for task, task_id in zip(planned, known, strict=True) if task_id is None}
         for task_id in sorted(ledger.tasks.keys() - set(known)) if new else ():
             script = self._script_of(task_id)
-            if script in files or not self._is_touched(self._store, task_id) or self._runs_own_command(task_id):
+            if script in files or not self._is_touched(self._store, task_id):
                 continue
-            name = json.loads(ledger.tasks[task_id].definition or "{}").get("name")
+            offered = json.loads(ledger.tasks[task_id].definition or "{}")
             matches = [task for task in new.values() if files[task.source] == earlier_files.get(script)]
-            matches = matches or [task for task in new.values() if task.table["name"] == name]
-            if len(matches) == 1:
+            matches = matches or [task for task in new.values() if task.table["name"] == offered.get("name")]
+            if len(matches) != 1:
+                continue
+            row = task_reads.find(self._store, self._project, task_id)
+            if row is None or row.deleted or self._can_follow(task_id, row.revision, offered):
                 marks = ledger.marks_of(new.pop(matches[0].source))
                 ledger.tasks[task_id] = ledger.tasks[task_id]._replace(marks=marks)
+            elif script in earlier_files and not row.enabled:
+                left_off.add(matches[0].source)
+        return left_off
 
-    def _runs_own_command(self, task_id: str) -> bool:
-        """Such a task would go on naming the old file."""
-        row = task_reads.find(self._store, self._project, task_id)
-        if row is None or not row.enabled:
-            return False
-        stored = json.loads(tasks.stored_text(self._store, self._project, task_id, row.revision))
-        return bool(stored.get("run") != json.loads(self._ledger.tasks[task_id].definition or "{}").get("run"))
+    def _can_follow(self, task_id: str, revision: int, offered: Json) -> bool:
+        """If not, the merge would leave it naming the old file."""
+        stored = json.loads(tasks.stored_text(self._store, self._project, task_id, revision))
+        return stored.get("run") == offered.get("run") and not self._merge.is_in_users_file(task_id, offered, stored)
 
     def _script_of(self, task_id: str) -> str:
         """As its source last gave it."""
@@ -210,11 +227,3 @@ class TaskUpdate:
             return True
         offered = self._ledger.tasks[task_id].definition
         return not offered or tasks.stored_text(db, self._project, task_id, row.revision) != encode(json.loads(offered))
-
-
-def _paths_in(task: Task) -> Iterator[str]:
-    """Each word of its commands, as a path in the repository. An import may have wrapped the script in shell code."""
-    for step in task.steps.values():
-        for argument in [step.run] if isinstance(step.run, str) else step.run or ():
-            words = (quoted or plain for quoted, plain in re.findall(r"'([^'\n]+)'|([^\s;&|()'\"]+)", argument))
-            yield from (os.path.normpath(os.path.join(step.workdir, word)) for word in (argument, *words))
