@@ -28,6 +28,8 @@ FLIPS_AN_HOUR = 4
 # A task's steps may send this many messages an hour. The rest go together, in one more.
 MESSAGES_AN_HOUR = 5
 MESSAGE_LENGTH = 4000
+# Not 0, which `waits.stuck_in_silence` would take for never.
+_LONG_AGO_MS = 1
 
 
 class _Outbox:
@@ -233,7 +235,7 @@ def before_giving_up(tx: Transaction, alert: Alert) -> None:
     if json.loads(alert.payload).get("event") == Event.RUN_STUCK:
         tasks.lock(tx, alert.project_id, alert.task_id)
         if outbox := _outbox(tx, alert.project_id, alert.task_id):
-            outbox.state[Event.RUN_STUCK] = 1
+            outbox.state[Event.RUN_STUCK] = _LONG_AGO_MS
             outbox.save()
 
 

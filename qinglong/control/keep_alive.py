@@ -39,8 +39,7 @@ def deleted(tx: Transaction, project: str, task_id: str) -> None:
 def _start_over(tx: Transaction, project: str, task_id: str, cancel_reason: str | None) -> None:
     """With no back-off. While a run is still stopping, the firing starts nothing, and that run's end plans another."""
     # One stays on the count, so that a task that was failing is still seen to recover.
-    row = task_reads.require(tx, project, task_id)
-    is_failing = (row.last_failure_seq or 0) > (row.last_success_seq or 0)
+    is_failing = task_reads.require(tx, project, task_id).is_failing
     keep_alive.put(tx, project, task_id, restarts=int(is_failing or bool(kept.restarts(tx, project, task_id))))
     if cancel_reason:
         runs.cancel_all(tx, project, task_id, cancel_reason, Actor.USER)

@@ -10,6 +10,7 @@ from qinglong.model.shapes import Json
 from qinglong.model.states import Actor
 from qinglong.model.subscription import SubscriptionSettings, as_words
 from qinglong.model.task import (
+    PANEL,
     SUBSCRIPTION_FOLDER,
     SUBSCRIPTION_NAME,
     SYNC,
@@ -27,8 +28,7 @@ from qinglong.store.writes import sources as source_writes
 from qinglong.store.writes import subscriptions as writes
 
 # A subscription is a source of tasks under its own name, as these imports are.
-_PANEL = "qinglong2"
-_IMPORTS = ("crontab", _PANEL)
+_IMPORTS = ("crontab", PANEL)
 
 
 def sync_definition(db: Reader, project: str, name: str) -> Json | None:
@@ -95,7 +95,7 @@ def save(
     changed_at = source_reads.changed_at(tx, project, name)
     tasks.apply(tx, project, {name: tasks.Submitted(definition | switch, source=None)})
     if enabled is None:
-        source_writes.overlook_change(tx, project, _PANEL, name, changed_at)
+        source_writes.overlook_change(tx, project, PANEL, name, changed_at)
     writes.put_settings(tx, project, name, settings)
 
 

@@ -21,6 +21,8 @@ SUBSCRIPTION_FOLDER = "@subscription"
 SUBSCRIPTION_NAME = Word("[a-z0-9][a-z0-9_-]{0,47}", "up to 48 lower-case letters, digits, - and _")
 #: As the program of a step with no sandbox, this syncs the subscription that its first argument names.
 SYNC = "@sync"
+#: The kind of import that reads a QingLong 2 panel, and the name of the source of its tasks and secrets.
+PANEL = "qinglong2"
 #: What a key means when it is left out. A stored definition holds only the keys that were written.
 DEFAULTS: Json = {
     "enabled": True,

@@ -1,6 +1,7 @@
 """Users' text made safe to show."""
 
 import re
+from collections.abc import Collection
 
 DEFAULT_PROJECT = "default"
 
@@ -26,6 +27,11 @@ def one_line(text: str, longest: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def some_of(names: Collection[str], shown: int = 5) -> str:
+    hidden = len(names) - shown
+    return ", ".join(list(names)[:shown]) + (f" and {hidden:,} more" if hidden > 0 else "")
 
 
 def command(words: str, project: str) -> str:

@@ -10,13 +10,14 @@ from qinglong.control.task_files import exposed_files
 from qinglong.installation import Installation
 from qinglong.model.definition import default_zone
 from qinglong.model.errors import InputError
+from qinglong.model.task import PANEL
 from qinglong.model.text import DEFAULT_PROJECT, command, counted
 from qinglong.scripts import replica
 from qinglong.sources.ledger import SourceLedger
 from qinglong.sources.ledger_file import read_ledger_file, take_over
 from qinglong.sources.merge import Merge, Merged
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan
-from qinglong.sources.qinglong2.layout import PANEL, PanelLayout, panel_layout
+from qinglong.sources.qinglong2.layout import PanelLayout, panel_layout
 from qinglong.sources.staging import Moves, staging_folder
 from qinglong.sources.task_file import ImportedTaskFile
 from qinglong.store import places

@@ -152,17 +152,16 @@ def test_a_store_lives_through_a_restart_and_a_sysupgrade(flash, archive):
 
     router.run("qinglong run slow --detach")
     wait_for(router.path("/tmp/started").exists, "the job to start")
-    router.run("/etc/init.d/qinglong restart")
-    router.wait_until_serving()
+    router.restart()
     runs = json.loads(router.run("qinglong runs --json"))["runs"]
     assert [(run["taskId"], run["status"]) for run in runs] == [("slow", "succeeded"), ("ddns", "succeeded")]
     router.run("mkdir -p /srv/qinglong/imported/qinglong2 && echo mine >/srv/qinglong/imported/qinglong2/a.py")
     router.run("sysupgrade -c >/tmp/kept.tar.gz && cp /srv/qinglong/mcp-* /tmp/token")
 
     upgraded = flash()
-    shutil.copy(router.path("/tmp/kept.tar.gz"), upgraded.path("/tmp"))
+    upgraded.unpack_from(router)
     # The new firmware has no Python packages yet.
-    said = upgraded.run("tar xzf /tmp/kept.tar.gz -C / && : >/etc/packages && /etc/rc.d/S99qinglong start")
+    said = upgraded.run(": >/etc/packages && /etc/rc.d/S99qinglong start")
     assert "Not started: the store is still in /etc/qinglong/sysupgrade.tar.gz" in said
     upgraded.run("/usr/lib/qinglong/openwrt/install.sh")
     upgraded.wait_until_serving()
@@ -241,9 +240,9 @@ def test_a_store_in_a_folder_of_the_users_choice_comes_back(flash, archive):
     router.install(archive("headless"))
     router.add_tasks()
     router.kept_by("sysupgrade")
-    for path in ("/tmp/kept.tar.gz", "/etc/packages"):
-        shutil.copy(router.path(path), upgraded.path(path))
-    upgraded.run("tar xzf /tmp/kept.tar.gz -C / && /etc/rc.d/S99qinglong start")
+    shutil.copy(router.path("/etc/packages"), upgraded.path("/etc/packages"))
+    upgraded.unpack_from(router)
+    upgraded.run("/etc/rc.d/S99qinglong start")
     upgraded.wait_until_serving()
     assert "已更新" in upgraded.run("qinglong run ddns")
 

@@ -32,7 +32,7 @@ def test_a_job_owns_its_projects_files_after_a_restore_and_after_a_put(site):
     site.apply(f"tasks.own = {{ run = '{command}', workdir = '@project', sandbox = true }}")
     site.cli("run", "own")
     backup, _ = back_up(site)
-    site.installation.close()
+    site.let_go()
     site.cli("restore", "--replace", backup)
     site.cli("run", "own")
     site.cli("script", "put", "tools/a.sh", "-", input="true")

@@ -21,7 +21,7 @@ from qinglong.model.schedule import BOOT, iso_time
 from qinglong.model.shapes import Json
 from qinglong.model.task import Task
 from qinglong.model.taskfile import STDIN, is_stream, parse_task_file
-from qinglong.model.text import command, counted, plain
+from qinglong.model.text import command, counted, plain, some_of
 from qinglong.model.variables import is_pattern
 from qinglong.operations.callers import OwnerCaller
 from qinglong.operations.perform import perform
@@ -81,7 +81,7 @@ def run(context: Context) -> int:
     for source, task_id in reply.get("exposedFiles", {}).items():
         note(f"The sandboxed task {task_id} can rewrite {sources[source]}. Give that task a workdir of its own.")
     if left := reply.get("leftBehind"):
-        names = ", ".join(left[:_NAMED]) + (f" and {len(left) - _NAMED:,} more" if len(left) > _NAMED else "")
+        names = some_of(left, _NAMED)
         note(f"No longer in their file, but still stored and scheduled as before: {names}. apply --prune deletes them.")
     _note_unset_secrets(context, parsed)
     # `serve --apply` is about to serve the store itself.

@@ -7,9 +7,9 @@ from qinglong.cli.context import Context
 from qinglong.cli.lookup import find_task
 from qinglong.cli.output.notes import has_store_or_note
 from qinglong.cli.output.terminal import explain, print_json, say
+from qinglong.model.task import PANEL
 from qinglong.model.taskfile import render_task_file
 from qinglong.operations.reads import tasks
-from qinglong.sources.qinglong2.layout import PANEL
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,6 +12,7 @@ from qinglong.cli.output.terminal import BOLD, note, print_json, say
 from qinglong.model.errors import InputError
 from qinglong.model.limits import TASK_FILE_BYTES
 from qinglong.model.shapes import Json
+from qinglong.model.task import PANEL
 from qinglong.model.text import command, counted
 from qinglong.model.units import rough_size
 from qinglong.operations.callers import OwnerCaller
@@ -21,7 +22,6 @@ from qinglong.operations.writes import imports
 from qinglong.sources.crontab.dialects import Dialect
 from qinglong.sources.importing import CRONTAB, Destination, ReadSource, read_crontab_source, read_panel_source
 from qinglong.sources.plan import EntryKind, EntryOutcome
-from qinglong.sources.qinglong2.layout import PANEL
 
 _HEADINGS = {
     EntryOutcome.CARRIED: "Carried",

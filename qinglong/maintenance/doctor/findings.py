@@ -1,10 +1,7 @@
 """What a check gives back."""
 
-from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
-
-_NAMES_SHOWN = 5
 
 
 class Severity(StrEnum):
@@ -40,8 +37,3 @@ def problem_from_sentences(check: str, sentences: str, default_fix: str) -> Find
 
 def task_name(project: str, task_id: str, current_project: str) -> str:
     return task_id if project == current_project else f"{project}/{task_id}"
-
-
-def some_of(names: Collection[str]) -> str:
-    hidden = len(names) - _NAMES_SHOWN
-    return ", ".join(list(names)[:_NAMES_SHOWN]) + (f" and {hidden:,} more" if hidden > 0 else "")

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from qinglong.maintenance.doctor.findings import Finding, ok, problem, some_of, warning
+from qinglong.maintenance.doctor.findings import Finding, ok, problem, warning
+from qinglong.model.text import some_of
 from qinglong.process.sandbox.host import describe
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from qinglong.diagnosis.readiness import find_stall
-from qinglong.maintenance.doctor.findings import Finding, ok, problem, some_of, task_name, warning
-from qinglong.model.text import command, counted, one_line
+from qinglong.maintenance.doctor.findings import Finding, ok, problem, task_name, warning
+from qinglong.model.text import command, counted, one_line, some_of
 from qinglong.store.base import Store
 from qinglong.store.reads import access, alerts, owners, runs, tasks
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from qinglong.control.task_files import is_missing, stored_files
-from qinglong.maintenance.doctor.findings import Finding, some_of, task_name, warning
+from qinglong.maintenance.doctor.findings import Finding, task_name, warning
 from qinglong.maintenance.doctor.mounts import Prober, Visit, hung_mount
 from qinglong.maintenance.doctor.service import active_projects
-from qinglong.model.text import command
+from qinglong.model.text import command, some_of
 from qinglong.store.base import Store
 
 

@@ -11,14 +11,14 @@ from qinglong.control.workflows import task_at
 from qinglong.installation import Installation
 from qinglong.keys.ring import KeyRing, KeyRingError
 from qinglong.maintenance.doctor import programs, sandbox
-from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, some_of, task_name, warning
+from qinglong.maintenance.doctor.findings import Finding, Severity, ok, problem, task_name, warning
 from qinglong.maintenance.doctor.mounts import HUNG_MOUNT, Prober
 from qinglong.maintenance.doctor.service import active_projects
 from qinglong.model import variables
 from qinglong.model.errors import InputError, StoreError
 from qinglong.model.packages import is_install
 from qinglong.model.task import Task
-from qinglong.model.text import command, counted
+from qinglong.model.text import command, counted, some_of
 from qinglong.model.zones import load_zone
 from qinglong.store.base import Reader, Store
 from qinglong.store.folder import DataFolder

@@ -105,7 +105,7 @@ def _item(call: Call, subscription: Subscription) -> Json:
         pinned=subscription.is_pinned,
         updatedAtMs=subscription.released_at_ms,
         tasks=subscriptions.task_count(call.db, call.project, name),
-        failing=bool(sync and (sync.last_failure_seq or 0) > (sync.last_success_seq or 0)),
+        failing=bool(sync and sync.is_failing),
         folder=folder,
     )
 

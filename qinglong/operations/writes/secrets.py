@@ -7,6 +7,7 @@ from qinglong.model.errors import InputError
 from qinglong.model.limits import BODY_BYTES
 from qinglong.model.secret import FOREVER, Item
 from qinglong.model.shapes import BOOLEAN, VARIABLE, Choice, Integer, Json, ListOf, Record, Shape, Text
+from qinglong.model.task import PANEL
 from qinglong.model.units import parse_duration
 from qinglong.model.variables import LABEL_LENGTH
 from qinglong.operations.operation import PATH_SHAPES, PROJECT, Call, Operation, status_reply
@@ -59,7 +60,7 @@ def _not_granted(call: Call) -> Json:
     """Call it before the secret is stored."""
     project, name = call.project, call.args["name"]
     is_new = secrets.secret(call.db, project, name) is None
-    from_panel = sources.granted_secrets(call.db, project, "qinglong2") if is_new else []
+    from_panel = sources.granted_secrets(call.db, project, PANEL) if is_new else []
     return present(
         notGrantedTo=subscriptions_lacking(call.db, project, name) or None,
         newBesidePanel=True if from_panel and name not in from_panel else None,

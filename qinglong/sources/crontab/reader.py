@@ -22,7 +22,6 @@ from qinglong.sources.crontab.lines import Assignment, JobLine, active_lines, jo
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan, PlannedTask, Variable, plain_variable, slug
 
 # These say where and how a job runs. As secrets they would be masked in logs and reach every task with secrets = ["*"].
-_GUARD = r"(?:test|\[\[?|command -v) .*&&"
 _SETTING = re.compile(r"SHELL|PATH|HOME|TZ|LANG|LANGUAGE|LC_\w+|LOGNAME|USER|TMPDIR|DISPLAY|\w+_PATH|PYTHONPATH")
 # These tell cron when to start a job.
 _TIMING = ("CRON_TZ", "RANDOM_DELAY", "START_HOURS_RANGE")
@@ -33,6 +32,8 @@ _UNSUPPORTED = {
     "XDG_SESSION_CLASS": "jobs have no login session.",
 }
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+# A command that first tests whether it should run.
+_GUARD = r"(?:test|\[\[?|command -v) .*&&"
 
 
 class _Origin(NamedTuple):

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from qinglong.model.shapes import Json
 
-#: The kind of import, and the name of its source.
-PANEL = "qinglong2"
 # Within a project's script folder: what stands in for the panel's own folder.
 _STAND_IN = ".qinglong2"
 

@@ -14,7 +14,7 @@ from qinglong.scripts.notifiers import add_notifiers
 from qinglong.sources.plan import EntryKind, EntryOutcome, Plan
 from qinglong.sources.qinglong2.subscriptions import PanelSubscription
 from qinglong.sources.subscription import request, versions
-from qinglong.sources.subscription.task_paths import paths_in
+from qinglong.sources.subscription.task_paths import paths_in, script_path
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.folder import DataFolder
 from qinglong.store.reads import subscriptions as subscription_reads
@@ -54,7 +54,7 @@ def leave_doubles_off(db: Reader, project: str, subscriptions: Sequence[PanelSub
     """The panel and a sync may each have given a new script a task since the last import."""
     for name in (subscription.name for subscription in subscriptions):
         by_path = {
-            os.path.normpath(os.path.join(step.workdir, step.run[-1])): task_id
+            script_path(step): task_id
             for task_id, task in tasks_of(db, project, name).items()
             if task_id.startswith(f"{name}.") and task_reads.require(db, project, task_id).enabled
             for step in task.steps.values()

@@ -20,11 +20,11 @@ from qinglong.model.subscription import (
     own_credential,
     shown_url,
 )
+from qinglong.model.task import PANEL
 from qinglong.model.text import one_line
 from qinglong.sources.plan import EntryKind, Plan, PlannedTask, plain_variable
 from qinglong.sources.qinglong2.database import PanelRow
 from qinglong.sources.qinglong2.dependencies import shown
-from qinglong.sources.qinglong2.layout import PANEL
 from qinglong.sources.subscription import request
 
 _RESERVED_NAMES = ("crontab", PANEL, "packages")

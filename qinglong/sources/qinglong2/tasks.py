@@ -11,7 +11,7 @@ from qinglong.model.errors import InputError
 from qinglong.model.schedule import BOOT, field_values, normalise
 from qinglong.model.shapes import Json
 from qinglong.model.subscription import Kind
-from qinglong.model.task import SUBSCRIPTION_FOLDER
+from qinglong.model.task import PANEL, SUBSCRIPTION_FOLDER
 from qinglong.model.text import counted, one_line
 from qinglong.model.units import exact_duration, parse_duration
 from qinglong.model.variables import changes_loading, pick_positions
@@ -20,7 +20,7 @@ from qinglong.sources.plan import PlannedTask, Variable, slug
 from qinglong.sources.qinglong2.command import PanelCommand, ScriptTree, translate
 from qinglong.sources.qinglong2.database import PanelRow
 from qinglong.sources.qinglong2.files import HOOKS, PanelFiles
-from qinglong.sources.qinglong2.layout import PANEL, PanelLayout
+from qinglong.sources.qinglong2.layout import PanelLayout
 from qinglong.sources.qinglong2.subscriptions import PanelSubscription
 from qinglong.sources.qinglong2.variables import names_panel_folders
 

@@ -4,7 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 
-from qinglong.model.task import Task
+from qinglong.model.task import StepSpec, Task
+
+
+def script_path(step: StepSpec) -> str:
+    """Of a step as a sync writes it, whose last argument is the script. Empty if it runs nothing."""
+    return os.path.normpath(os.path.join(step.workdir, step.run[-1])) if step.run else ""
 
 
 def paths_in(task: Task) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Fit a subscription's scripts into the project. The merge does most; here are renamed, removed and adopted tasks."""
 
 import json
-import os
 from collections.abc import Mapping, Set
 
 from qinglong.control import subscriptions, tasks
@@ -10,13 +9,12 @@ from qinglong.model.definition import encode, normalise_task
 from qinglong.model.errors import InputError
 from qinglong.model.shapes import Json
 from qinglong.model.subscription import SubscriptionSettings
-from qinglong.model.task import MAIN, PROJECT_FOLDER, Task
+from qinglong.model.task import MAIN, PANEL, PROJECT_FOLDER, Task
 from qinglong.projection.pages import present
 from qinglong.sources.ledger import SourceLedger
 from qinglong.sources.merge import Merge
 from qinglong.sources.plan import EntryOutcome, Plan, PlannedTask, ReportEntry
-from qinglong.sources.qinglong2.layout import PANEL
-from qinglong.sources.subscription.task_paths import paths_in
+from qinglong.sources.subscription.task_paths import paths_in, script_path
 from qinglong.store.base import Reader, Transaction
 from qinglong.store.reads import definitions
 from qinglong.store.reads import sources as source_reads
@@ -217,8 +215,7 @@ class TaskUpdate:
     def _script_of(self, task_id: str) -> str:
         """As its source last gave it."""
         definition = self._ledger.tasks[task_id].definition
-        step = Task(json.loads(definition)).steps[MAIN] if definition else None
-        return os.path.normpath(os.path.join(step.workdir, step.run[-1])) if step and step.run else ""
+        return script_path(Task(json.loads(definition)).steps[MAIN]) if definition else ""
 
     def _is_touched(self, db: Reader, task_id: str) -> bool:
         """Whether the user has edited, disabled or deleted it, or calls it from another task."""

@@ -28,6 +28,10 @@ class TaskRow(NamedTuple):
     alert_state: str | None
     recent: str
 
+    @property
+    def is_failing(self) -> bool:
+        return (self.last_failure_seq or 0) > (self.last_success_seq or 0)
+
 
 _TASK_ROW = f"SELECT {', '.join(TaskRow._fields)} FROM tasks WHERE project_id = ? AND id = ?"
 
